@@ -1,0 +1,1 @@
+"""Learned inlining and register allocation policies for stock clang."""

@@ -1,0 +1,33 @@
+"""Makes a corpus from an unmodified build, with each entry's own clang.
+
+Example:
+  compiler-rl extract_corpus --compile_commands build/compile_commands.json --output_path corpus
+"""
+
+from pathlib import Path
+
+from absl import flags
+
+from compiler_rl import progress
+from compiler_rl.cli import options
+from compiler_rl.corpus import compile_commands, extract
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    options.define_path(values, "compile_commands", "The build's compile_commands.json.")
+    options.define_path(values, "output_path", "The corpus folder to write.")
+    options.define_workers(values)
+
+
+def run(values: flags.FlagValues) -> None:
+    commands = compile_commands.read(Path(values.compile_commands))
+    with progress.bar("Extracting", len(commands)) as bar:
+        result = extract.extract(
+            commands, Path(values.output_path), workers=values.num_workers, advance=bar.update
+        )
+    for name, cause in result.failures.items():
+        progress.say(f"Left out {name}: {cause}")
+    print(
+        f"{values.output_path}: {len(result.modules)} modules "
+        f"({len(result.failures)} failed, {result.skipped} not C or C++)"
+    )

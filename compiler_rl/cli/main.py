@@ -1,0 +1,92 @@
+"""Choosing the subcommand, parsing its flags and turning errors into exit statuses.
+
+A subcommand is a module with `define_flags(values)` and `run(values)`; its docstring is its help.
+"""
+
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from absl import flags
+
+from compiler_rl.errors import Error, InputError
+from compiler_rl.storage import cache, scratch
+
+COMMANDS = {
+    "demo": "run the whole pipeline on real open-source code",
+    "doctor": "say what this toolchain can do and how to get what is missing",
+    "extract_corpus": "make a corpus from an unmodified build",
+    "collect_traces": "record decisions as a TFRecord of SequenceExamples",
+    "train_bc": "clone the behaviour in traces",
+    "train_locally": "train a policy with reinforcement learning",
+    "evaluate": "compare a policy with the default heuristic",
+    "export_policy": "write a policy as SavedModel, TFLite and portable file",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    signal.signal(signal.SIGTERM, _interrupt)
+    sys.exit(run(sys.argv[1:] if arguments is None else arguments))
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Runs one command line and returns its exit status."""
+    try:
+        _dispatch(arguments)
+    except Error as error:
+        print(f"compiler-rl: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        print(f"compiler-rl: {place}{error.strerror or error}", file=sys.stderr)
+        mistakes = (FileExistsError, IsADirectoryError, NotADirectoryError, PermissionError)
+        return 2 if isinstance(error, mistakes) else 1
+    except KeyboardInterrupt as interrupt:
+        print("compiler-rl: interrupted", file=sys.stderr)
+        return 128 + (interrupt.args[0] if interrupt.args else signal.SIGINT)
+    return 0
+
+
+def _dispatch(arguments: Sequence[str]) -> None:
+    listing = "\n".join(f"  {name:<19}{summary}" for name, summary in COMMANDS.items())
+    usage = f"Usage: compiler-rl COMMAND [--help] [FLAGS]\n\n{listing}"
+    if not arguments or arguments[0] in ("-h", "--help", "help"):
+        print(usage)
+        return
+    name, *words = arguments
+    if name not in COMMANDS:
+        raise InputError(f"There is no command {name!r}.\n{usage}")
+    # Compiles use the cores; a second thread in NumPy would only spin beside them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    command = importlib.import_module(f"compiler_rl.cli.{name}")
+    values = flags.FlagValues()
+    command.define_flags(values)
+    if {"-h", "--help"} & set(words):
+        print(f"{command.__doc__}\nFlags:\n{_describe(values)}")
+        return
+    try:
+        _, *unparsed = values([name, *words])
+        if unparsed:
+            raise flags.Error(f"unexpected argument {unparsed[0]!r}")
+    except flags.Error as error:
+        raise InputError(f"{str(error).rstrip('.')}. See `compiler-rl {name} --help`.") from None
+    scratch.remove_stale()
+    command.run(values)
+    cache.trim()
+
+
+def _describe(values: flags.FlagValues) -> str:
+    lines = []
+    for name in values:
+        flag = values[name]
+        text = flag.help.partition(";\n")[0]  # absl appends its own advice on repeating.
+        default = "" if flag.default in (None, []) else f" Default: {flag.default}."
+        lines += [f"  --{name}", flags.text_wrap(text + default, 96, indent=" " * 6)]
+    return "\n".join(lines)
+
+
+def _interrupt(number: int, frame: object) -> NoReturn:
+    raise KeyboardInterrupt(number)

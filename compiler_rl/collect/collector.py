@@ -1,0 +1,117 @@
+"""Sending modules to an executor and taking back their results."""
+
+import collections
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future
+
+from compiler_rl.collect import task
+from compiler_rl.collect.executor import Executor, WorkerLost
+from compiler_rl.corpus.corpus import Corpus
+from compiler_rl.errors import Error, InputError
+from compiler_rl.llvm.toolchain import Toolchain
+from compiler_rl.policy.interface import Policy
+from compiler_rl.problems.episode import ModuleResult, Play, Rollout
+from compiler_rl.problems.problem import Problem
+
+_TASKS_AHEAD_PER_WORKER = 8
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    corpus: Corpus
+    module: str
+    plays: Sequence[Play]
+    id: str = ""  # Of the task; the module's name will do if it is asked for only once.
+
+
+@dataclasses.dataclass(frozen=True)
+class Pending:
+    request: Request
+    future: Future[ModuleResult]
+
+    def result(self) -> ModuleResult:
+        try:
+            return self.future.result()
+        except WorkerLost as error:
+            return _failed(self.request, str(error))
+
+
+@dataclasses.dataclass(frozen=True)
+class Collector:
+    problem: Problem
+    executor: Executor
+    timeout: float = 300.0  # Seconds for one compile.
+    on_result: Callable[[ModuleResult], object] = lambda result: None  # Hears of streamed results.
+
+    @property
+    def toolchain(self) -> Toolchain:
+        return self.executor.toolchain
+
+    def submit(self, request: Request) -> Pending:
+        try:
+            module, paths = request.corpus.load(request.module)
+        except InputError as error:
+            future = Future[ModuleResult]()
+            future.set_result(_failed(request, str(error)))
+            return Pending(request, future)
+        name = request.id or f"{module.program}/{module.name}"
+        work = task.Task(name, self.problem, module, tuple(request.plays), self.timeout)
+        return Pending(request, self.executor.submit(task.run, work, paths))
+
+    def stream(self, requests: Iterable[Request]) -> Iterator[ModuleResult]:
+        """The results in order, with a bounded number of tasks under way."""
+        waiting = collections.deque[Pending]()
+        remaining = iter(requests)
+        try:
+            while True:
+                limit = _TASKS_AHEAD_PER_WORKER * max(self.executor.workers, 1)
+                while len(waiting) < limit and (request := next(remaining, None)):
+                    waiting.append(self.submit(request))
+                if not waiting:
+                    return
+                result = waiting.popleft().result()
+                self.on_result(result)
+                yield result
+        finally:
+            for pending in waiting:
+                pending.future.cancel()
+
+    def compare(
+        self,
+        corpus: Corpus,
+        policy: Policy | None,
+        failures: dict[str, str],
+        *,
+        keep_object: bool = False,
+    ) -> Iterator[tuple[str, Rollout, Rollout]]:
+        """Each module's name, default rollout and greedy rollout.
+
+        A module that fails under the policy counts at its default. One that fails even without it
+        is left out. Either way, its cause goes into `failures`.
+        """
+        default = Play(record=False, keep_object=keep_object)
+        plays = [default, dataclasses.replace(default, policy=policy)]
+        for result in self.stream(Request(corpus, name, plays) for name in corpus.modules):
+            if result.failure:
+                failures[result.name] = result.failure
+                result = self.submit(Request(corpus, result.name, [default])).result()
+            if not result.failure:
+                yield result.name, result.rollouts[0], result.rollouts[-1]
+        check_most_succeeded(corpus.name, len(corpus.modules), list(failures.values()))
+
+
+def check_most_succeeded(what: str, attempts: int, failures: Sequence[str]) -> None:
+    if 2 * len(failures) <= attempts:
+        return
+    message = f"{len(failures)} of {attempts} modules of {what} failed. The first: {failures[0]}"
+    if "Producer: 'LLVM" in failures[0] or "unknown argument" in failures[0]:
+        raise InputError(
+            f"{message}\nThe corpus seems to be from another LLVM, probably a newer one. "
+            "Give --clang_path the clang that made it."
+        )
+    raise Error(message)
+
+
+def _failed(request: Request, cause: str) -> ModuleResult:
+    return ModuleResult(program=request.corpus.name, name=request.module, failure=cause)

@@ -1,0 +1,73 @@
+"""The unit of work: several plays of one module. It runs on a worker."""
+
+import dataclasses
+import hashlib
+import os
+import shlex
+from pathlib import Path
+
+from compiler_rl.corpus.corpus import Module
+from compiler_rl.errors import ToolError
+from compiler_rl.problems.episode import ModuleResult, Play, Rollout, Workspace
+from compiler_rl.problems.problem import Problem
+from compiler_rl.storage import cache
+
+
+@dataclasses.dataclass(frozen=True)
+class Task:
+    id: str
+    problem: Problem
+    module: Module
+    plays: tuple[Play, ...]
+    timeout: float  # Seconds, for each compile.
+
+
+def derive_seed(*parts: object) -> int:
+    """A seed that depends on `parts` and on nothing else, such as the order in which tasks run."""
+    return int.from_bytes(hashlib.sha256(ascii(parts).encode()).digest()[:8], "little") >> 1
+
+
+def run(task: Task, workspace: Workspace) -> ModuleResult:
+    start = os.times()
+    rollouts: tuple[Rollout, ...] = ()
+    failure = None
+    try:
+        rollouts = tuple(_labelled(task, index, workspace) for index in range(len(task.plays)))
+    except ToolError as error:
+        command = shlex.join(
+            task.module.command(workspace.toolchain.clang, workspace.paths, Path(os.devnull))
+        )
+        failure = f"{error.cause}\n  to compile it without a policy: {command}"
+    end = os.times()
+    return ModuleResult(
+        program=task.module.program,
+        name=task.module.name,
+        rollouts=rollouts,
+        failure=failure,
+        compiler_seconds=sum(end[2:4]) - sum(start[2:4]),
+        worker_seconds=sum(end[:2]) - sum(start[:2]),
+    )
+
+
+def _labelled(task: Task, index: int, workspace: Workspace) -> Rollout:
+    play, module = task.plays[index], task.module
+
+    def compile_it() -> Rollout:
+        return task.problem.play(module, play, workspace, task.timeout)
+
+    if play.policy is None:
+        key = (workspace.toolchain.identity, task.problem, module.content, play)
+        rollout = cache.cached(key, compile_it)
+    else:
+        rollout = compile_it()
+    episodes = tuple(
+        dataclasses.replace(
+            episode,
+            module=f"{module.program}/{module.name}",
+            rollout=index,
+            policy_version=play.version,
+            task=task.id,
+        )
+        for episode in rollout.episodes
+    )
+    return dataclasses.replace(rollout, episodes=episodes)

@@ -1,0 +1,84 @@
+"""Reading gin files, and making the TensorFlow-free settings known to gin.
+
+Those classes do not import gin themselves, because workers and the launcher load them too.
+"""
+
+import contextlib
+import functools
+import inspect
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import gin
+
+from compiler_rl import problems
+from compiler_rl.collect.collector import Collector
+from compiler_rl.collect.executor import Executor
+from compiler_rl.errors import InputError
+from compiler_rl.problems.problem import Problem
+from compiler_rl.storage import files
+
+_PACKAGE = Path(__file__).parent
+# Inside the package when installed from a wheel, beside it in a checkout.
+GIN_DIRECTORY = next(
+    (path for path in (_PACKAGE / "gin_configs",) if path.is_dir()), _PACKAGE.parent / "gin_configs"
+)
+
+
+def load(gin_files: Sequence[str], bindings: Sequence[str]) -> None:
+    """Parses `gin_files`, each a path or a shipped name like inlining/ppo.gin, then `bindings`."""
+    _register()
+    for name in gin_files:
+        with _blaming(f"The gin file {name}"):
+            gin.parse_config(files.read_text(_find(name)))
+    for binding in bindings:
+        with _blaming(f"The gin binding {binding!r}"):
+            gin.parse_config(binding)
+
+
+def bound(configurable: Any, **defaults: Any) -> dict[str, Any]:
+    """`defaults`, overridden by what gin binds for `configurable`."""
+    return {**defaults, **gin.get_bindings(configurable)}
+
+
+def problem(name: str) -> Problem:
+    _register()
+    problem_class = problems.find(name)
+    return problem_class(**bound(problem_class))
+
+
+def collector(chosen: Problem, executor: Executor) -> Collector:
+    _register()
+    return Collector(chosen, executor, **bound(Collector))
+
+
+@functools.cache
+def _register() -> None:
+    gin.add_config_file_search_path(str(GIN_DIRECTORY))
+    gin.register(Collector, module="collect", allowlist=["timeout"])
+    for problem_class in problems.classes().values():
+        gin.register(problem_class, module="problems")
+
+
+def _find(name: str) -> Path:
+    for path in (Path(name), GIN_DIRECTORY / name):
+        if path.is_file():
+            return path
+    shipped = sorted(str(path.relative_to(GIN_DIRECTORY)) for path in GIN_DIRECTORY.glob("*/*.gin"))
+    raise InputError(f"There is no gin file {name}. Give a path, or one of: {', '.join(shipped)}.")
+
+
+@contextlib.contextmanager
+def _blaming(what: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:  # gin lets through whatever its tokenizer or an import raises.
+        cause = re.sub(r"\s+", " ", inspect.cleandoc(str(error)))
+        raise InputError(
+            f"{what} is wrong: {cause}\nWrite Name.parameter=value, with strings in quotes. "
+            "docs/settings.md lists the names."
+        ) from None

@@ -1,0 +1,1 @@
+"""Extracting, loading and sampling the modules of a program."""

@@ -1,0 +1,1 @@
+"""Talking to LLVM: its tools, the advisor channel, logs, remarks, objects and links."""

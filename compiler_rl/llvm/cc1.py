@@ -1,0 +1,49 @@
+"""Editing `clang -cc1` command lines."""
+
+import itertools
+from collections.abc import Collection, Sequence
+
+# Flags that name an input, write a file beside the object, or connect an advisor. A stored
+# command line must not do any of that when it runs again.
+_WITH_VALUE = frozenset(
+    {
+        "-o", "-x", "-dependency-file", "-MT", "-MQ", "-dependency-dot", "-header-include-file",
+        "-serialize-diagnostic-file", "-diagnostic-log-file", "-split-dwarf-output",
+        "-opt-record-file", "-opt-record-passes", "-opt-record-format", "-stack-usage-file",
+        "-coverage-notes-file", "-module-dependency-dir",
+    }
+)  # fmt: skip
+_ALONE = (
+    "-fembed-bitcode", "-fthinlto-index=", "-fthin-link-bitcode=", "-ftime-trace", "-MP", "-MG",
+    "-sys-header-deps", "-module-file-deps", "-stats-file=", "-coverage-notes-file=",
+    "-fcolor-diagnostics", "-Werror", "-Rpass",
+)  # fmt: skip
+
+
+def without(
+    arguments: Sequence[str], with_value: Collection[str] = (), prefixes: tuple[str, ...] = ()
+) -> list[str]:
+    """Drops the flags in `with_value` with their values, and any that start with `prefixes`."""
+    kept = []
+    words = iter(arguments)
+    for word in words:
+        if word in with_value:
+            next(words, None)
+        elif not word.startswith(prefixes):
+            kept.append(word)
+    return kept
+
+
+def without_side_effects(arguments: Sequence[str]) -> list[str]:
+    return without(arguments, _WITH_VALUE, _ALONE)
+
+
+def value_of(arguments: Sequence[str], flag: str) -> str | None:
+    """The word after the last `flag`."""
+    pairs = itertools.pairwise(arguments)
+    return next((value for word, value in reversed(list(pairs)) if word == flag), None)
+
+
+def optimisation_level(arguments: Sequence[str]) -> str:
+    """The last `-O` flag, which is the one that counts."""
+    return next((word for word in reversed(arguments) if word.startswith("-O")), "-O0")

@@ -1,0 +1,1 @@
+"""The portable policy: normalisation, NumPy inference and the file format."""

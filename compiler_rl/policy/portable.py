@@ -1,0 +1,152 @@
+"""The portable policy: a small network that runs on NumPy. Every export derives from it.
+
+    features -> normaliser -> constants appended -> dense layers -> head -> action
+
+Layers act on the last axis. With a mask, therefore, all columns share the weights, and the last
+layer gives one score per column.
+"""
+
+import dataclasses
+import enum
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from compiler_rl.llvm.wire import Header
+from compiler_rl.policy.interface import LOC, LOGITS, SCALE, Action, require_features
+from compiler_rl.policy.normaliser import Features, Normaliser
+
+MASKED_SCORE = np.float32(-1e30)
+
+ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "linear": lambda x: x,
+    "relu": lambda x: np.maximum(x, 0),
+    "tanh": np.tanh,
+}
+
+
+class Head(enum.StrEnum):
+    """What the last layer's outputs mean. Continuous actions are in unit values."""
+
+    CATEGORICAL = "categorical"  # A logit per choice.
+    Q = "q"  # A value per choice.
+    GAUSSIAN = "gaussian"  # (a, b): Normal(tanh(a), softplus(b)).
+    SQUASHED = "squashed"  # (a, b): tanh(Normal(a, exp(b))).
+    DETERMINISTIC = "deterministic"  # (a,): tanh(a).
+
+    @property
+    def is_discrete(self) -> bool:
+        return self in (Head.CATEGORICAL, Head.Q)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Dense:
+    kernel: np.ndarray
+    bias: np.ndarray
+    activation: str = "linear"
+
+
+@dataclasses.dataclass(frozen=True)
+class Exploration:
+    """How the Q and deterministic heads, which have no distribution of their own, sample."""
+
+    epsilon: float = 0.0  # Q: the chance of a uniformly random allowed choice.
+    noise: float = 0.0  # Deterministic: the deviation of each step's noise.
+    noise_damping: float = 1.0  # Below 1, noise lingers as an Ornstein-Uhlenbeck process.
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class PortablePolicy:
+    problem: str
+    action: Action
+    normaliser: Normaliser
+    layers: tuple[Dense, ...]
+    head: Head
+    constants: tuple[float, ...] = ()  # Further inputs, such as a goal.
+    exploration: Exploration = dataclasses.field(default_factory=Exploration)
+    metadata: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+    def outputs(self, inputs: np.ndarray) -> np.ndarray:
+        """The network's [batch, outputs] for normalised `inputs`."""
+        values = inputs
+        if self.constants:
+            shape = (*inputs.shape[:-1], len(self.constants))
+            values = np.concatenate([inputs, np.full(shape, self.constants, np.float32)], axis=-1)
+        for layer in self.layers:
+            values = ACTIVATIONS[layer.activation](values @ layer.kernel + layer.bias)
+        if self.action.mask:
+            return np.where(inputs[..., -1] != 0, values[..., 0], MASKED_SCORE)
+        return values
+
+    def greedy(self, outputs: np.ndarray) -> np.ndarray:
+        """The best action for each row of `outputs`, as the compiler takes it."""
+        if self.head.is_discrete:
+            return outputs.argmax(axis=-1)
+        return self.action.from_unit(np.tanh(outputs[..., 0]))
+
+    def decide(self, features: Features) -> np.ndarray:
+        """The greedy action for a batch of raw features."""
+        return self.greedy(self.outputs(self.normaliser(features)))
+
+    def actor(self, header: Header, seed: int | None = None) -> "_Actor":
+        require_features(self.normaliser.layout.specs, header.features)
+        return _Actor(self, header, seed)
+
+    def weights(self) -> np.ndarray:
+        """Every kernel and bias as one vector."""
+        return np.concatenate([a.ravel() for each in self.layers for a in (each.kernel, each.bias)])
+
+    def with_weights(self, weights: np.ndarray) -> "PortablePolicy":
+        layers, rest = [], weights.astype(np.float32)
+        for layer in self.layers:
+            kernel, bias, rest = np.split(rest, np.cumsum([layer.kernel.size, layer.bias.size]))
+            layers.append(Dense(kernel.reshape(layer.kernel.shape), bias, layer.activation))
+        return dataclasses.replace(self, layers=tuple(layers))
+
+
+class _Actor:
+    def __init__(self, policy: PortablePolicy, header: Header, seed: int | None) -> None:
+        self._policy = policy
+        self._read = policy.normaliser.layout.reader(header)
+        self._random = None if seed is None else np.random.default_rng(seed)
+        self._outputs: list[np.ndarray] = []
+        self._noise = 0.0
+
+    def act(self, observation: bytes) -> float:
+        policy = self._policy
+        outputs = policy.outputs(policy.normaliser.normalise(self._read(observation)))[0]
+        if self._random is None:
+            return policy.greedy(outputs).item()
+        self._outputs.append(outputs)
+        if policy.head.is_discrete:
+            return self._sample_choice(outputs, self._random)
+        return policy.action.from_unit(np.asarray(self._sample_unit(outputs, self._random))).item()
+
+    def policy_info(self) -> dict[str, np.ndarray]:
+        if not self._outputs:
+            return {}
+        outputs = np.stack(self._outputs)
+        if self._policy.head == Head.CATEGORICAL:
+            return {LOGITS: outputs}
+        if self._policy.head == Head.GAUSSIAN:
+            return {LOC: np.tanh(outputs[:, 0]), SCALE: np.logaddexp(0, outputs[:, 1])}
+        return {}
+
+    def _sample_choice(self, scores: np.ndarray, random: "np.random.Generator") -> int:
+        if self._policy.head == Head.CATEGORICAL:
+            return int((scores + random.gumbel(size=len(scores))).argmax())
+        if random.random() < self._policy.exploration.epsilon:
+            return int(random.choice(np.flatnonzero(scores > MASKED_SCORE)))
+        return int(scores.argmax())
+
+    def _sample_unit(self, outputs: np.ndarray, random: "np.random.Generator") -> float:
+        draw = random.standard_normal()
+        if self._policy.head == Head.GAUSSIAN:
+            # Not clipped: the likelihood of the stored action must be the one it was drawn with.
+            return np.tanh(outputs[0]) + np.logaddexp(0, outputs[1]) * draw
+        if self._policy.head == Head.SQUASHED:
+            return np.tanh(outputs[0] + np.exp(outputs[1]) * draw)
+        settings = self._policy.exploration
+        self._noise = (1 - settings.noise_damping) * self._noise + settings.noise * draw
+        return np.clip(np.tanh(outputs[0]) + self._noise, -1, 1)

@@ -1,0 +1,88 @@
+"""What a compile is asked to do, and what it gives back."""
+
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from compiler_rl.corpus.corpus import Module
+from compiler_rl.llvm.toolchain import Toolchain
+from compiler_rl.llvm.wire import TensorSpec
+from compiler_rl.policy.interface import Policy
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Play:
+    """One way to compile a module."""
+
+    # Without a policy, a recorded play follows the problem's teacher, and any other is plain clang.
+    policy: Policy | None = None
+    seed: int | None = None  # Without a seed, the policy is greedy.
+    version: int = 0  # Of the policy: the number of updates behind it.
+    record: bool = True
+    keep_object: bool = False
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class Episode:
+    """The decisions in one context: a module, or one of its functions. It has at least one."""
+
+    specs: tuple[TensorSpec, ...]
+    observations: np.ndarray  # One record of `specs` per step; index it by feature name.
+    actions: np.ndarray  # As the compiler takes them.
+    policy_info: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    # Each step's complete credit, higher being better: later steps' rewards are not to be added.
+    rewards: np.ndarray
+    cost: float = 0.0  # Of the whole context, lower being better. Comparable between rollouts.
+    module: str = ""
+    context: str = ""
+    rollout: int = 0  # The index of its play in the task.
+    policy_version: int = 0
+    task: str = ""  # The same for the rollouts that are each other's baseline.
+
+    def __len__(self) -> int:
+        return len(self.actions)
+
+    @property
+    def id(self) -> str:
+        """Unique within a run."""
+        return f"{self.task}/{self.rollout}/{self.context}"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class Rollout:
+    """The result of one play. Its episodes have no rewards until a `Reward` assigns them."""
+
+    episodes: tuple[Episode, ...] = ()
+    measurement: Any  # What the problem's reward and score are computed from.
+    object: bytes | None = None
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class ModuleResult:
+    """A rollout per play, or the reason why there are none."""
+
+    program: str
+    name: str
+    rollouts: tuple[Rollout, ...] = ()
+    failure: str | None = None  # The cause, then a command that reproduces it.
+    compiler_seconds: float = 0.0  # CPU time in clang.
+    worker_seconds: float = 0.0  # CPU time in Python.
+
+    @property
+    def label(self) -> str:
+        return f"{self.program}/{self.name}"
+
+
+@dataclasses.dataclass(frozen=True)
+class Workspace:
+    """What a worker lends to a task."""
+
+    toolchain: Toolchain
+    paths: Mapping[str, Path]  # Where the task's files are on this machine, by digest.
+    scratch: Path  # An empty folder, removed after the task.
+
+    def command(self, module: Module, output: Path) -> list[str]:
+        return module.command(self.toolchain.clang, self.paths, output)

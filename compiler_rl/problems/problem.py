@@ -1,0 +1,72 @@
+"""What the collector, the training loop and `evaluate` ask of a problem."""
+
+import abc
+import dataclasses
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+
+from compiler_rl.corpus.corpus import Corpus, Module
+from compiler_rl.llvm.channel import Advisor
+from compiler_rl.llvm.toolchain import Toolchain
+from compiler_rl.policy.interface import Action, Policy
+from compiler_rl.problems.episode import Episode, ModuleResult, Play, Rollout, Workspace
+from compiler_rl.storage.archive import Arrays
+
+if TYPE_CHECKING:
+    from compiler_rl.collect.collector import Collector
+
+
+class Reward(Protocol):
+    """Turns measurements into rewards. It lives beside the learner, and may learn as it goes."""
+
+    def assign(self, result: ModuleResult) -> list[Episode]:
+        """The episodes of `result`, each rewarded against the other rollouts of its module."""
+
+    def state(self) -> Arrays: ...
+
+    def restore(self, state: Arrays) -> None: ...
+
+
+class Score(Protocol):
+    """How a policy did on one program, against the default heuristic."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def gain(self) -> float:
+        """The share of the default's cost that the policy saves."""
+
+    @property
+    def failures(self) -> dict[str, str]:
+        """The cause, by module. These modules count at their default cost."""
+
+    def row(self) -> dict[str, str]:
+        """The cells of the `evaluate` table, by column heading."""
+
+    def as_json(self) -> dict[str, Any]: ...
+
+
+@dataclasses.dataclass(frozen=True)
+class Problem(abc.ABC):
+    """A subclass's fields are its settings, which gin fills in and every task carries."""
+
+    name: ClassVar[str]
+    advisor: ClassVar[Advisor]
+    action: ClassVar[Action]
+    optimisation_levels: ClassVar[tuple[str, ...]]  # The compiles that its policies are for.
+
+    @abc.abstractmethod
+    def check(self, toolchain: Toolchain, corpora: Sequence[Corpus]) -> None:
+        """Raises `InputError` if this clang or these programs cannot do it."""
+
+    @abc.abstractmethod
+    def play(self, module: Module, play: Play, workspace: Workspace, timeout: float) -> Rollout:
+        """Compiles `module`, on a worker. Raises `ToolError` if the compiler fails."""
+
+    @abc.abstractmethod
+    def reward(self, corpora: Sequence[Corpus], collector: "Collector") -> Reward: ...
+
+    @abc.abstractmethod
+    def evaluate(self, corpus: Corpus, policy: Policy | None, collector: "Collector") -> Score:
+        """Scores the greedy `policy` on all of `corpus`."""

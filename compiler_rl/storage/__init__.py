@@ -1,0 +1,1 @@
+"""Files on disk: atomic writes, array archives, the cache and scratch folders."""

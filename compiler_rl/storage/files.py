@@ -1,0 +1,91 @@
+"""Reading files as people have them, and writing files so that no reader sees half of one."""
+
+import contextlib
+import hashlib
+import json
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from compiler_rl.errors import InputError
+
+
+@contextlib.contextmanager
+def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
+    """Yields a temporary name that becomes `path` if the block succeeds.
+
+    `durable` also flushes it to the disk first, which data that can be recomputed may skip.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name[:100]}.{os.urandom(4).hex()}.partial")
+    try:
+        yield partial
+        if durable:
+            with partial.open("rb") as file:
+                os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def remove_partial_files(directory: Path) -> None:
+    """Deletes what killed calls of `replacing` left. Only for a folder that the caller locked."""
+    for partial in directory.glob(f".*.{'[0-9a-f]' * 8}.partial"):
+        partial.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, data: bytes, *, durable: bool = True) -> None:
+    with replacing(path, durable=durable) as partial:
+        partial.write_bytes(data)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode(errors="surrogateescape"))
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_text(path, json.dumps(value, indent=2, allow_nan=False) + "\n")
+
+
+def check_replaceable(path: Path, kind: str, is_kind: Callable[[Path], bool]) -> None:
+    """Refuses an output path that holds anything but an earlier output of the same kind."""
+    if not path.exists():
+        return
+    empty = not any(path.iterdir()) if path.is_dir() else path.stat().st_size == 0
+    if not empty and not is_kind(path):
+        raise InputError(f"{path} exists and is not {kind}. Choose another path, or remove it.")
+
+
+def read_text(path: Path) -> str:
+    """The text of a UTF-8 or UTF-16 file, without byte-order mark and with plain newlines."""
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    if data[:2] in (b"\xff\xfe", b"\xfe\xff"):
+        text = data.decode("utf-16", errors="replace")
+    else:
+        text = data.decode("utf-8-sig", errors="surrogateescape")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(read_text(path))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON ({error}). Generate it again.") from None
+
+
+def check_version(found: object, newest: int, source: object) -> None:
+    """Refuses a file whose format version this release does not know."""
+    if not isinstance(found, int) or not 1 <= found <= newest:
+        raise InputError(
+            f"{source} has format version {found}, and this compiler-rl reads versions up to "
+            f"{newest}. Upgrade compiler-rl."
+        )
+
+
+def digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

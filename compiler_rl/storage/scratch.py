@@ -1,0 +1,35 @@
+"""Temporary folders that a later command removes if their owner was killed."""
+
+import contextlib
+import fcntl
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+_PREFIX = "compiler-rl-scratch-"
+_LOCK = "owner.lock"
+
+
+@contextlib.contextmanager
+def directory() -> Iterator[Path]:
+    """A private folder for the length of the block."""
+    path = Path(tempfile.mkdtemp(prefix=_PREFIX))
+    with (path / "unlocked").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            # Named only now, so that `remove_stale` never finds it free while its owner lives.
+            os.rename(lock.name, path / _LOCK)
+            yield path
+        finally:
+            shutil.rmtree(path, ignore_errors=True)
+
+
+def remove_stale() -> None:
+    """Removes this user's scratch folders whose owner is gone."""
+    for path in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
+        with contextlib.suppress(OSError), (path / _LOCK).open() as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if path.lstat().st_uid == os.getuid():
+                shutil.rmtree(path, ignore_errors=True)

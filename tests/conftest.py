@@ -1,0 +1,76 @@
+import os
+
+import gin
+import pytest
+
+from compiler_rl.cli import main
+from compiler_rl.collect.collector import Collector, Request
+from compiler_rl.collect.local import LocalExecutor
+from compiler_rl.policy import file
+from compiler_rl.problems.episode import Play
+from compiler_rl.problems.inlining import Inlining
+from tests import support
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    os.environ["COMPILER_RL_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def clean_gin():
+    yield
+    gin.clear_config()
+
+
+@pytest.fixture(scope="session")
+def clang():
+    return support.find_clang(22)
+
+
+@pytest.fixture(scope="session", params=[19, 22], ids=lambda major: f"llvm{major}")
+def each_clang(request):
+    return support.find_clang(request.param)
+
+
+@pytest.fixture(scope="session")
+def corpus(tmp_path_factory, clang):
+    """The four modules of tests/data/shapes."""
+    return support.make_corpus(tmp_path_factory.mktemp("corpora") / "shapes", clang)
+
+
+@pytest.fixture(scope="session")
+def collector(clang, private_cache):
+    with LocalExecutor(clang, 2) as executor:
+        yield Collector(Inlining(), executor)
+
+
+@pytest.fixture(scope="session")
+def default_episodes(corpus, collector):
+    results = collector.stream(Request(corpus, name, [Play()]) for name in corpus.modules)
+    return [episode for result in results for episode in result.rollouts[0].episodes]
+
+
+@pytest.fixture(scope="session")
+def policy(default_episodes):
+    """An untrained inlining policy."""
+    return support.random_policy(default_episodes)
+
+
+@pytest.fixture(scope="session")
+def policy_path(tmp_path_factory, policy):
+    path = tmp_path_factory.mktemp("policy") / file.FILE_NAME
+    file.save(policy, path)
+    return path
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs `compiler-rl` in this process; returns its exit status, stdout and stderr."""
+
+    def run(*arguments):
+        gin.clear_config()
+        status = main.run([str(argument) for argument in arguments])
+        return (status, *capsys.readouterr())
+
+    return run

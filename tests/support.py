@@ -1,0 +1,71 @@
+"""Builders that several test files share."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from compiler_rl.corpus import compile_commands, extract
+from compiler_rl.corpus.corpus import open_corpus
+from compiler_rl.llvm import toolchain
+from compiler_rl.policy.normaliser import Layout, Normaliser
+from compiler_rl.policy.portable import Dense, Head, PortablePolicy
+from compiler_rl.problems.inlining import Inlining
+
+ROOT = Path(__file__).parent.parent
+SHAPES = ROOT / "tests" / "data" / "shapes"
+SIZE_FLAGS = ("-Oz", "-ffunction-sections")
+
+
+def find_clang(major):
+    """A missing clang is a failure, not a reason to skip."""
+    found = [each for each in toolchain.installed() if each.major == major]
+    assert found, f"The tests need clang {major} on PATH; `make test` installs it."
+    return found[0]
+
+
+def make_corpus(folder, clang, sources=None, flags=SIZE_FLAGS):
+    """Extracts `sources`, by default the shapes program, into the corpus `folder`."""
+    entries = [
+        {
+            "directory": str(source.parent),
+            "file": source.name,
+            "arguments": [str(clang.clang), *flags, "-c", source.name],
+        }
+        for source in sources or sorted(SHAPES.glob("*.cpp"))
+    ]
+    database = folder.with_suffix(".json")
+    database.write_text(json.dumps(entries))
+    result = extract.extract(compile_commands.read(database), folder, workers=2)
+    assert not result.failures
+    return open_corpus(folder)
+
+
+def random_policy(episodes, seed=0, hidden=16):
+    """An untrained inlining policy over the features of `episodes`; it says both yes and no."""
+    observations = np.concatenate([episode.observations for episode in episodes])
+    normaliser = Normaliser.fit(Layout(episodes[0].specs), observations)
+    random = np.random.default_rng(seed)
+    first = random.normal(0, 0.3, (normaliser.shape[-1], hidden)).astype(np.float32)
+    second = random.normal(0, 0.5, (hidden, 2)).astype(np.float32)
+    logits = np.tanh(normaliser(observations) @ first) @ second
+    layers = (
+        Dense(first, np.zeros(hidden, np.float32), "tanh"),
+        Dense(second, -logits.mean(axis=0)),
+    )
+    return PortablePolicy("inlining", Inlining.action, normaliser, layers, Head.CATEGORICAL)
+
+
+def run_cli(*arguments, env=None, timeout=600):
+    """Runs `compiler-rl` in a process of its own. That costs seconds if it loads TensorFlow."""
+    return subprocess.run(
+        [sys.executable, "-m", "compiler_rl", *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        env={**os.environ, "PYTHONPATH": str(ROOT), **(env or {})},
+        timeout=timeout,
+        check=False,
+    )
