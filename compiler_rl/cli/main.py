@@ -22,8 +22,13 @@ COMMANDS = {
     "collect_traces": "record decisions as a TFRecord of SequenceExamples",
     "train_bc": "clone the behaviour in traces",
     "train_locally": "train a policy with reinforcement learning",
+    "train_distributed": "the same, on Dask",
+    "tune": "search the inlining decisions of one program",
     "evaluate": "compare a policy with the default heuristic",
     "export_policy": "write a policy as SavedModel, TFLite and portable file",
+    "convert_logs": "turn a development-mode clang's training logs into traces",
+    "report": "write a run's results as one HTML page",
+    "explain": "rank the features that drive a policy",
 }
 
 
