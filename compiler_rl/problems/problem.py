@@ -2,12 +2,13 @@
 
 import abc
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from compiler_rl.corpus.corpus import Corpus, Module
-from compiler_rl.llvm.channel import Advisor
+from compiler_rl.llvm.channel import Advisor, Query
 from compiler_rl.llvm.toolchain import Toolchain
+from compiler_rl.llvm.wire import Header
 from compiler_rl.policy.interface import Action, Policy
 from compiler_rl.problems.episode import Episode, ModuleResult, Play, Rollout, Workspace
 from compiler_rl.storage.archive import Arrays
@@ -70,3 +71,14 @@ class Problem(abc.ABC):
     @abc.abstractmethod
     def evaluate(self, corpus: Corpus, policy: Policy | None, collector: "Collector") -> Score:
         """Scores the greedy `policy` on all of `corpus`."""
+
+    def check_target(self, triple: str) -> None:  # noqa: B027
+        """Raises `InputError` if the advisor cannot safely be used for this target."""
+
+    def answerer(self, policy: Policy, header: Header) -> Callable[[Query], float]:
+        """Gives the greedy `policy`'s replies for one module of a real build.
+
+        A problem overrides this if the compiler must be shielded from some replies.
+        """
+        actor = policy.actor(header)
+        return lambda query: actor.act(query.observation)

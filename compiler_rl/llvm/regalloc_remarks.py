@@ -1,0 +1,35 @@
+"""Reading what the greedy register allocator says it left in each function.
+
+It sums the frequency, relative to the function's entry, of the blocks that hold each kind of
+instruction. Frequencies come from the module's profile if it has one, and are estimates otherwise.
+"""
+
+import re
+from pathlib import Path
+
+from compiler_rl.llvm import remarks
+
+# The allocator is silent about a function that cost nothing; frame lowering names every function.
+_PASSES = "^(regalloc|prologepilog)$"
+_REMARK = re.compile(
+    rb"\nName: +(?:SpillReloadCopies|StackSize)\n(?:(?!Function:).*\n)*Function: +(.*)\n"
+    rb"((?:(?!\.\.\.\n).*\n)*)"
+)
+_TOTAL = re.compile(rb"- Total(\w+)Cost: +'?([^'\n]+)")
+
+
+def record_flags(path: Path) -> list[str]:
+    return remarks.record_flags(path, _PASSES)
+
+
+def frequencies(path: Path) -> dict[str, dict[str, float]]:
+    """For every function, the totals of Spills, FoldedSpills, Reloads, FoldedReloads and Copies.
+
+    A kind that does not occur is left out.
+    """
+    functions: dict[str, dict[str, float]] = {}
+    for name, arguments in _REMARK.findall(path.read_bytes()):
+        totals = functions.setdefault(remarks.unquote(name), {})
+        # A target that allocates in rounds reports after each; the last report has all the spills.
+        totals.update((kind.decode(), float(value)) for kind, value in _TOTAL.findall(arguments))
+    return functions

@@ -1,0 +1,1 @@
+"""What the two register allocation problems share. An episode is one function."""

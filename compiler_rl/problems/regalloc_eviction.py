@@ -1,0 +1,73 @@
+"""Eviction: which live ranges give up their register when none is free.
+
+Each of the first 32 columns is a physical register, and describes the ranges that are in the way
+there. The last column is the range being allocated; choosing it evicts nothing.
+"""
+
+import collections
+import dataclasses
+import re
+
+import numpy as np
+
+from compiler_rl.errors import InputError
+from compiler_rl.llvm import channel, tensors
+from compiler_rl.llvm.wire import Header
+from compiler_rl.policy.interface import Action, Actor
+from compiler_rl.problems.regalloc.problem import RegisterAllocation
+from compiler_rl.problems.regalloc.rule import Rule
+
+COLUMNS = 33
+NO_EVICTION = COLUMNS - 1
+MAX_DECISIONS_PER_FUNCTION = 20_000
+
+# No register class of these has more than 32 members. LLVM writes past its tensors if one does.
+_FITTING = re.compile(r"x86_64h?|amd64|i[3-6]86|(aarch64|arm|thumb|riscv)[\w.]*")
+
+
+def least_dense(observation: np.void) -> int:
+    """The allowed column whose ranges are used least for their length."""
+    allowed = np.flatnonzero(observation["mask"])
+    density = observation["use_def_density"].ravel()[allowed]
+    # LLVM divides by the largest weight, which makes NaN of an unspillable range's infinite one.
+    return int(allowed[np.where(np.isnan(density), np.inf, density).argmin()])
+
+
+class _Guard:
+    def __init__(self, actor: Actor, header: Header) -> None:
+        self._actor = actor
+        self._record = tensors.record_type(header.features)
+        self._decisions = collections.Counter[str]()
+
+    def decide(self, query: channel.Query) -> tuple[float, float | None]:
+        observation = np.frombuffer(query.observation, self._record)[0]
+        mask = observation["mask"].ravel()
+        self._decisions[query.context] += 1
+        if self._decisions[query.context] > MAX_DECISIONS_PER_FUNCTION:
+            # Evicting only where it cannot be avoided is sure to empty the queue.
+            return NO_EVICTION if mask[NO_EVICTION] else least_dense(observation), None
+        column = self._actor.act(query.observation)
+        if not (0 <= column < COLUMNS and mask[int(column)]):
+            column = least_dense(observation)
+        return column, column
+
+
+@dataclasses.dataclass(frozen=True)
+class RegallocEviction(RegisterAllocation):
+    name = "regalloc_eviction"
+    advisor = channel.EVICTION
+    action = Action("index_to_evict", choices=COLUMNS, mask="mask")
+    teacher = Rule(name, least_dense)
+
+    def guard(self, actor: Actor, header: Header) -> _Guard:
+        return _Guard(actor, header)
+
+    def check_target(self, triple: str) -> None:
+        if not _FITTING.fullmatch(triple.partition("-")[0]):
+            raise InputError(
+                f"The registers of {triple} are not known to fit the {NO_EVICTION} columns of "
+                "LLVM's eviction advisor. Build for x86, Arm or RISC-V, or use regalloc_priority."
+            )
+
+
+PROBLEM = RegallocEviction

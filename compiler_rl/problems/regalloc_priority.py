@@ -1,0 +1,47 @@
+"""Priority: the order in which live ranges get their registers, the highest first."""
+
+import dataclasses
+
+import numpy as np
+
+from compiler_rl.llvm import channel
+from compiler_rl.llvm.wire import Header
+from compiler_rl.policy.interface import Action, Actor
+from compiler_rl.problems.regalloc.problem import RegisterAllocation
+from compiler_rl.problems.regalloc.rule import Rule
+
+# LLVM casts the reply to 32 unsigned bits, which is undefined for anything that does not fit.
+# The top is a little below 2**32, so that an export's rounding cannot take it over.
+LOWEST, HIGHEST = 1.0, 4.2e9
+
+
+def longest_first(observation: np.void) -> float:
+    """The factor changes no order. It moves sizes to the middle of the logarithmic range."""
+    return _clamp(256.0 * observation["li_size"].item())
+
+
+def _clamp(priority: float) -> float:
+    return min(priority, HIGHEST) if priority >= LOWEST else LOWEST  # NaN fails the comparison.
+
+
+@dataclasses.dataclass(frozen=True)
+class _Guard:
+    actor: Actor
+
+    def decide(self, query: channel.Query) -> tuple[float, float]:
+        priority = self.actor.act(query.observation)
+        return _clamp(priority), priority
+
+
+@dataclasses.dataclass(frozen=True)
+class RegallocPriority(RegisterAllocation):
+    name = "regalloc_priority"
+    advisor = channel.PRIORITY
+    action = Action("priority", low=LOWEST, high=HIGHEST, logarithmic=True)
+    teacher = Rule(name, longest_first)
+
+    def guard(self, actor: Actor, header: Header) -> _Guard:
+        return _Guard(actor)
+
+
+PROBLEM = RegallocPriority
