@@ -1,0 +1,27 @@
+"""Writes a policy as a SavedModel, a TFLite model with output_spec.json, and a portable file.
+
+Example:
+  compiler-rl export_policy --policy_path runs/mine --output_path policies/mine
+"""
+
+from pathlib import Path
+
+from absl import flags
+
+from compiler_rl.cli import options
+from compiler_rl.policy import locate
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    options.define_path(
+        values, "policy_path", "A run's --root_dir, an exported policy or `pretrained`."
+    )
+    options.define_path(values, "output_path", "The folder to write: new, or an earlier export.")
+
+
+def run(values: flags.FlagValues) -> None:
+    policy = locate.load_network(values.policy_path)
+    from compiler_rl import export  # Only now, so that help and mistakes need no TensorFlow.
+
+    export.export(policy, Path(values.output_path))
+    print(f"Exported the {policy.problem} policy to {values.output_path}")

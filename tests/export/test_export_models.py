@@ -1,0 +1,119 @@
+"""The exported models, read the way LLVM reads them, against the NumPy policy."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from compiler_rl import export  # noqa: F401 - sets TensorFlow up.
+from compiler_rl.llvm.wire import TYPE_CODES
+
+import tensorflow as tf  # isort: skip
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*tf.lite.Interpreter is deprecated")
+
+
+def run_saved_model(folder, decision, rows):
+    model = tf.saved_model.load(str(folder), tags="serve")
+    action = model.signatures["action"]
+    _, inputs = action.structured_input_signature
+    batch = {name: rows[name].reshape(-1, *spec.shape) for name, spec in inputs.items()}
+    (output,) = action.structured_outputs.values()
+    each = tf.function(
+        lambda: tf.map_fn(
+            lambda row: action(**row)[decision], batch, fn_output_signature=output.dtype
+        ),
+        autograph=False,
+    )
+    return each().numpy().reshape(len(rows))
+
+
+def run_tflite(folder, decision, rows):
+    interpreter = tf.lite.Interpreter(str(folder / "model.tflite"))
+    interpreter.allocate_tensors()
+    offered = {f"action_{name}:0": name for name in rows.dtype.names}
+    inputs = [(each, offered[each["name"]]) for each in interpreter.get_input_details()]
+    first, *_ = json.loads((folder / "output_spec.json").read_text())
+    spec = first["tensor_spec"]
+    outputs = {each["name"]: each for each in interpreter.get_output_details()}
+    output = outputs[f"{spec['name']}:{spec['port']}"]
+    assert first["logging_name"] == decision
+    assert (np.dtype(TYPE_CODES[spec["type"]]), spec["shape"]) == (output["dtype"], [1])
+    assert all(each["dtype"] == rows[name].dtype for each, name in inputs)
+    decisions = []
+    for row in rows:
+        for each, name in inputs:
+            interpreter.tensor(each["index"])().flat = row[name]
+        interpreter.invoke()
+        decisions.append(interpreter.get_tensor(output["index"])[0])
+    return np.array(decisions)
+
+
+def assert_routes_agree(case, rows):
+    expected = case.policy.decide(rows)
+    for run in (run_saved_model, run_tflite):
+        found = run(case.folder, case.policy.action.name, rows)
+        assert found.dtype == case.policy.action.dtype
+        if case.policy.action.is_discrete:
+            np.testing.assert_array_equal(found, expected)
+        else:
+            np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-3, equal_nan=False)
+    return expected
+
+
+def test_every_route_decides_alike_on_real_observations(each_export):
+    rows = each_export.observations
+    assert len(rows) >= (10_000 if each_export.policy.problem == "inlining" else 200)
+
+    decisions = assert_routes_agree(each_export, rows)
+
+    assert np.unique(decisions, return_counts=True)[1].max() < 0.8 * len(rows)
+
+
+@pytest.mark.parametrize("kind", ["categorical", "masked-q-constants", "gaussian-logarithmic"])
+def test_extreme_inputs_give_the_same_valid_decisions(exported, kind):
+    case, random = exported(kind), np.random.default_rng(0)
+    rows = case.observations[:200].copy()
+    for name in rows.dtype.names:
+        values = rows[name]
+        if values.dtype.kind == "f":
+            extremes = np.array([np.nan, np.inf, -np.inf, 3e38, -3e38, -0.0], values.dtype)
+        else:
+            extremes = np.array([-(2**63), 2**63 - 1, -1, 2**31], values.dtype)
+        if name != "mask":
+            spoiled = random.random(values.shape) < 0.3
+            values[spoiled] = random.choice(extremes, spoiled.sum())
+
+    decisions = assert_routes_agree(case, rows)
+
+    if case.policy.action.mask:
+        assert rows["mask"][np.arange(len(rows)), 0, decisions].all()
+
+
+def test_the_only_allowed_column_is_chosen(exported):
+    case = exported("masked-q-constants")
+    rows = case.observations[:33].copy()
+    rows["mask"][:, 0] = np.eye(33)
+
+    assert assert_routes_agree(case, rows).tolist() == list(range(33))
+
+
+def test_plain_tensorflow_loads_the_saved_model(exported, tmp_path):
+    case = exported("categorical")
+    rows = case.observations[::500]
+    np.save(tmp_path / "rows.npy", rows)
+    script = """
+import sys
+for name in ("tf_agents", "tensorflow_probability", "compiler_rl"):
+    sys.modules[name] = None
+import numpy as np, tensorflow as tf
+model = tf.saved_model.load(sys.argv[1])
+for row in np.load("rows.npy"):
+    inputs = {name: tf.constant(row[name]) for name in row.dtype.names}
+    print(model.signatures["action"](**inputs)["inlining_decision"].numpy()[0])
+"""
+    printed = subprocess.check_output([sys.executable, "-c", script, case.folder], cwd=tmp_path)
+
+    assert list(map(int, printed.split())) == case.policy.decide(rows).tolist()
