@@ -7,11 +7,14 @@ to the workers, and in a trained policy's metadata to wherever that policy is us
 import dataclasses
 import hashlib
 import json
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from compiler_rl.errors import InputError
+from compiler_rl.errors import InputError, ToolError
+from compiler_rl.llvm import process
+from compiler_rl.llvm.toolchain import Toolchain, install_hint
 from compiler_rl.storage import files
 
 FILE_NAME = "ir2vec_vocabulary.json"
@@ -39,6 +42,18 @@ def options(folder: str | Path) -> list[str]:
     # In clang the first only turns embeddings on, and the second names the file that is read.
     path = f"{folder}/{FILE_NAME}"
     return [f"-ml-inliner-ir2vec-vocab-file={path}", f"-ir2vec-vocab-path={path}"]
+
+
+def check(toolchain: Toolchain) -> None:
+    """Raises `InputError` if this clang does not know the options."""
+    flags = [word for option in options(".") for word in ("-mllvm", option)]
+    try:
+        process.run([str(toolchain.clang), *flags, "-E", "-xc", os.devnull], timeout=60)
+    except ToolError:
+        raise InputError(
+            f"{toolchain.clang} cannot give IR2Vec embeddings to the inliner. Use LLVM 22 or "
+            f"newer (on Debian or Ubuntu, {install_hint()}), or leave out the vocabulary."
+        ) from None
 
 
 def stored(metadata: Mapping[str, Any]) -> Vocabulary | None:
