@@ -16,6 +16,7 @@ import gin
 from compiler_rl import problems
 from compiler_rl.collect.collector import Collector
 from compiler_rl.collect.executor import Executor
+from compiler_rl.corpus.flags import CorpusFlags
 from compiler_rl.errors import InputError
 from compiler_rl.problems.problem import Problem
 from compiler_rl.storage import files
@@ -54,10 +55,16 @@ def collector(chosen: Problem, executor: Executor) -> Collector:
     return Collector(chosen, executor, **bound(Collector))
 
 
+def corpus_flags() -> CorpusFlags:
+    _register()
+    return CorpusFlags(**bound(CorpusFlags))
+
+
 @functools.cache
 def _register() -> None:
     gin.add_config_file_search_path(str(GIN_DIRECTORY))
     gin.register(Collector, module="collect", allowlist=["timeout"])
+    gin.register(CorpusFlags, module="corpus")
     for problem_class in problems.classes().values():
         gin.register(problem_class, module="problems")
 

@@ -16,6 +16,8 @@ from compiler_rl.corpus import compile_commands, extract
 def define_flags(values: flags.FlagValues) -> None:
     options.define_path(values, "compile_commands", "The build's compile_commands.json.")
     options.define_path(values, "output_path", "The corpus folder to write.")
+    text = "A clang to compile every entry with. Default: the entry's own; for GCC, the newest."
+    options.define_path(values, "clang_path", text, required=False)
     options.define_workers(values)
 
 
@@ -23,10 +25,16 @@ def run(values: flags.FlagValues) -> None:
     commands = compile_commands.read(Path(values.compile_commands))
     with progress.bar("Extracting", len(commands)) as bar:
         result = extract.extract(
-            commands, Path(values.output_path), workers=values.num_workers, advance=bar.update
+            commands,
+            Path(values.output_path),
+            workers=values.num_workers,
+            advance=bar.update,
+            clang_path=values.clang_path,
         )
     for name, cause in result.failures.items():
         progress.say(f"Left out {name}: {cause}")
+    for note in result.notes:
+        progress.say(note)
     print(
         f"{values.output_path}: {len(result.modules)} modules "
         f"({len(result.failures)} failed, {result.skipped} not C or C++)"

@@ -67,7 +67,9 @@ def load_problem(values: flags.FlagValues) -> Problem:
 
 
 def load_corpora(values: flags.FlagValues) -> list[corpus.Corpus]:
-    return corpus.open_corpora([Path(path) for path in values.data_path])
+    """Call it after `load_problem`, which reads the gin settings."""
+    paths = [Path(path) for path in values.data_path]
+    return corpus.open_corpora(paths, configuration.corpus_flags())
 
 
 @contextlib.contextmanager

@@ -1,22 +1,46 @@
-"""Reading a compilation database."""
+"""Reading a compilation database. Its commands are split into words, never given to a shell."""
 
 import dataclasses
+import itertools
 import os
+import re
 import shlex
 from pathlib import Path
 from typing import Any
 
 from compiler_rl.errors import InputError
+from compiler_rl.llvm import cc1
 from compiler_rl.storage import files
 
-_WRAPPERS = frozenset({"ccache", "sccache", "distcc", "icecc", "compiler-rl-cc"})
+_WRAPPERS = frozenset({"ccache", "sccache", "distcc", "icecc", "compiler-rl-cc", "env"})
+_COMPILER = re.compile(r"(.*-)?(clang|clang\+\+|gcc|g\+\+|cc|c\+\+)(-.*|[\d.]*)")
+_SEPARATORS = frozenset({"&&", "||", ";", "|"})
+_SOURCE_SUFFIXES = frozenset({".c", ".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".m", ".mm"})
 
 
 @dataclasses.dataclass(frozen=True)
 class CompileCommand:
     directory: Path
     source: Path
-    arguments: tuple[str, ...]  # The compiler first, without any wrapper.
+    arguments: tuple[str, ...]  # The compiler first, without any wrapper. Empty for other work.
+
+    @property
+    def precompiled_header(self) -> Path | None:
+        """The file that this command makes, if that is a precompiled header."""
+        output = cc1.value_of(self.arguments, "-o") or ""
+        made = Path(os.path.normpath(self.directory / output))
+        return made if output.endswith((".pch", ".gch")) else None
+
+    @property
+    def has_c_suffix(self) -> bool:
+        return self.source.suffix in _SOURCE_SUFFIXES
+
+    @property
+    def is_c_family(self) -> bool:
+        """False for assembly files, headers, and the links and custom rules that Ninja lists."""
+        language = cc1.value_of(self.arguments, "-x")
+        named = self.has_c_suffix or language in ("c", "c++")
+        return bool(self.arguments) and named and not self.precompiled_header
 
 
 def read(path: Path) -> list[CompileCommand]:
@@ -27,7 +51,7 @@ def read(path: Path) -> list[CompileCommand]:
     if not isinstance(entries, list) or not entries:
         raise InputError(
             f"{path} lists no compile commands. Generate it with CMake's "
-            "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON, Meson, `ninja -t compdb` or Bear."
+            "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON, Meson, `ninja -t compdb -x` or Bear."
         )
     commands = []
     for number, entry in enumerate(entries, 1):
@@ -38,15 +62,62 @@ def read(path: Path) -> list[CompileCommand]:
                 f'Entry {number} of {path} needs "directory", "file" and a well-formed "command" '
                 f'or "arguments" ({type(error).__name__}: {error}). Generate the file again.'
             ) from None
-    return commands
+    return list(dict.fromkeys(commands))  # `bear --append` and Ninja repeat entries.
 
 
 def _parse(entry: Any, base: Path) -> CompileCommand:
-    arguments = entry["arguments"] if "arguments" in entry else shlex.split(entry["command"] + "")
-    if not isinstance(arguments, list) or not all(isinstance(word, str) for word in arguments):
-        raise TypeError("the arguments are not a list of strings")
-    while arguments and os.path.basename(arguments[0]) in _WRAPPERS:
-        arguments = arguments[1:]
     directory = base / entry["directory"]
     source = Path(os.path.normpath(directory / entry["file"]))
-    return CompileCommand(directory, source, tuple(arguments))
+    if entry.get("arguments") is not None:
+        steps = [entry["arguments"]]
+        if not isinstance(steps[0], list) or not all(isinstance(word, str) for word in steps[0]):
+            raise TypeError("the arguments are not a list of strings")
+    else:
+        try:
+            steps = _steps(entry["command"])
+        except ValueError:
+            if source.suffix in _SOURCE_SUFFIXES:
+                raise
+            steps = []  # A custom rule may use shell syntax that a compile never does.
+    if any("\0" in word for step in (*steps, [str(directory), str(source)]) for word in step):
+        raise ValueError("it holds a NUL character")
+    for step in map(_unwrapped, steps):
+        if step[:1] == ["cd"] and len(step) == 2:
+            directory = directory / step[1]
+        elif _compiles(step, source):
+            return CompileCommand(directory, source, tuple(step))
+    return CompileCommand(directory, source, ())
+
+
+def _steps(command: object) -> list[list[str]]:
+    """The simple commands of a shell line, each up to its first redirection."""
+    if not isinstance(command, str):
+        raise TypeError("the command is not a string")
+    return [
+        list(itertools.takewhile(lambda word: not re.match(r"\d?>", word), words))
+        for is_separator, words in itertools.groupby(shlex.split(command), _SEPARATORS.__contains__)
+        if not is_separator
+    ]
+
+
+def _unwrapped(words: list[str]) -> list[str]:
+    """Drops ccache and its like, `env`, `cmake -E env` and their variable settings."""
+    while words:
+        if words[1:3] == ["-E", "env"]:
+            words = words[3:]
+        elif os.path.basename(words[0]) in _WRAPPERS or re.match(r"\w+=", words[0]):
+            words = words[1:]
+        else:
+            break
+    return words
+
+
+def _compiles(words: list[str], source: Path) -> bool:
+    """Whether `words` run a compiler. Nothing else is ever started, not even for `--version`."""
+    if not words or "-cc1" in words[1:2]:  # Bear may list the driver's own child as well.
+        return False
+    if _COMPILER.fullmatch(os.path.basename(words[0])):
+        return True
+    # A compiler of another name, such as emcc or armclang; but not `sh -c` or `python -c`.
+    names_source = any(os.path.basename(word) == source.name for word in words[1:])
+    return "-c" in words and "-o" in words and names_source

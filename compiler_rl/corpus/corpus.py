@@ -6,21 +6,29 @@ NAME.cmd                  its `-cc1` command line, separated by NULs
 NAME.thinlto.bc           its ThinLTO index, if `has_thinlto`
 """
 
+import contextlib
 import dataclasses
 import functools
 import hashlib
 import os
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from compiler_rl.errors import InputError
-from compiler_rl.llvm import cc1, toolchain
+from compiler_rl.corpus.flags import CorpusFlags, is_words
+from compiler_rl.errors import InputError, ToolError
+from compiler_rl.llvm import cc1, process, toolchain
 from compiler_rl.storage import files
 
 DESCRIPTION = "corpus_description.json"
 FORMAT_VERSION = 1
+
+_OVERRIDE = "global_command_override"
+_UNSPECIFIED = ["<UNSPECIFIED>"]  # mlgo-utils leaves this for the user to fill in.
+_MODULE_PATH = "{context.module_full_path}"  # MLGO's placeholder, as in "{...}.profdata".
+_NO_EDITS = CorpusFlags()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,7 +37,7 @@ class Module:
 
     program: str
     name: str
-    arguments: tuple[str, ...]  # From `-cc1` on, without input or output.
+    arguments: tuple[str, ...]  # Without input or output. The driver's, unless `-cc1` is first.
     bitcode: str
     thinlto_index: str | None = None
 
@@ -39,11 +47,29 @@ class Module:
         return (self.arguments, self.bitcode, self.thinlto_index)
 
     def command(self, clang: Path, paths: Mapping[str, Path], output: Path) -> list[str]:
-        command = [str(clang), *self.arguments, "-x", "ir", str(paths[self.bitcode])]
+        arguments = self.arguments
+        if arguments[:1] != ("-cc1",):
+            arguments = _from_driver(clang, arguments)
+        command = [str(clang), *arguments, "-x", "ir", str(paths[self.bitcode])]
         if self.thinlto_index:
             index = paths[self.thinlto_index]
             command += [f"-fthinlto-index={index}", "-mllvm", "-thinlto-assume-merged"]
         return [*command, "-o", str(output)]
+
+
+@functools.lru_cache(maxsize=64)
+def _from_driver(clang: Path, arguments: tuple[str, ...]) -> tuple[str, ...]:
+    """Problems append `-cc1` flags, so an override written for the driver is translated."""
+    try:
+        plan = process.run([str(clang), *arguments, "-c", "-x", "ir", "-", "-###"], timeout=60)
+    except ToolError as error:
+        raise InputError(
+            f"{error.cause}. Correct CorpusFlags or the corpus's {_OVERRIDE}; "
+            "flags for the compiler proper must start with -cc1."
+        ) from None
+    for _, *job, _source in cc1.jobs(plan.stderr):
+        return tuple(cc1.emitting_object(cc1.without_side_effects(job)))
+    raise InputError(f"{' '.join(arguments)} compiles nothing. Correct the corpus's {_OVERRIDE}.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,11 +80,17 @@ class Corpus:
     name: str
     modules: tuple[str, ...]
     description: Mapping[str, Any] = dataclasses.field(compare=False, repr=False)
+    flags: CorpusFlags = dataclasses.field(default=_NO_EDITS, compare=False, repr=False)
 
-    @property
+    @functools.cached_property
     def llvm_major(self) -> int | None:
-        """The LLVM that made it; unknown for a corpus from MLGO's tools."""
-        major = re.match(r"\d+", str(self.description.get("llvm_version")))
+        """The LLVM that made it. MLGO's tools do not record that, but a command line may tell."""
+        version = self.description.get("llvm_version")
+        if version is None and self.modules:
+            with contextlib.suppress(OSError):
+                resources = cc1.value_of(self._stored_command(self.modules[0]), "-resource-dir")
+                version = os.path.basename(resources or "")
+        major = re.match(r"\d+", str(version))
         return int(major[0]) if major else None
 
     def select(self, modules: Iterable[str]) -> "Corpus":
@@ -67,30 +99,40 @@ class Corpus:
     def load(self, name: str) -> tuple[Module, dict[str, Path]]:
         """The module `name`, and where the files are that it refers to."""
         suffixes = [".bc", ".thinlto.bc"] if self.description.get("has_thinlto") else [".bc"]
-        paths = [self.path / f"{name}{suffix}" for suffix in suffixes]
+        paths = [_file(self.path, name, suffix) for suffix in suffixes]
         try:
             digests = [_digest(path, path.stat().st_mtime_ns) for path in paths]
-            arguments = self.description.get("global_command_override") or os.fsdecode(
-                (self.path / f"{name}.cmd").read_bytes()
-            ).rstrip("\0").split("\0")
+            stored = self._stored_command(name)
         except OSError as error:
             raise InputError(
                 f"Cannot read {error.filename}: {error.strerror}. Extract the corpus again."
             ) from None
-        module = Module(self.name, name, tuple(cc1.without_side_effects(arguments)), *digests)
-        return module, dict(zip(digests, paths, strict=True))
+        edited = self.flags.apply(cc1.without_side_effects(stored))
+        arguments = tuple(word.replace(_MODULE_PATH, str(self.path / name)) for word in edited)
+        return Module(self.name, name, arguments, *digests), dict(zip(digests, paths, strict=True))
+
+    def _stored_command(self, name: str) -> list[str]:
+        override = self.description.get(_OVERRIDE)
+        if override == _UNSPECIFIED or (override == [] and not _has_command(self.path, name)):
+            return []
+        if override:
+            return list(override)
+        words = os.fsdecode(_file(self.path, name, ".cmd").read_bytes()).rstrip("\0").split("\0")
+        return words if words[0] == "-cc1" else ["-cc1", *words]
 
     def bitcode_bytes(self, name: str) -> int:
         """A cheap measure of how much work the module is; 0 if it is missing."""
         try:
-            return (self.path / f"{name}.bc").stat().st_size
+            return _file(self.path, name, ".bc").stat().st_size
         except OSError:
             return 0
 
     def fingerprint(self) -> str:
-        """Tells corpora apart by module names and sizes, wherever they are stored."""
+        """Tells corpora apart by module names, sizes and edits, wherever they are stored."""
         listing = [(name, self.bitcode_bytes(name)) for name in self.modules]
-        return hashlib.sha256(ascii(listing).encode()).hexdigest()
+        return hashlib.sha256(
+            ascii((listing, dataclasses.astuple(self.flags))).encode()
+        ).hexdigest()
 
 
 @functools.lru_cache(maxsize=1 << 16)
@@ -98,7 +140,20 @@ def _digest(path: Path, modified: int) -> str:
     return files.digest(path)
 
 
-def open_corpus(path: Path) -> Corpus:
+def _has_command(path: Path, name: str) -> bool:
+    return _file(path, name, ".cmd").is_file()
+
+
+def _file(folder: Path, name: str, suffix: str) -> Path:
+    """A copy by way of macOS may have composed or decomposed the accents in a file's name."""
+    path = folder / f"{name}{suffix}"
+    if name.isascii() or path.exists():
+        return path
+    forms = (folder / unicodedata.normalize(form, name + suffix) for form in ("NFC", "NFD"))
+    return next(filter(Path.exists, forms), path)
+
+
+def open_corpus(path: Path, flags: CorpusFlags = _NO_EDITS) -> Corpus:
     source = path / DESCRIPTION
     if not source.is_file():
         raise InputError(
@@ -107,7 +162,7 @@ def open_corpus(path: Path) -> Corpus:
         )
     description = files.read_json(source)
     names = description.get("modules") if isinstance(description, dict) else None
-    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+    if names is None or not is_words(names):
         raise InputError(f'{source} has no "modules" list of names. Extract the corpus again.')
     files.check_version(description.get("format_version", 1), FORMAT_VERSION, source)
     if not names:
@@ -115,18 +170,29 @@ def open_corpus(path: Path) -> Corpus:
             f"The corpus {path} is empty. Extract it again from a build that compiles C or C++."
         )
     for name in names:
-        if name.startswith("/") or "\0" in name or ".." in PurePosixPath(name).parts:
+        if not name or name.startswith("/") or "\0" in name or ".." in PurePosixPath(name).parts:
             raise InputError(
                 f"{source} lists {name!r}, which is outside the corpus. Remove that entry."
             )
+    if not isinstance(description.get("has_thinlto") or False, int):
+        raise InputError(f'"has_thinlto" in {source} must be true or false, without quotes.')
+    override = description.get(_OVERRIDE)
+    if override is not None and not is_words(override):
+        raise InputError(f'"{_OVERRIDE}" in {source} must be a list of strings. Correct it.')
+    blank = override == _UNSPECIFIED or (override == [] and not _has_command(path, names[0]))
+    if blank and not flags.add:
+        raise InputError(
+            f'The corpus {path} has no command lines. Fill in "{_OVERRIDE}" in {source}, or pass '
+            "--gin_bindings \"CorpusFlags.add=['-Oz']\" with the flags of the build."
+        )
     path = path.resolve()
-    return Corpus(path, path.name, tuple(dict.fromkeys(names)), description)
+    return Corpus(path, path.name, tuple(dict.fromkeys(names)), description, flags)
 
 
-def open_corpora(paths: Sequence[Path]) -> list[Corpus]:
+def open_corpora(paths: Sequence[Path], flags: CorpusFlags = _NO_EDITS) -> list[Corpus]:
     """Opens several programs. Those in folders of the same name are numbered."""
     corpora: dict[str, Corpus] = {}
-    for corpus in map(open_corpus, paths):
+    for corpus in (open_corpus(path, flags) for path in paths):
         if any(corpus.path == other.path for other in corpora.values()):
             raise InputError(f"The corpus {corpus.path} is given twice. Give it once.")
         name = corpus.name if corpus.name not in corpora else f"{corpus.name}#{len(corpora) + 1}"

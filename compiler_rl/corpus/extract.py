@@ -1,34 +1,36 @@
 """Making a corpus from the compile commands of an unmodified build.
 
-The driver is asked (`-###`) for each entry's `-cc1` line. That line is stored, and run once with
-the optimiser off to get the bitcode. Nothing is written to the build tree.
+Each entry's `-cc1` line is stored, and run once with the optimiser off to get the bitcode. Nothing
+is written to the build tree.
 """
 
+import collections
 import dataclasses
 import os
-import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from compiler_rl.corpus import driver
 from compiler_rl.corpus.compile_commands import CompileCommand
 from compiler_rl.corpus.corpus import DESCRIPTION, FORMAT_VERSION
 from compiler_rl.errors import InputError, ToolError
 from compiler_rl.llvm import cc1, process, toolchain
-from compiler_rl.storage import files
+from compiler_rl.storage import files, scratch
 
-_SOURCE_SUFFIXES = frozenset({".c", ".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".m", ".mm"})
-_CODE_ACTIONS = ("-emit-obj", "-emit-llvm-bc", "-S")
 # Use-list order steers the optimiser, so it is kept for the object to come out the same.
 _EMIT_BITCODE = ("-emit-llvm-bc", "-emit-llvm-uselists", "-disable-llvm-passes")
+# The optimiser reads these files, and it will not run in the build's folder.
+_PROFILES = ("-fprofile-instrument-use-path=", "-fprofile-sample-use=", "-fprofile-remapping-file=")
 _TIMEOUT_SECONDS = 1800
 
 
 @dataclasses.dataclass(frozen=True)
 class Extraction:
     modules: list[str]
-    failures: dict[str, str]  # The cause, by module name.
+    failures: dict[str, str]  # The cause, by module.
     skipped: int  # Entries that compile no C or C++, such as assembly files.
+    notes: list[str]  # What was converted, and what limits the use of this corpus.
 
 
 def extract(
@@ -37,76 +39,168 @@ def extract(
     *,
     workers: int,
     advance: Callable[[], object] = lambda: None,
+    clang_path: str | None = None,
 ) -> Extraction:
-    """Writes the corpus of `commands` to `output`, calling `advance` after each entry."""
-    files.check_replaceable(output, "a corpus", lambda path: (path / DESCRIPTION).is_file())
-    output = output.absolute()
-    sources = [
-        each for each in commands if each.arguments and each.source.suffix in _SOURCE_SUFFIXES
-    ]
-    if not sources:
-        raise InputError("The compile commands have no C or C++ source, so there is no corpus.")
-    if not (output / DESCRIPTION).exists():  # Marks the folder as ours if this is interrupted.
-        files.write_json(output / DESCRIPTION, {"modules": []})
+    """Writes the corpus of `commands` to `output`, calling `advance` after each entry.
 
-    modules, failures, versions = [], {}, []
+    Each entry is compiled by its own clang, unless `clang_path` names one for all.
+    """
+    files.check_replaceable(output, "a corpus made by extract_corpus", _is_ours)
+    output = output.absolute()
+    if clang_path:
+        toolchain.identify(clang_path)
+    sources = [command for command in commands if command.is_c_family]
+    headers = {made: each.source for each in commands if (made := each.precompiled_header)}
+    for _ in range(len(commands) - len(sources)):
+        advance()
+    if sources and not (output / DESCRIPTION).exists():  # Marks the folder in case this is killed.
+        files.write_json(output / DESCRIPTION, {"format_version": FORMAT_VERSION, "modules": []})
+
+    def extract_one(command: CompileCommand, name: str) -> driver.Job | None:
+        if job := driver.plan(command, headers, clang_path):
+            _write_module(job, command.directory, headers, output / name)
+        return job
+
+    modules, failures, summary = [], {}, _Summary()
     pool = ThreadPoolExecutor(workers)
     try:
         futures = {
-            name: pool.submit(_extract_module, command, output / name)
+            name: pool.submit(extract_one, command, name)
             for name, command in zip(_module_names(sources), sources, strict=True)
         }
-        for name, future in futures.items():
+        for name in list(futures):
             try:
-                versions.append(future.result())
-                modules.append(name)
-            except ToolError as error:
-                failures[name] = error.cause
+                if job := futures.pop(name).result():
+                    modules.append(name)
+                    summary.add(job)
+            except (InputError, ToolError) as error:
+                failures[name] = _cause(error)
             advance()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
-    if not modules:
+    if failures and not modules:
         name, cause = next(iter(failures.items()))
         raise InputError(f"No source compiled. Check that the build works. {name}: {cause}")
+    if not modules:
+        raise InputError(
+            "The compile commands compile no C or C++ source. Generate them from a full build."
+        )
     description = {
         "format_version": FORMAT_VERSION,
-        "llvm_version": max(versions, key=lambda each: each.major).version,
+        "llvm_version": summary.newest.version,
         "has_thinlto": False,
         "modules": modules,
     }
     files.write_json(output / DESCRIPTION, description)
-    return Extraction(modules, failures, len(commands) - len(sources))
+    skipped = len(commands) - len(modules) - len(failures)
+    notes = summary.notes()
+    if others := [each.source for each in commands if each.has_c_suffix and not each.arguments]:
+        notes.append(f"{len(others)} entries of C or C++ files run no compiler, as for {others[0]}")
+    return Extraction(modules, failures, skipped, notes)
+
+
+def _is_ours(path: Path) -> bool:
+    try:
+        return "format_version" in files.read_json(path / DESCRIPTION)
+    except (InputError, TypeError):
+        return False
 
 
 def _module_names(commands: Sequence[CompileCommand]) -> list[str]:
     """Each source's path below their common folder, numbered if it is built more than once."""
-    root = os.path.commonpath([command.source.parent for command in commands])
-    names, builds = [], dict[str, int]()
+    root = os.path.commonpath([command.source.parent for command in commands] or [Path("/")])
+    names, builds = [], collections.Counter[str]()
     for command in commands:
         name = os.path.relpath(command.source, root)
-        builds[name] = builds.get(name, 0) + 1
+        builds[name] += 1
         names.append(name if builds[name] == 1 else f"{name}.{builds[name]}")
     return names
 
 
-def _extract_module(command: CompileCommand, stem: Path) -> toolchain.Toolchain:
-    compiler, *arguments = command.arguments
-    clang = toolchain.identify(str(command.directory / compiler) if "/" in compiler else compiler)
-    arguments = cc1.without(arguments, {"-MJ"}, ("-MJ", "-save-temps", "--save-temps"))
-    driver = [str(clang.clang), *arguments, "-###"]
-    plan = process.run(driver, cwd=command.directory, timeout=_TIMEOUT_SECONDS).stderr
-    jobs = [shlex.split(line) for line in plan.splitlines() if '"-cc1"' in line]
-    if not jobs:
-        raise ToolError("the command compiles nothing", driver, plan)
-    program, *job = jobs[0]
-    language, source = job[-2:]  # The driver ends the line with `-x LANGUAGE SOURCE`.
-    stored = cc1.without_side_effects(job[:-1])
-    front_end = [word for word in stored if word not in _CODE_ACTIONS]
-    with files.replacing(Path(f"{stem}.bc"), durable=False) as bitcode:
-        process.run(
-            [program, *front_end, *_EMIT_BITCODE, "-x", language, source, "-o", str(bitcode)],
-            cwd=command.directory,
-            timeout=_TIMEOUT_SECONDS,
-        )
+def _write_module(
+    job: driver.Job, directory: Path, headers: Mapping[Path, Path], stem: Path
+) -> None:
+    front_end = [word for word in job.arguments if word not in driver.CODE_ACTIONS]
+    with scratch.directory() as folder, files.replacing(Path(f"{stem}.bc"), durable=False) as path:
+        # Clang's implicit modules would otherwise be cached in the build tree.
+        cache = [f"-fmodules-cache-path={folder}"] if "-fmodules" in front_end else []
+        rest = [*cache, *_EMIT_BITCODE, "-x", job.language, job.source, "-o", str(path)]
+        try:
+            process.run([job.program, *front_end, *rest], cwd=directory, timeout=_TIMEOUT_SECONDS)
+        except ToolError:
+            textual = _with_textual_headers(front_end, directory, headers)
+            if textual == front_end:
+                raise
+            process.run([job.program, *textual, *rest], cwd=directory, timeout=_TIMEOUT_SECONDS)
+    stored = (_anchored(word, directory) for word in job.arguments)
     files.write_bytes(Path(f"{stem}.cmd"), os.fsencode("\0".join(stored)), durable=False)
-    return clang
+
+
+def _with_textual_headers(
+    arguments: list[str], directory: Path, headers: Mapping[Path, Path]
+) -> list[str]:
+    """Includes the header itself, for a precompiled one that is not built yet or is stale."""
+    name = cc1.value_of(arguments, "-include-pch")
+    if name is None:
+        return arguments
+    made = Path(os.path.normpath(directory / name))
+    header = headers.get(made, made.with_suffix(""))
+    program, *rest = cc1.without(arguments, {"-include-pch"})
+    return [program, *rest] if str(header) in rest else [program, "-include", str(header), *rest]
+
+
+def _anchored(word: str, directory: Path) -> str:
+    flag, _, path = word.partition("=")
+    return f"{flag}={directory / path}" if word.startswith(_PROFILES) else word
+
+
+def _cause(error: InputError | ToolError) -> str:
+    if not isinstance(error, ToolError):
+        return str(error)
+    if "file not found" in error.cause or "no such file" in error.cause:
+        return f"{error.cause}. If the build generates that file, build first, then extract."
+    return error.cause
+
+
+class _Summary:
+    """What the user should know about the modules as a whole."""
+
+    def __init__(self) -> None:
+        self._clangs: dict[str, toolchain.Toolchain] = {}
+        self._levels = collections.Counter[str]()
+        self._replaced = collections.Counter[tuple[str, Path]]()
+        self._dropped: set[str] = set()
+
+    @property
+    def newest(self) -> toolchain.Toolchain:
+        return max(self._clangs.values(), key=lambda clang: clang.major)
+
+    def add(self, job: driver.Job) -> None:
+        self._clangs[job.clang.version] = job.clang
+        self._levels[cc1.optimisation_level(job.arguments)] += 1
+        self._dropped.update(job.dropped)
+        if job.replaced:
+            self._replaced[job.replaced, job.clang.clang] += 1
+
+    def notes(self) -> list[str]:
+        notes = [
+            f"{compiler} is not a clang on this machine, so {clang} compiled its {count} modules. "
+            "Gains will be against clang, and using a policy takes a build with clang."
+            for (compiler, clang), count in self._replaced.items()
+        ]
+        if self._dropped:
+            notes.append(f"Dropped flags that clang refuses: {' '.join(sorted(self._dropped))}")
+        if len(self._clangs) > 1:
+            notes.append(
+                f"The modules are from clang {' and '.join(self._clangs)}, and one clang must "
+                "compile them all. Extract again with --clang_path."
+            )
+        for level, count in self._levels.items():
+            if level not in ("-Oz", "-Os"):
+                use = "make no decisions" if level == "-O0" else "suit register allocation only"
+                notes.append(
+                    f"{count} of {self._levels.total()} modules are built with {level}, so they "
+                    f"{use}. An inlining policy is for -Oz or -Os: put -Oz last in the build's "
+                    "flags and extract again."
+                )
+        return notes

@@ -1,6 +1,7 @@
-"""Editing `clang -cc1` command lines."""
+"""Reading and editing `clang -cc1` command lines."""
 
 import itertools
+import re
 from collections.abc import Collection, Sequence
 
 # Flags that name an input, write a file beside the object, or connect an advisor. A stored
@@ -10,13 +11,14 @@ _WITH_VALUE = frozenset(
         "-o", "-x", "-dependency-file", "-MT", "-MQ", "-dependency-dot", "-header-include-file",
         "-serialize-diagnostic-file", "-diagnostic-log-file", "-split-dwarf-output",
         "-opt-record-file", "-opt-record-passes", "-opt-record-format", "-stack-usage-file",
-        "-coverage-notes-file", "-module-dependency-dir",
+        "-coverage-notes-file", "-module-dependency-dir", "-index-store-path",
     }
 )  # fmt: skip
 _ALONE = (
     "-fembed-bitcode", "-fthinlto-index=", "-fthin-link-bitcode=", "-ftime-trace", "-MP", "-MG",
     "-sys-header-deps", "-module-file-deps", "-stats-file=", "-coverage-notes-file=",
-    "-fcolor-diagnostics", "-Werror", "-Rpass",
+    "-fcolor-diagnostics", "-Werror", "-Rpass", "-pedantic-errors", "-fmodule-output",
+    "-save-temps",
 )  # fmt: skip
 
 
@@ -47,3 +49,20 @@ def value_of(arguments: Sequence[str], flag: str) -> str | None:
 def optimisation_level(arguments: Sequence[str]) -> str:
     """The last `-O` flag, which is the one that counts."""
     return next((word for word in reversed(arguments) if word.startswith("-O")), "-O0")
+
+
+def jobs(plan: str) -> list[list[str]]:
+    """The `-cc1` commands, program first, in what `clang -###` printed."""
+    word = r'"((?:[^"\\]|\\.)*)"'  # The driver puts a backslash before `"`, `\` and `$`.
+    lines = re.finditer(rf"^(?: {word})+$", plan, re.MULTILINE | re.DOTALL)
+    commands = [
+        [re.sub(r"\\(.)", r"\1", each) for each in re.findall(word, line[0], re.DOTALL)]
+        for line in lines
+    ]
+    return [command for command in commands if command[1:2] == ["-cc1"]]
+
+
+def emitting_object(arguments: Sequence[str]) -> list[str]:
+    """The same compile, ending in an object even if it was to end in assembly."""
+    kept = (word for word in arguments if word != "-no-integrated-as")
+    return ["-emit-obj" if word == "-S" else word for word in kept]

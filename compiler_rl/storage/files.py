@@ -79,7 +79,12 @@ def read_json(path: Path) -> Any:
 
 def check_version(found: object, newest: int, source: object) -> None:
     """Refuses a file whose format version this release does not know."""
-    if not isinstance(found, int) or not 1 <= found <= newest:
+    if type(found) is not int or found < 1:
+        raise InputError(
+            f"{source} has the format version {found!r}, not a whole number from 1. "
+            "Restore the file or make it again."
+        )
+    if found > newest:
         raise InputError(
             f"{source} has format version {found}, and this compiler-rl reads versions up to "
             f"{newest}. Upgrade compiler-rl."
