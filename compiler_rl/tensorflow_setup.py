@@ -13,7 +13,7 @@ from compiler_rl.errors import InputError
 
 
 @functools.cache
-def load() -> None:
+def load(*, with_agents: bool = False) -> None:
     """Each package that uses TensorFlow calls this before its other imports."""
     os.environ["TF_USE_LEGACY_KERAS"] = "1"
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -24,6 +24,9 @@ def load() -> None:
     try:
         with quiet():
             import tensorflow as tf
+
+            if with_agents:
+                import tf_agents  # noqa: F401
     except ModuleNotFoundError as error:
         raise InputError(
             f"This command needs TensorFlow ({error}). Install compiler-rl with its dependencies."

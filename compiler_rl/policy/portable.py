@@ -18,6 +18,7 @@ from compiler_rl.policy.interface import LOC, LOGITS, SCALE, Action, require_fea
 from compiler_rl.policy.normaliser import Features, Normaliser
 
 MASKED_SCORE = np.float32(-1e30)
+TIE = np.float32(1e-5)  # Scores this close to the best, relative to 1 + |best|, are a tie.
 
 ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "linear": lambda x: x,
@@ -67,12 +68,15 @@ class PortablePolicy:
     exploration: Exploration = dataclasses.field(default_factory=Exploration)
     metadata: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
+    def with_constants(self, inputs: np.ndarray) -> np.ndarray:
+        if not self.constants:
+            return inputs
+        shape = (*inputs.shape[:-1], len(self.constants))
+        return np.concatenate([inputs, np.full(shape, self.constants, np.float32)], axis=-1)
+
     def outputs(self, inputs: np.ndarray) -> np.ndarray:
         """The network's [batch, outputs] for normalised `inputs`."""
-        values = inputs
-        if self.constants:
-            shape = (*inputs.shape[:-1], len(self.constants))
-            values = np.concatenate([inputs, np.full(shape, self.constants, np.float32)], axis=-1)
+        values = self.with_constants(inputs)
         for layer in self.layers:
             values = ACTIVATIONS[layer.activation](values @ layer.kernel + layer.bias)
         if self.action.mask:
@@ -81,6 +85,10 @@ class PortablePolicy:
 
     def greedy(self, outputs: np.ndarray) -> np.ndarray:
         """The best action for each row of `outputs`, as the compiler takes it."""
+        if self.action.mask:
+            # Equal columns are common, and rounding must not choose among them: the first wins.
+            best = outputs.max(axis=-1, keepdims=True)
+            outputs = np.minimum(outputs, best - TIE * (1 + np.abs(best)))
         if self.head.is_discrete:
             return outputs.argmax(axis=-1)
         return self.action.from_unit(np.tanh(outputs[..., 0]))

@@ -57,6 +57,7 @@ class Rollout:
 
     episodes: tuple[Episode, ...] = ()
     measurement: Any  # What the problem's reward and score are computed from.
+    cost: float = 0.0  # Of the module alone, for display: bytes of its object, say.
     object: bytes | None = None
 
 

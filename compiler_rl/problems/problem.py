@@ -57,6 +57,10 @@ class Problem(abc.ABC):
     action: ClassVar[Action]
     optimisation_levels: ClassVar[tuple[str, ...]]  # The compiles that its policies are for.
 
+    def policy_metadata(self) -> dict[str, Any]:
+        """What a policy trained under these settings must carry to be used without them."""
+        return {}
+
     @abc.abstractmethod
     def check(self, toolchain: Toolchain, corpora: Sequence[Corpus]) -> None:
         """Raises `InputError` if this clang or these programs cannot do it."""

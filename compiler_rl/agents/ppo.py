@@ -1,0 +1,82 @@
+"""Proximal policy optimisation (Schulman et al., 2017)."""
+
+from typing import Any
+
+import gin
+import tensorflow as tf
+from tf_agents.agents import PPOAgent, TFAgent
+
+from compiler_rl.agents import networks
+from compiler_rl.agents.agent_config import AgentConfig, NetworkFactory
+from compiler_rl.agents.defaults import unbound
+from compiler_rl.policy.interface import LOC, LOGITS, SCALE
+
+# The learner makes the epochs, and observations and rewards arrive normalised.
+PLAIN_CLIPPED_PPO = {
+    "num_epochs": 1,
+    "normalize_observations": False,
+    "normalize_rewards": False,
+    "update_normalizers_in_train": False,
+    "initial_adaptive_kl_beta": 0.0,
+    "kl_cutoff_factor": 0.0,
+    "importance_ratio_clipping": 0.2,
+    "discount_factor": 1.0,
+    "gradient_clipping": 1.0,
+}
+
+
+@gin.configurable(module="agents")
+class PPOAgentConfig(AgentConfig):
+    """The learning rate is `learning_rate / (1 + gradient steps / decay_steps)`."""
+
+    def __init__(
+        self,
+        *,
+        time_step_spec: Any,
+        action_spec: tf.TensorSpec,
+        learning_rate: float = 1e-3,
+        decay_steps: int = 2000,
+        value_network: NetworkFactory = networks.ConstantValueNetwork,
+    ) -> None:
+        super().__init__(time_step_spec=time_step_spec, action_spec=action_spec)
+        self._learning_rate = learning_rate
+        self._decay_steps = decay_steps
+        self._value_network = value_network
+
+    def create_agent(self, preprocessing_layers: Any, policy_network: NetworkFactory) -> TFAgent:
+        rate = tf.keras.optimizers.schedules.InverseTimeDecay(
+            self._learning_rate, self._decay_steps, 1.0
+        )
+        defaults = unbound(
+            PPOAgent,
+            optimizer=tf.keras.optimizers.Adam(rate),
+            entropy_regularization=0.003,
+            **PLAIN_CLIPPED_PPO,
+        )
+        return PPOAgent(
+            self.time_step_spec,
+            self.action_spec,
+            **self._networks(preprocessing_layers, policy_network),
+            **defaults,
+        )
+
+    def _networks(
+        self, preprocessing_layers: Any, policy_network: NetworkFactory
+    ) -> dict[str, Any]:
+        observation = self.time_step_spec.observation
+        actor = networks.build(policy_network, observation, self.action_spec, preprocessing_layers)
+        options = unbound(self._value_network, preprocessing_layers=preprocessing_layers)
+        return {"actor_net": actor, "value_net": self._value_network(observation, **options)}
+
+    def get_policy_info_parsing_dict(self) -> dict[str, tf.io.FixedLenSequenceFeature]:
+        spec = self.action_spec
+        if self.is_discrete:
+            choices = int(spec.maximum - spec.minimum + 1)
+            return {LOGITS: tf.io.FixedLenSequenceFeature((choices,), tf.float32)}
+        return dict.fromkeys((LOC, SCALE), tf.io.FixedLenSequenceFeature(spec.shape, tf.float32))
+
+    def process_parsed_sequence_and_get_policy_info(
+        self, parsed_sequence: dict[str, Any]
+    ) -> dict[str, Any]:
+        names = {"logits": LOGITS} if self.is_discrete else {"loc": LOC, "scale": SCALE}
+        return {"dist_params": {key: parsed_sequence.pop(name) for key, name in names.items()}}

@@ -1,0 +1,62 @@
+"""What the commands that train have in common."""
+
+import importlib
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from absl import flags
+
+from compiler_rl import configuration
+from compiler_rl.cli import options
+from compiler_rl.errors import InputError
+from compiler_rl.problems.problem import Problem
+
+if TYPE_CHECKING:
+    from compiler_rl.training.summary import Summary
+
+_DEFAULT_MINUTES = 10.0
+
+
+def define_budget(values: flags.FlagValues, default_minutes: float = _DEFAULT_MINUTES) -> None:
+    text = f"Wall-clock budget of this invocation; {default_minutes:g} if no budget is given."
+    flags.DEFINE_float("minutes", None, text, flag_values=values)
+    text = "Iterations in this invocation. Unlike --minutes, this repeats exactly."
+    flags.DEFINE_integer("num_iterations", None, text, 1, flag_values=values)
+
+
+def define_training(values: flags.FlagValues) -> None:
+    options.define_corpora(values)
+    options.define_path(values, "root_dir", "The run's folder. A run in it is resumed.")
+    options.define_policy(values, "default")
+    define_budget(values)
+    options.define_seed(values)
+    options.define_compiling(values)
+
+
+def minutes(values: flags.FlagValues, default_minutes: float = _DEFAULT_MINUTES) -> float | None:
+    if values.minutes is None:
+        return None if values.num_iterations else default_minutes
+    if not values.minutes > 0:
+        raise InputError(f"--minutes is {values.minutes:g}. Make it more than 0.")
+    return values.minutes
+
+
+def load_problem(values: flags.FlagValues, default_gin: str) -> Problem:
+    """Loads TensorFlow, then the gin files, or `<problem>/<default_gin>` if none is given."""
+    importlib.import_module("compiler_rl.training.start")
+    default = f"{values.problem}/{default_gin}"
+    shipped = [default] if (configuration.GIN_DIRECTORY / default).exists() else []
+    configuration.load(values.gin_files or shipped, values.gin_bindings)
+    return configuration.problem(values.problem)
+
+
+def describe(summary: "Summary", root_dir: Path) -> str:
+    where = "held out" if summary.held_out else "which the policy trained on"
+    return (
+        f"{summary.updates} updates from {summary.episodes:,} episodes in "
+        f"{summary.wall_seconds / 60:.1f} minutes ({summary.cpu_seconds / 60:.1f} CPU-minutes).\n"
+        f"Gain on {', '.join(summary.validation_programs)} ({where}): "
+        f"warm start {summary.warm_start_gain:.2%}, last {summary.last_gain:.2%}, "
+        f"best {summary.best_gain:.2%}.\n"
+        f"Use the best policy with --policy_path {root_dir}. Report: {root_dir / 'report.html'}"
+    )

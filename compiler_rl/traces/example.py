@@ -1,0 +1,102 @@
+"""One episode as a `SequenceExample`.
+
+There is a feature list per feature, for the action under LLVM's name, for `reward` and per entry
+of policy info, as in MLGO's traces. What MLGO has no place for goes into the context, and a trace
+without that context is read too.
+"""
+
+import json
+from collections.abc import Collection
+
+import numpy as np
+import tensorflow as tf
+
+from compiler_rl.llvm import tensors
+from compiler_rl.llvm.wire import TensorSpec
+from compiler_rl.policy.interface import LOC, LOGITS, SCALE
+from compiler_rl.problems.episode import Episode
+from compiler_rl.storage import files
+
+REWARD = "reward"
+_CONTEXT = "compiler_rl"
+_VERSION = 1
+_LABELS = ("cost", "module", "context", "rollout", "policy_version", "task")
+_NOT_FEATURES = (REWARD, "discount", "step_type")
+
+
+def encode(episode: Episode, action_name: str) -> tf.train.SequenceExample:
+    example = tf.train.SequenceExample()
+    context = {
+        "version": _VERSION,
+        "features": [spec.as_json() for spec in episode.specs],
+        **{label: getattr(episode, label) for label in _LABELS},
+    }
+    example.context.feature[_CONTEXT].bytes_list.value.append(json.dumps(context).encode())
+    columns = {spec.name: episode.observations[spec.name] for spec in episode.specs}
+    columns |= {action_name: episode.actions, REWARD: episode.rewards, **episode.policy_info}
+    for name, column in columns.items():
+        add = example.feature_lists.feature_list[name].feature.add
+        rows = column.reshape(len(episode), -1)
+        if column.dtype.kind == "f":
+            for row in rows.tolist():
+                add().float_list.value.extend(row)
+        else:
+            for row in rows.astype(np.int64).tolist():
+                add().int64_list.value.extend(row)
+    return example
+
+
+def decode(
+    example: tf.train.SequenceExample, action_name: str, info_names: Collection[str] = ()
+) -> Episode | None:
+    """None for an episode without steps. Raises `ValueError` if it is not an episode at all.
+
+    `info_names` are further lists, beside PPO's, that are policy info and not features.
+    """
+    lists = example.feature_lists.feature_list
+    if action_name not in lists:
+        raise ValueError(f"it has no {action_name}, so it may be for another --problem")
+    steps = len(lists[action_name].feature)
+    if not steps:
+        return None
+    columns = {name: _column(name, lists[name], steps) for name in sorted(lists)}
+    actions = columns.pop(action_name).reshape(steps)
+    rewards = columns.get(REWARD, np.zeros(steps)).astype(np.float32).reshape(steps)
+    info = {name: columns.pop(name) for name in {LOGITS, LOC, SCALE, *info_names} & set(columns)}
+    labels = {}
+    if _CONTEXT in example.context.feature:
+        context = json.loads(example.context.feature[_CONTEXT].bytes_list.value[0])
+        files.check_version(context["version"], _VERSION, "The trace")
+        specs = tuple(map(TensorSpec.from_json, context["features"]))
+        labels = {label: context[label] for label in _LABELS}
+    else:
+        specs = tuple(
+            TensorSpec(name, "float" if column.dtype.kind == "f" else "int64_t", column.shape[1:])
+            for name, column in columns.items()
+            if name not in _NOT_FEATURES
+        )
+    observations = np.zeros(steps, tensors.record_type(specs))
+    for spec in specs:
+        observations[spec.name] = columns[spec.name].reshape(steps, *spec.shape)
+    return Episode(
+        specs=specs,
+        observations=observations,
+        actions=actions,
+        rewards=rewards,
+        policy_info={
+            name: rows[:, 0] if rows.shape[1] == 1 else rows for name, rows in info.items()
+        },
+        **labels,
+    )
+
+
+def _column(name: str, feature_list: tf.train.FeatureList, steps: int) -> np.ndarray:
+    """[steps, elements]."""
+    features = feature_list.feature
+    if len(features) != steps:
+        raise ValueError(f"{name} has {len(features)} steps, not {steps}")
+    if features[0].HasField("float_list"):
+        return np.array([feature.float_list.value[:] for feature in features], np.float32)
+    if features[0].HasField("int64_list"):
+        return np.array([feature.int64_list.value[:] for feature in features], np.int64)
+    raise ValueError(f"{name} does not hold numbers")

@@ -1,0 +1,63 @@
+"""Keeping the workers busy while the learner works."""
+
+import collections
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Protocol
+
+import gin
+
+from compiler_rl.collect.collector import Collector, Pending, Request
+from compiler_rl.problems.episode import ModuleResult
+from compiler_rl.training.settings import require_at_least
+
+# The requests of batch number n, under the policy as it is when this is called.
+RequestBatch = Callable[[int], list[Request]]
+
+
+class Batches(Protocol):
+    def next(self, version: int, last: int | None) -> list[ModuleResult]:
+        """The results for the next update of policy `version`. `last` is the last batch wanted."""
+
+    def statistics(self) -> Mapping[str, float]: ...
+
+    def close(self) -> None:
+        """Cancels what is under way."""
+
+
+@gin.configurable(module="training")
+@dataclasses.dataclass(frozen=True)
+class Batching:
+    modules: int = 8  # Per iteration.
+    policy_lag: int = 1  # Batches submitted ahead. Raise either to feed more than 8 workers.
+
+    def __post_init__(self) -> None:
+        require_at_least("Batching", 1, modules=self.modules)
+        require_at_least("Batching", 0, policy_lag=self.policy_lag)
+
+
+class OrderedBatches:
+    """Results in submission order at a fixed lag, so the number of workers changes nothing."""
+
+    def __init__(self, collector: Collector, request: RequestBatch, first: int) -> None:
+        self._collector = collector
+        self._request = request
+        self._number = first
+        self._lag = Batching().policy_lag
+        self._waiting = collections.deque[list[Pending]]()
+
+    def next(self, version: int, last: int | None) -> list[ModuleResult]:
+        while len(self._waiting) <= self._lag and (last is None or self._number <= last):
+            self._waiting.append([*map(self._collector.submit, self._request(self._number))])
+            self._number += 1
+        results = [pending.result() for pending in self._waiting[0]]
+        self._waiting.popleft()
+        return results
+
+    def statistics(self) -> Mapping[str, float]:
+        return {}
+
+    def close(self) -> None:
+        for batch in self._waiting:
+            for pending in batch:
+                pending.future.cancel()

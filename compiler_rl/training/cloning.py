@@ -1,0 +1,130 @@
+"""Fitting a normaliser and a network to recorded decisions."""
+
+import dataclasses
+import functools
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import gin
+import numpy as np
+import tensorflow as tf
+from tf_agents.trajectories import Trajectory
+
+from compiler_rl.agents import BCAgentConfig, networks
+from compiler_rl.agents.model import Blueprint, Model, hidden_layers
+from compiler_rl.errors import InputError
+from compiler_rl.llvm import probe
+from compiler_rl.policy import buckets
+from compiler_rl.policy.interface import Action, require_features
+from compiler_rl.policy.normaliser import Layout, Normaliser
+from compiler_rl.policy.portable import PortablePolicy
+from compiler_rl.problems.episode import Episode
+from compiler_rl.traces import trajectories
+from compiler_rl.training.settings import require_at_least
+
+_ROWS = 4
+_FITTING_BYTES = 32 << 20
+_UNIT_TOLERANCE = 0.05  # A continuous action this close to the teacher's agrees with it.
+
+
+@gin.configurable(module="training")
+@dataclasses.dataclass(frozen=True)
+class Features:
+    exclude: Sequence[str] = ()  # Features that the policy must not see.
+    vocabulary: str | None = None  # A folder of MLGO's *.buckets files, to take quantiles from.
+
+
+@gin.configurable(module="training")
+@dataclasses.dataclass(frozen=True)
+class Cloning:
+    steps: int = 3000  # Gradient steps at most; a small sample takes fewer.
+    batch_size: int = 512
+    max_megabytes: int = 128  # Of observations; larger traces are sampled.
+
+    def __post_init__(self) -> None:
+        require_at_least("Cloning", 1, **vars(self))
+
+
+def bounded_sample(episodes: Iterable[Episode], seed: int) -> list[Episode]:
+    """A uniform sample of `episodes` that fits in `Cloning.max_megabytes`, in one pass."""
+    limit, random = Cloning().max_megabytes << 20, np.random.default_rng(seed)
+    kept: list[tuple[float, Episode]] = []
+    share, size = 1.0, 0
+    for episode in episodes:
+        if (draw := random.random()) < share:
+            kept.append((draw, episode))
+            size += episode.observations.nbytes
+        while size > limit and len(kept) > 1:
+            share = 0.9 * max(draw for draw, _ in kept)
+            kept = [each for each in kept if each[0] < share] or kept[:1]
+            size = sum(each.observations.nbytes for _, each in kept)
+    return [episode for _, episode in kept]
+
+
+def fit_normaliser(action: Action, episodes: Sequence[Episode]) -> Normaliser:
+    settings = Features()
+    specs = {spec.name: spec for spec in episodes[0].specs}
+    if unknown := {*settings.exclude, *filter(None, [action.mask])} - set(specs):
+        raise InputError(
+            f"There is no feature {', '.join(sorted(unknown))}. Check Features.exclude and "
+            f"--problem. The features are: {', '.join(specs)}."
+        )
+    # The default decision is a label: LLVM's release mode does not supply it.
+    hidden = {*settings.exclude, probe.DEFAULT_FEATURE, action.mask}
+    inputs = tuple(spec for name, spec in specs.items() if name not in hidden)
+    layout = Layout(inputs, specs[action.mask] if action.mask else None)
+    for episode in episodes:
+        require_features(layout.specs, episode.specs)
+    stride = 1 + sum(episode.observations.nbytes for episode in episodes) // _FITTING_BYTES
+    sample = {
+        spec.name: np.concatenate(
+            [each.observations[spec.name].reshape(-1, spec.size)[::stride] for each in episodes]
+        )
+        for spec in layout.specs
+    }
+    vocabulary = buckets.load(Path(settings.vocabulary)) if settings.vocabulary else None
+    return Normaliser.fit(layout, sample, vocabulary)
+
+
+def cloning_model(blueprint: Blueprint, seed: int, like: PortablePolicy | None = None) -> Model:
+    """A BC agent with the hidden layers of `like`, or with the network that gin chooses."""
+    network = None
+    if like is not None:
+        choose = networks.q_network_for if blueprint.action.is_discrete else networks.actor_for
+        hidden = hidden_layers(like)
+        network = functools.partial(
+            choose(blueprint.specs()["time_step_spec"].observation),
+            fc_layer_params=[size for size, _ in hidden],
+            activation_fn=tf.keras.activations.get(hidden[0][1] if hidden else None),
+        )
+    return Model(blueprint, BCAgentConfig, seed, network)
+
+
+def imitate(model: Model, steps: Trajectory, count: int, random: np.random.Generator) -> float:
+    """Makes `count` gradient steps on samples of `steps`; returns the last loss."""
+    length = -(-Cloning().batch_size // _ROWS)
+    for _ in range(count):
+        index = random.integers(len(steps.reward), size=_ROWS * length)
+        loss = model.train(trajectories.to_rows(steps, index, _ROWS, length))
+    return loss
+
+
+def clone(model: Model, episodes: Sequence[Episode], seed: int) -> tuple[PortablePolicy, int]:
+    """The policy that imitates `episodes`, and the number of gradient steps that it took."""
+    steps = trajectories.concatenate([model.encoder.steps(episode) for episode in episodes])
+    count = min(Cloning().steps, 200 + len(steps.reward) // 10)
+    imitate(model, steps, count, np.random.default_rng(seed))
+    return model.policy(), count
+
+
+def agreement(policy: PortablePolicy, episodes: Sequence[Episode]) -> float:
+    """The share of the decisions in `episodes` that the greedy policy makes alike."""
+    matches = []
+    for episode in episodes:
+        ours, theirs = policy.decide(episode.observations), episode.actions
+        if policy.action.is_discrete:
+            matches.append(ours == theirs)
+        else:
+            error = policy.action.to_unit(ours) - policy.action.to_unit(theirs)
+            matches.append(np.abs(error) < _UNIT_TOLERANCE)
+    return float(np.concatenate(matches).mean())

@@ -1,0 +1,103 @@
+"""Learning from the episodes of the current policy, as PPO does."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+
+import gin
+import numpy as np
+from tf_agents.trajectories import Trajectory
+
+from compiler_rl.agents import AgentConfig, PPOAgentConfig
+from compiler_rl.agents.model import Model
+from compiler_rl.collect.task import derive_seed
+from compiler_rl.policy.portable import Head, PortablePolicy
+from compiler_rl.problems.episode import Episode, Play
+from compiler_rl.storage import archive
+from compiler_rl.traces import trajectories
+from compiler_rl.training.learner import Setup
+from compiler_rl.training.settings import require_at_least
+
+_ROWS = 4
+_CLIP_RANGE = 0.2  # For the logged clip fraction only.
+
+
+@gin.configurable(module="learners", denylist=["setup"])
+class OnPolicy:
+    """Samples `rollouts` of each module, then makes `epochs` passes in batches of `batch_size`."""
+
+    def __init__(
+        self,
+        setup: Setup,
+        agent_config: Callable[..., AgentConfig] = PPOAgentConfig,
+        rollouts: int = 4,
+        epochs: int = 4,
+        batch_size: int = 1024,
+    ) -> None:
+        require_at_least("OnPolicy", 2, rollouts=rollouts)
+        require_at_least("OnPolicy", 1, epochs=epochs, batch_size=batch_size)
+        self._model = Model(setup.blueprint, agent_config, setup.seed)
+        self._seed = setup.seed
+        self._rollouts, self._epochs, self._batch_size = rollouts, epochs, batch_size
+        self._policy = self._model.policy()
+        self._updates = 0
+        self.name = type(self._model.config).__name__
+
+    def policy(self) -> PortablePolicy:
+        return self._policy
+
+    def start_from(self, policy: PortablePolicy) -> None:
+        self._model.start_from(policy)
+        self._policy = self._model.policy()
+
+    def plays(self, seed: int) -> Sequence[Play]:
+        return [
+            Play(policy=self._policy, seed=derive_seed(seed, rollout))
+            for rollout in range(self._rollouts)
+        ]
+
+    def update(self, episodes: Sequence[Episode]) -> Mapping[str, float]:
+        # A step without reward has no gradient, and most steps are such.
+        rewarded = [(each, np.flatnonzero(each.rewards)) for each in episodes if each.rewards.any()]
+        if not rewarded:
+            return {}
+        steps = trajectories.concatenate([self._model.encoder.steps(*each) for each in rewarded])
+        count = len(steps.reward)
+        random = np.random.default_rng([self._seed, self._updates])
+        length = math.ceil(self._batch_size / _ROWS)
+        losses = [
+            self._model.train(trajectories.to_rows(steps, index, _ROWS, length))
+            for _ in range(self._epochs)
+            for index in np.array_split(random.permutation(count), -(-count // self._batch_size))
+        ]
+        self._updates += 1
+        self._policy = self._model.policy()
+        return {"loss": float(np.mean(losses)), "rewarded_steps": count, **self._drift(steps)}
+
+    def state(self) -> archive.Arrays:
+        return {"updates": np.array(self._updates), **archive.nest("agent", self._model.state())}
+
+    def restore(self, state: archive.Arrays) -> None:
+        self._updates = int(state["updates"])
+        self._model.restore(archive.unnest("agent", state))
+
+    def _drift(self, steps: Trajectory) -> dict[str, float]:
+        """How far the policy now is from the one that sampled `steps`."""
+        if not steps.policy_info:
+            return {}
+        before = steps.policy_info["dist_params"]
+        outputs = self._policy.outputs(steps.observation)
+        if self._policy.head == Head.CATEGORICAL:
+            old, new = (x - np.logaddexp.reduce(x, 1)[:, None] for x in (before["logits"], outputs))
+            log_ratio = (new - old)[np.arange(len(new)), steps.action]
+            entropy = -(np.exp(new) * new).sum(axis=1)
+        else:
+            loc, scale = np.tanh(outputs[:, 0]), np.logaddexp(0, outputs[:, 1])
+            old = ((steps.action - before["loc"]) / before["scale"]) ** 2 / 2
+            new = ((steps.action - loc) / scale) ** 2 / 2
+            log_ratio = old - new + np.log(before["scale"] / scale)
+            entropy = np.log(scale * math.sqrt(2 * math.pi * math.e))
+        return {
+            "kl": float(np.mean(np.expm1(log_ratio) - log_ratio)),
+            "clip_fraction": float(np.mean(np.abs(np.expm1(log_ratio)) > _CLIP_RANGE)),
+            "entropy": float(entropy.mean()),
+        }

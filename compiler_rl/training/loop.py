@@ -1,0 +1,132 @@
+"""The training loop: collect, update, validate, checkpoint."""
+
+import contextlib
+import dataclasses
+import functools
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+
+import numpy as np
+
+from compiler_rl.collect.collector import Collector
+from compiler_rl.errors import Error
+from compiler_rl.policy.portable import PortablePolicy
+from compiler_rl.storage import archive
+from compiler_rl.training.batches import Batches, RequestBatch
+from compiler_rl.training.budget import Budget
+from compiler_rl.training.experience import Experience
+from compiler_rl.training.learner import Learner
+from compiler_rl.training.monitor import Monitor
+from compiler_rl.training.run_directory import Checkpoint, RunDirectory
+from compiler_rl.training.start import Training
+from compiler_rl.training.summary import Summary
+from compiler_rl.training.validation import Validator, Verdict
+
+BatchesFactory = Callable[[Collector, RequestBatch, int], Batches]
+
+
+@dataclasses.dataclass(kw_only=True)
+class Loop:
+    learner: Learner
+    experience: Experience
+    validator: Validator
+    directory: RunDirectory
+    identity: dict[str, str]
+    summary: Summary
+    best_policy: PortablePolicy
+    budget: Budget
+    monitor: Monitor
+    tick: Callable[[], None]  # Brings the summary's clocks up to date.
+    _validating: tuple[dict[str, float], Future[Verdict]] | None = None
+    _validation_seconds: float = 0.0
+
+    def run(self, collector: Collector, make_batches: BatchesFactory) -> None:
+        summary, budget = self.summary, self.budget
+        first = summary.iterations
+        last = None if budget.iterations is None else first + budget.iterations - 1
+        request = functools.partial(self.experience.requests, self.learner)
+        self._checkpoint()
+        if summary.warm_start_gain is None:
+            self._validate()
+        validated_at, saved_at = self.experience.work, time.monotonic()
+        with contextlib.closing(make_batches(collector, request, first)) as batches:
+            used = 0.0
+            while used < 1:
+                self._iterate(batches, last)
+                self._take_verdict(wait=False)
+                # Time is kept back for scoring the last policy.
+                used = budget.share_used(summary.iterations - first, self._validation_seconds / 2)
+                if used < 1 and self.experience.work - validated_at >= self.validator.interval_work:
+                    self._validate()
+                    validated_at = self.experience.work
+                if time.monotonic() - saved_at >= Training().checkpoint_seconds:
+                    self._checkpoint()
+                    saved_at = time.monotonic()
+                self.monitor.show(used, summary)
+        self._validate()
+        self._take_verdict(wait=True)
+        self.monitor.show(1.0, summary)
+        self._checkpoint()
+
+    def _iterate(self, batches: Batches, last: int | None) -> None:
+        summary, start = self.summary, time.monotonic()
+        results = batches.next(summary.updates, last)
+        collected = time.monotonic()
+        episodes = [episode for result in results for episode in self.experience.absorb(result)]
+        statistics = self.learner.update(episodes)
+        self._check_finite(statistics)
+        decisions = sum(map(len, episodes))
+        summary.iterations += 1
+        summary.updates += bool(statistics)
+        summary.episodes += len(episodes)
+        summary.decisions += decisions
+        end = time.monotonic()
+        pace = {
+            "wait_seconds": collected - start,
+            "update_seconds": end - collected,
+            "decisions_per_second": decisions / (end - start),
+            **batches.statistics(),
+        }
+        self.monitor.log("learner", summary.iterations, statistics)
+        self.monitor.log("collection", summary.iterations, pace)
+
+    def _check_finite(self, statistics: Mapping[str, float]) -> None:
+        loss = statistics.get("loss", 0.0)
+        if not np.isfinite(loss) or not np.isfinite(self.learner.policy().weights()).all():
+            raise Error(
+                f"The loss is not finite after iteration {self.summary.iterations}. "
+                "The last checkpoint is unharmed: resume it with a lower learning rate."
+            )
+
+    def _validate(self) -> None:
+        self._take_verdict(wait=True)
+        self.tick()
+        self._validating = (self.summary.moment(), self.validator.start(self.learner.policy()))
+
+    def _take_verdict(self, *, wait: bool) -> None:
+        if self._validating is None or not (wait or self._validating[1].done()):
+            return
+        (moment, future), self._validating = self._validating, None
+        verdict = future.result()
+        self._validation_seconds = verdict.seconds
+        self.monitor.log("validation", moment["iteration"], {"gain": verdict.gain})
+        for score in verdict.scores:
+            for module, cause in score.failures.items():
+                self.summary.add_failure(f"{score.name}/{module}", cause)
+        if self.summary.add_validation(moment, verdict.gain):
+            self.best_policy = verdict.policy
+            self.summary.best_scores = [score.as_json() for score in verdict.scores]
+
+    def _checkpoint(self) -> None:
+        self.tick()
+        state = archive.nest("learner", self.learner.state()) | self.experience.state()
+        self.directory.save(
+            Checkpoint(
+                identity=self.identity,
+                summary=self.summary,
+                policy=self.learner.policy(),
+                best_policy=self.best_policy,
+                state=state,
+            )
+        )

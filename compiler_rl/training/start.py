@@ -1,0 +1,124 @@
+"""Starting a run, with a warm start, or taking one up from its checkpoint."""
+
+import dataclasses
+import functools
+import itertools
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import gin
+import numpy as np
+
+from compiler_rl import progress
+from compiler_rl.agents.model import Blueprint, hidden_layers
+from compiler_rl.collect.collector import Collector, Request, check_most_succeeded
+from compiler_rl.corpus.corpus import Corpus
+from compiler_rl.errors import InputError
+from compiler_rl.llvm import cc1
+from compiler_rl.policy.interface import Policy
+from compiler_rl.policy.portable import PortablePolicy
+from compiler_rl.problems.episode import Episode, ModuleResult, Play
+from compiler_rl.training import cloning
+from compiler_rl.training.budget import Budget
+from compiler_rl.training.learner import Learner, Setup
+from compiler_rl.training.learners.on_policy import OnPolicy
+from compiler_rl.training.settings import require_at_least
+
+_SURVEY_SHARE = 0.25  # Of a budget in minutes.
+
+
+@gin.configurable(module="training")
+@dataclasses.dataclass(frozen=True)
+class Training:
+    learner: Callable[[Setup], Learner] = OnPolicy
+    warm_start_modules: int = 400  # At most this many are compiled once before learning starts.
+    checkpoint_seconds: float = 20.0
+
+    def __post_init__(self) -> None:
+        require_at_least("Training", 1, warm_start_modules=self.warm_start_modules)
+        if not callable(self.learner):
+            raise InputError("Training.learner must name a learner, as in @learners.OnPolicy.")
+
+
+@dataclasses.dataclass(frozen=True)
+class Starter:
+    corpora: Sequence[Corpus]
+    collector: Collector
+    seed: int
+    budget: Budget
+
+    def fresh(self, policy: Policy | None, observe: Callable[[ModuleResult], object]) -> Learner:
+        """A learner that decides as `policy` does, or as the teacher does if there is none."""
+        episodes = self._survey(policy, observe)
+        action = self.collector.problem.action
+        network = policy if isinstance(policy, PortablePolicy) else None
+        normaliser = network.normaliser if network else cloning.fit_normaliser(action, episodes)
+        metadata = {**(network.metadata if network else {}), **self._metadata()}
+        blueprint = Blueprint(self.collector.problem.name, action, normaliser, metadata)
+        learner = self.learner(blueprint)
+        if network is None or hidden_layers(network) != hidden_layers(learner.policy()):
+            model = cloning.cloning_model(blueprint, self.seed, like=learner.policy())
+            network, _ = cloning.clone(model, episodes, self.seed)
+            progress.say(
+                f"Warm start: agrees with {cloning.agreement(network, episodes):.2%} of the "
+                f"{sum(map(len, episodes)):,} decisions that it was cloned from."
+            )
+        learner.start_from(network)
+        return learner
+
+    def learner(self, blueprint: Blueprint) -> Learner:
+        demonstrations = functools.cache(lambda: self._survey(None, lambda result: None))
+        return Training().learner(Setup(blueprint, self.seed, demonstrations))
+
+    def _survey(
+        self, policy: Policy | None, observe: Callable[[ModuleResult], object]
+    ) -> list[Episode]:
+        """The episodes of one greedy compile of each of a bounded sample of modules."""
+        modules = [(corpus, name) for corpus in self.corpora for name in corpus.modules]
+        order = np.random.default_rng(self.seed).permutation(len(modules))
+        order = order[: Training().warm_start_modules]
+        minutes = self.budget.minutes or float("inf")
+        deadline = time.monotonic() + _SURVEY_SHARE * 60 * minutes
+        failures: list[str] = []
+        attempts = itertools.count()
+
+        def episodes() -> Iterator[Episode]:
+            requests = (Request(*modules[index], [Play(policy=policy)]) for index in order)
+            found = False
+            with progress.bar("Warm start", len(order), leave=False) as bar:
+                for result in self.collector.stream(requests):
+                    bar.update()
+                    next(attempts)
+                    observe(result)
+                    failures.extend([result.failure] if result.failure else [])
+                    for rollout in result.rollouts:
+                        found = found or bool(rollout.episodes)
+                        yield from rollout.episodes
+                    if found and time.monotonic() > deadline:
+                        return
+
+        sample = cloning.bounded_sample(episodes(), self.seed)
+        check_most_succeeded("the corpus", next(attempts), failures)
+        if not sample:
+            problem = self.collector.problem
+            raise InputError(
+                f"The compiler asked for no {problem.name} decision in any module. Extract the "
+                f"corpus from a build with {' or '.join(problem.optimisation_levels)}."
+            )
+        return sample
+
+    def _metadata(self) -> dict[str, Any]:
+        metadata: dict[str, Any] = {
+            "llvm_version": self.collector.toolchain.version,
+            **self.collector.problem.policy_metadata(),
+            "programs": [corpus.name for corpus in self.corpora],
+        }
+        for name in self.corpora[0].modules:
+            try:
+                triple = cc1.value_of(self.corpora[0].load(name)[0].arguments, "-triple")
+            except InputError:
+                continue
+            if triple:
+                return {**metadata, "triple": triple}
+        return metadata

@@ -1,0 +1,52 @@
+"""Behavioural cloning from trace files."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import gin
+import numpy as np
+
+from compiler_rl.agents.model import Blueprint
+from compiler_rl.errors import InputError
+from compiler_rl.problems.problem import Problem
+from compiler_rl.traces import files
+from compiler_rl.training import cloning, run_directory
+from compiler_rl.training.summary import Summary
+
+_HELD_OUT_EVERY = 10
+
+
+def train_bc(root_dir: Path, traces: Sequence[str | Path], problem: Problem, seed: int) -> Summary:
+    start, start_cpu = time.monotonic(), time.process_time()
+    episodes = cloning.bounded_sample(files.read(traces, problem.action.name), seed)
+    if not episodes:
+        raise InputError(f"{', '.join(map(str, traces))} holds no decisions. Collect traces again.")
+    with run_directory.claim(root_dir) as directory:
+        earlier = directory.summary()
+        if earlier and earlier.agreement is None:
+            raise InputError(f"{root_dir} holds a training run. Choose another --root_dir.")
+        order = np.random.default_rng(seed).permutation(len(episodes))
+        held_out, train = (
+            [episodes[index] for index in part]
+            for part in np.split(order, [len(episodes) // _HELD_OUT_EVERY])
+        )
+        normaliser = cloning.fit_normaliser(problem.action, train)
+        blueprint = Blueprint(problem.name, problem.action, normaliser, problem.policy_metadata())
+        model = cloning.cloning_model(blueprint, seed)
+        policy, updates = cloning.clone(model, train, seed)
+        summary = Summary(
+            problem=problem.name,
+            algorithm=type(model.config).__name__,
+            seed=seed,
+            gin=gin.config_str(),
+            held_out=bool(held_out),
+            updates=updates,
+            episodes=len(train),
+            decisions=sum(map(len, train)),
+            agreement=cloning.agreement(policy, held_out or train),
+            wall_seconds=time.monotonic() - start,
+            cpu_seconds=time.process_time() - start_cpu,
+        )
+        directory.publish(summary, policy)
+    return summary
