@@ -2,6 +2,10 @@
 
 Example:
   compiler-rl evaluate --data_path corpus --policy_path runs/mine --json result.json
+
+With --benchmark_command, it also links the program both ways and times the two builds:
+  compiler-rl evaluate --problem regalloc_eviction --data_path corpus --policy_path runs/mine \\
+      --benchmark_command '{program} input.txt'
 """
 
 from collections.abc import Sequence
@@ -13,17 +17,24 @@ from compiler_rl import progress
 from compiler_rl.cli import options
 from compiler_rl.collect.collector import Collector
 from compiler_rl.corpus.corpus import Corpus
-from compiler_rl.evaluate import table
+from compiler_rl.errors import Error, InputError
+from compiler_rl.evaluate import benchmark, builds, table
 from compiler_rl.policy import locate
 from compiler_rl.policy.interface import Policy
 from compiler_rl.problems.problem import Score
-from compiler_rl.storage import files
+from compiler_rl.storage import files, scratch
 
 
 def define_flags(values: flags.FlagValues) -> None:
     options.define_corpora(values)
     options.define_policy(values, None, required=True)
     options.define_path(values, "json", "Also write the results to this file.", required=False)
+    text = "A shell command to time on both builds, with {program} for the linked program."
+    flags.DEFINE_string("benchmark_command", None, text, flag_values=values)
+    text = "How often to run the benchmark on each build."
+    flags.DEFINE_integer("benchmark_runs", 10, text, 2, flag_values=values)
+    text = "A shell command that links {objects} into {program}. Default: clang++ with no flags."
+    flags.DEFINE_string("link_command", None, text, flag_values=values)
     options.define_compiling(values)
 
 
@@ -33,11 +44,21 @@ def run(values: flags.FlagValues) -> None:
     policy = locate.load(values.policy_path, problem.name)
     if values.json:
         files.check_replaceable(Path(values.json), "an earlier evaluation", _is_evaluation)
+    _check_benchmark_flags(values)
+    timing = None
     with options.open_collector(values, problem, corpora) as collector:
         scores = score_all(corpora, policy, collector)
-    print(table.format_scores(scores))
+        print(table.format_scores(scores), flush=True)
+        if values.benchmark_command:
+            timing = _benchmark(values, corpora[0], policy, collector)
+    result = table.scores_as_json(problem.name, scores)
+    if timing:
+        print(f"\n{timing.describe()}")
+        result["programs"][0]["benchmark"] = timing.as_json()
     if values.json:
-        files.write_json(Path(values.json), table.scores_as_json(problem.name, scores))
+        files.write_json(Path(values.json), result)
+    if timing and timing.output == benchmark.Output.DIFFERS:
+        raise Error("The policy's build prints other output than the default build. Do not use it.")
 
 
 def score_all(
@@ -51,6 +72,34 @@ def score_all(
         for module, cause in score.failures.items():
             progress.say(f"{score.name}/{module} failed and gains nothing: {cause}")
     return scores
+
+
+def _check_benchmark_flags(values: flags.FlagValues) -> None:
+    if values.benchmark_command is None:
+        if values["link_command"].present or values["benchmark_runs"].present:
+            raise InputError("--link_command and --benchmark_runs need a --benchmark_command.")
+        return
+    if len(values.data_path) > 1:
+        raise InputError("--benchmark_command runs one program. Give one --data_path.")
+    for flag, wanted in (
+        ("benchmark_command", builds.PROGRAM),
+        ("link_command", builds.PROGRAM),
+        ("link_command", builds.OBJECTS),
+    ):
+        if values[flag].value is not None and wanted not in values[flag].value:
+            raise InputError(f"--{flag} does not mention {wanted}. Put that where the path goes.")
+
+
+def _benchmark(
+    values: flags.FlagValues, corpus: Corpus, policy: Policy | None, collector: Collector
+) -> benchmark.Comparison:
+    with scratch.directory() as folder:
+        with options.showing_progress(collector, "Building", len(corpus.modules)) as watched:
+            programs = builds.link_both(corpus, policy, watched, folder, values.link_command)
+        with progress.bar("Benchmarking", values.benchmark_runs, "pair") as bar:
+            return benchmark.compare(
+                values.benchmark_command, programs, values.benchmark_runs, bar.update
+            )
 
 
 def _is_evaluation(path: Path) -> bool:

@@ -28,9 +28,13 @@ _FITTING = re.compile(r"x86_64h?|amd64|i[3-6]86|(aarch64|arm|thumb|riscv)[\w.]*"
 def least_dense(observation: np.void) -> int:
     """The allowed column whose ranges are used least for their length."""
     allowed = np.flatnonzero(observation["mask"])
-    density = observation["use_def_density"].ravel()[allowed]
-    # LLVM divides by the largest weight, which makes NaN of an unspillable range's infinite one.
-    return int(allowed[np.where(np.isnan(density), np.inf, density).argmin()])
+    density, reads, size = (
+        observation[name].ravel()[allowed]
+        for name in ("use_def_density", "weighed_reads_by_max", "liverange_size")
+    )
+    # LLVM divides densities by the largest. If a range is unspillable, that is infinite: its own
+    # becomes NaN, which sorts last, and all others become 0, so reads have to break the tie.
+    return int(allowed[np.lexsort((reads / (size + 0.01), density))[0]])
 
 
 class _Guard:

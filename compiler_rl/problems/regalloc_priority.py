@@ -13,11 +13,13 @@ from compiler_rl.problems.regalloc.rule import Rule
 # LLVM casts the reply to 32 unsigned bits, which is undefined for anything that does not fit.
 # The top is a little below 2**32, so that an export's rounding cannot take it over.
 LOWEST, HIGHEST = 1.0, 4.2e9
+_SPLIT_STAGE = 2  # RS_Split.
 
 
 def longest_first(observation: np.void) -> float:
-    """The factor changes no order. It moves sizes to the middle of the logarithmic range."""
-    return _clamp(256.0 * observation["li_size"].item())
+    """As in LLVM's heuristic, a range that waits to be split comes after the others."""
+    boost = 1.0 if observation["stage"].item() == _SPLIT_STAGE else 4096.0
+    return _clamp(boost * observation["li_size"].item())
 
 
 def _clamp(priority: float) -> float:

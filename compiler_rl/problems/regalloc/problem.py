@@ -59,15 +59,18 @@ class RegisterAllocation(Problem):
         if play.policy is None and not play.record:
             return Rollout(
                 measurement=Costs(default.costs, default.costs),
+                cost=sum(default.costs.values()),
                 object=default.object if play.keep_object else None,
             )
         run = backend.Compile(module, workspace, default.optimised)
         with Channel([self.advisor], workspace.scratch) as channel:
             channel.start([*run.command, *channel.mllvm_flags()], timeout=timeout)
             episodes = self._advise(channel, play)
+        costs = run.costs()
         return Rollout(
             episodes=episodes,
-            measurement=Costs(run.costs(), default.costs),
+            measurement=Costs(costs, default.costs),
+            cost=sum(costs.values()),
             object=run.object() if play.keep_object else None,
         )
 

@@ -1,5 +1,6 @@
 """The allocation reward: how much cheaper a function came out than in the other rollouts."""
 
+import collections
 import dataclasses
 
 import numpy as np
@@ -9,9 +10,18 @@ from compiler_rl.storage.archive import Arrays
 
 
 class FunctionReward:
-    """Differences are of logarithms, because the score is a geometric mean."""
+    """Differences are of logarithms, because the score is a geometric mean.
+
+    Every step of a function gets the same reward, so the noise in its gradient grows with the root
+    of their number. Dividing by that keeps a few huge functions from drowning all others.
+    """
 
     def assign(self, result: ModuleResult) -> list[Episode]:
+        # Averaged over the rollouts, so that no rollout gains by making fewer decisions.
+        steps = collections.Counter[str]()
+        for rollout in result.rollouts:
+            steps.update({episode.context: len(episode) for episode in rollout.episodes})
+        recorded = sum(bool(rollout.episodes) for rollout in result.rollouts)
         episodes = []
         for row, rollout in enumerate(result.rollouts):
             for episode in rollout.episodes:
@@ -19,7 +29,8 @@ class FunctionReward:
                 own = ratios.pop(row)
                 # Equal costs must give exactly 0. A lone rollout is held against the default.
                 saving = np.log(np.array(ratios or [1.0]) / own).mean()
-                rewards = np.full(len(episode), saving, np.float32)
+                share = saving / np.sqrt(steps[episode.context] / recorded)
+                rewards = np.full(len(episode), share, np.float32)
                 episodes.append(dataclasses.replace(episode, rewards=rewards, cost=own))
         return episodes
 

@@ -60,10 +60,10 @@ def measure(corpus: Corpus, policy: Policy | None, collector: "Collector") -> Co
             Change(name, module, default, costs.measured[name], costs.ratio(name))
             for name, default in costs.default.items()
         ]
-    if not changes:
+    if not any(change.default_cost for change in changes):
         raise InputError(
-            f"No function of {corpus.path} goes through register allocation. Extract the corpus "
-            "from a build that makes machine code (no -flto) for a target with registers."
+            f"No function of {corpus.path} has a spill, reload or copy to save. Extract the corpus "
+            "from a build with -O2 or -O3, without -flto, for a target that has registers."
         )
     changes.sort(key=lambda change: -change.cost_ratio)
     dearer = [change for change in changes if change.cost_ratio > 1]
