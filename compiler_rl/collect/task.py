@@ -56,7 +56,8 @@ def _labelled(task: Task, index: int, workspace: Workspace) -> Rollout:
         return task.problem.play(module, play, workspace, task.timeout)
 
     if play.policy is None:
-        key = (workspace.toolchain.identity, task.problem, module.content, play)
+        unlabelled = dataclasses.replace(play, version=0, tag=0)
+        key = (workspace.toolchain.identity, task.problem, module.content, unlabelled)
         rollout = cache.cached(key, compile_it)
     else:
         rollout = compile_it()
@@ -66,6 +67,7 @@ def _labelled(task: Task, index: int, workspace: Workspace) -> Rollout:
             module=f"{module.program}/{module.name}",
             rollout=index,
             policy_version=play.version,
+            tag=play.tag,
             task=task.id,
         )
         for episode in rollout.episodes

@@ -21,6 +21,7 @@ class Play:
     policy: Policy | None = None
     seed: int | None = None  # Without a seed, the policy is greedy.
     version: int = 0  # Of the policy: the number of updates behind it.
+    tag: int = 0  # Comes back on the episodes, for a learner to recognise them by.
     record: bool = True
     keep_object: bool = False
 
@@ -40,6 +41,7 @@ class Episode:
     context: str = ""
     rollout: int = 0  # The index of its play in the task.
     policy_version: int = 0
+    tag: int = 0
     task: str = ""  # The same for the rollouts that are each other's baseline.
 
     def __len__(self) -> int:
