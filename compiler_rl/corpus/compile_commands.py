@@ -89,6 +89,11 @@ def _parse(entry: Any, base: Path) -> CompileCommand:
     return CompileCommand(directory, source, ())
 
 
+def simple_commands(line: str) -> list[list[str]]:
+    """The commands of a shell line, without wrappers. Raises `ValueError` for an open quote."""
+    return list(map(_unwrapped, _steps(line)))
+
+
 def _steps(command: object) -> list[list[str]]:
     """The simple commands of a shell line, each up to its first redirection."""
     if not isinstance(command, str):

@@ -4,6 +4,7 @@ corpus_description.json   {"modules": [NAME, ...], "has_thinlto": false, ...}
 NAME.bc                   bitcode before optimisation
 NAME.cmd                  its `-cc1` command line, separated by NULs
 NAME.thinlto.bc           its ThinLTO index, if `has_thinlto`
+link/                     the program's link, if `has_link`; see stored_link.py
 """
 
 import contextlib
@@ -17,13 +18,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from compiler_rl.corpus import stored_link
 from compiler_rl.corpus.flags import CorpusFlags, is_words
 from compiler_rl.errors import InputError, ToolError
 from compiler_rl.llvm import cc1, process, toolchain
+from compiler_rl.llvm.link import Link
 from compiler_rl.storage import files
 
 DESCRIPTION = "corpus_description.json"
 FORMAT_VERSION = 1
+LINK = "(link)"  # The name of the link as a module. It is listed among them if it optimises.
 
 _OVERRIDE = "global_command_override"
 _UNSPECIFIED = ["<UNSPECIFIED>"]  # mlgo-utils leaves this for the user to fill in.
@@ -40,13 +44,16 @@ class Module:
     arguments: tuple[str, ...]  # Without input or output. The driver's, unless `-cc1` is first.
     bitcode: str
     thinlto_index: str | None = None
+    link: Link | None = None  # Instead of all the above, for the module that is a link.
 
     @property
     def content(self) -> tuple[object, ...]:
         """A cache key: equal for modules that compile alike, whatever they are called."""
-        return (self.arguments, self.bitcode, self.thinlto_index)
+        return (self.arguments, self.bitcode, self.thinlto_index, *filter(None, [self.link]))
 
     def command(self, clang: Path, paths: Mapping[str, Path], output: Path) -> list[str]:
+        if self.link:
+            return ["ld.lld", *self.link.arguments, "-o", str(output)]
         arguments = self.arguments
         if arguments[:1] != ("-cc1",):
             arguments = _from_driver(clang, arguments)
@@ -93,11 +100,22 @@ class Corpus:
         major = re.match(r"\d+", str(version))
         return int(major[0]) if major else None
 
+    @functools.cached_property
+    def link(self) -> Link | None:
+        return stored_link.read(self.path) if self.description.get("has_link") else None
+
+    @property
+    def link_stage(self) -> str | None:
+        """The module that stands for link-time optimisation, if there is any."""
+        return LINK if self.description.get("has_link") and self.description.get("lto") else None
+
     def select(self, modules: Iterable[str]) -> "Corpus":
         return dataclasses.replace(self, modules=tuple(modules))
 
     def load(self, name: str) -> tuple[Module, dict[str, Path]]:
         """The module `name`, and where the files are that it refers to."""
+        if name == LINK and self.link:
+            return Module(self.name, name, (), "", link=self.link), self._link_paths(self.link)
         suffixes = [".bc", ".thinlto.bc"] if self.description.get("has_thinlto") else [".bc"]
         paths = [_file(self.path, name, suffix) for suffix in suffixes]
         try:
@@ -111,6 +129,12 @@ class Corpus:
         arguments = tuple(word.replace(_MODULE_PATH, str(self.path / name)) for word in edited)
         return Module(self.name, name, arguments, *digests), dict(zip(digests, paths, strict=True))
 
+    def _link_paths(self, link: Link) -> dict[str, Path]:
+        paths = stored_link.paths(self.path, link)
+        if missing := next((path for path in paths.values() if not path.is_file()), None):
+            raise InputError(f"{missing} is missing. Extract the corpus again.")
+        return paths
+
     def _stored_command(self, name: str) -> list[str]:
         override = self.description.get(_OVERRIDE)
         if override == _UNSPECIFIED or (override == [] and not _has_command(self.path, name)):
@@ -122,6 +146,8 @@ class Corpus:
 
     def bitcode_bytes(self, name: str) -> int:
         """A cheap measure of how much work the module is; 0 if it is missing."""
+        if name == self.link_stage:
+            return sum(map(self.bitcode_bytes, set(self.description["modules"]) - {LINK}))
         try:
             return _file(self.path, name, ".bc").stat().st_size
         except OSError:
@@ -186,7 +212,8 @@ def open_corpus(path: Path, flags: CorpusFlags = _NO_EDITS) -> Corpus:
             "--gin_bindings \"CorpusFlags.add=['-Oz']\" with the flags of the build."
         )
     path = path.resolve()
-    return Corpus(path, path.name, tuple(dict.fromkeys(names)), description, flags)
+    corpus = Corpus(path, path.name, tuple(dict.fromkeys(names)), description, flags)
+    return corpus.select([*corpus.modules, LINK]) if corpus.link_stage else corpus
 
 
 def open_corpora(paths: Sequence[Path], flags: CorpusFlags = _NO_EDITS) -> list[Corpus]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from compiler_rl.corpus.compile_commands import CompileCommand
 from compiler_rl.errors import InputError, ToolError
-from compiler_rl.llvm import cc1, process, toolchain
+from compiler_rl.llvm import cc1, process, response, toolchain
 from compiler_rl.storage import files
 
 CODE_ACTIONS = ("-emit-obj", "-emit-llvm-bc")
@@ -35,6 +35,7 @@ class Job:
     arguments: tuple[str, ...]  # From `-cc1` on, without input, output or side effects.
     language: str
     source: str
+    output: Path  # Where the build puts its object.
     replaced: str | None  # The entry's compiler, if it is no clang of this machine.
     dropped: tuple[str, ...]  # Its flags that clang does not know.
 
@@ -76,7 +77,10 @@ def plan(
         stored = cc1.emitting_object(cc1.without_side_effects(job))
         if any(action in stored for action in CODE_ACTIONS):
             replaced = None if own else compiler
-            return Job(clang, program, tuple(stored), language, source, replaced, tuple(dropped))
+            output = command.directory / (cc1.value_of(job, "-o") or "")
+            return Job(
+                clang, program, tuple(stored), language, source, output, replaced, tuple(dropped)
+            )
     return None
 
 
@@ -123,15 +127,6 @@ def _expand_response_files(words: Sequence[str], directory: Path, depth: int = 0
             )
         if depth >= _MAX_RESPONSE_DEPTH:
             raise InputError(f"The response file {path} includes itself. Correct it.")
-        yield from _expand_response_files(_split(files.read_text(path)), directory, depth + 1)
-
-
-def _split(text: str) -> list[str]:
-    """GCC's rules: unlike in a shell, a backslash escapes within either kind of quotes."""
-    piece = r"""\\(.)|"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'"""
-
-    def unquoted(match: re.Match[str]) -> str:
-        return match[1] or re.sub(r"(?s)\\(.)", r"\1", match[2] or match[3] or "")
-
-    words = re.finditer(rf"(?s)(?:{piece}|\S)+", text)
-    return [re.sub(f"(?s){piece}", unquoted, word[0]) for word in words]
+        yield from _expand_response_files(
+            response.split(files.read_text(path)), directory, depth + 1
+        )

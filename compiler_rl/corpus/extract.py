@@ -11,11 +11,13 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from compiler_rl.corpus import driver
+from compiler_rl.corpus import capture, driver, stored_link
 from compiler_rl.corpus.compile_commands import CompileCommand
-from compiler_rl.corpus.corpus import DESCRIPTION, FORMAT_VERSION
+from compiler_rl.corpus.corpus import DESCRIPTION, FORMAT_VERSION, Corpus
+from compiler_rl.corpus.link_command import LinkCommand
 from compiler_rl.errors import InputError, ToolError
 from compiler_rl.llvm import cc1, process, toolchain
+from compiler_rl.llvm.link import Link
 from compiler_rl.storage import files, scratch
 
 # Use-list order steers the optimiser, so it is kept for the object to come out the same.
@@ -40,10 +42,12 @@ def extract(
     workers: int,
     advance: Callable[[], object] = lambda: None,
     clang_path: str | None = None,
+    link_command: LinkCommand | None = None,
 ) -> Extraction:
     """Writes the corpus of `commands` to `output`, calling `advance` after each entry.
 
-    Each entry is compiled by its own clang, unless `clang_path` names one for all.
+    Each entry is compiled by its own clang, unless `clang_path` names one for all. With
+    `link_command`, the corpus holds that link, and only the modules that it reads.
     """
     files.check_replaceable(output, "a corpus made by extract_corpus", _is_ours)
     output = output.absolute()
@@ -62,6 +66,7 @@ def extract(
         return job
 
     modules, failures, summary = [], {}, _Summary()
+    objects, has_lto = {}, False
     pool = ThreadPoolExecutor(workers)
     try:
         futures = {
@@ -73,6 +78,8 @@ def extract(
                 if job := futures.pop(name).result():
                     modules.append(name)
                     summary.add(job)
+                    objects[name] = job.output
+                    has_lto |= cc1.emits_bitcode(job.arguments)
             except (InputError, ToolError) as error:
                 failures[name] = _cause(error)
             advance()
@@ -91,12 +98,62 @@ def extract(
         "has_thinlto": False,
         "modules": modules,
     }
-    files.write_json(output / DESCRIPTION, description)
     skipped = len(commands) - len(modules) - len(failures)
     notes = summary.notes()
+    if link_command or has_lto:
+        corpus = Corpus(output, output.name, tuple(modules), description)
+        link = _store_link(corpus, link_command, objects, summary.newest, workers, notes)
+        modules = _linked_modules(corpus, link)
+        description |= {"modules": modules, "has_link": True, "lto": link.lto}
+    files.write_json(output / DESCRIPTION, description)
     if others := [each.source for each in commands if each.has_c_suffix and not each.arguments]:
         notes.append(f"{len(others)} entries of C or C++ files run no compiler, as for {others[0]}")
     return Extraction(modules, failures, skipped, notes)
+
+
+def _store_link(
+    corpus: Corpus,
+    command: LinkCommand | None,
+    objects: Mapping[str, Path],
+    clang: toolchain.Toolchain,
+    workers: int,
+    notes: list[str],
+) -> Link:
+    with scratch.directory() as folder, ThreadPoolExecutor(workers) as pool:
+        store = capture.Inputs(folder)
+        link = capture.capture(command, objects, clang, store) if command else None
+        link = link or capture.stand_in(list(corpus.modules))
+        names = _linked_modules(corpus, link)
+
+        def compile_default(number: int) -> Path:
+            module, paths = corpus.load(names[number])
+            made = folder / f"{number}.o"
+            process.run(module.command(clang.clang, paths, made), timeout=_TIMEOUT_SECONDS)
+            return made
+
+        # The build's own objects may be stale or made with a policy, so they are not the baseline.
+        made = zip(names, pool.map(compile_default, range(len(names))), strict=True)
+        link = link.with_objects({name: store.add(path.read_bytes()) for name, path in made})
+        link = capture.with_lto(link, [corpus.load(name)[0].arguments for name in names])
+        if command:
+            notes.append(capture.verify(link, command.output, clang, store))
+        else:
+            notes.append(
+                "This build uses LTO, and without --link_command nothing says what its program "
+                "uses. Sizes will be those of an LTO link that keeps every symbol."
+            )
+        stored_link.write(corpus.path, link, store.paths)
+    if unused := sorted(set(corpus.modules).difference(names)):
+        notes.append(f"Left out {len(unused)} modules that the link does not read, as {unused[0]}")
+        for name in unused:
+            for suffix in (".bc", ".cmd"):
+                (corpus.path / f"{name}{suffix}").unlink()
+    return link
+
+
+def _linked_modules(corpus: Corpus, link: Link) -> list[str]:
+    linked = {each.module for each in link.inputs}
+    return [name for name in corpus.modules if name in linked]
 
 
 def _is_ours(path: Path) -> bool:
@@ -120,7 +177,8 @@ def _module_names(commands: Sequence[CompileCommand]) -> list[str]:
 def _write_module(
     job: driver.Job, directory: Path, headers: Mapping[Path, Path], stem: Path
 ) -> None:
-    front_end = [word for word in job.arguments if word not in driver.CODE_ACTIONS]
+    # ThinLTO's bitcode writer forgets use-list order, and may split the module in two.
+    front_end = [word for word in job.arguments if word not in (*driver.CODE_ACTIONS, "-flto=thin")]
     with scratch.directory() as folder, files.replacing(Path(f"{stem}.bc"), durable=False) as path:
         # Clang's implicit modules would otherwise be cached in the build tree.
         cache = [f"-fmodules-cache-path={folder}"] if "-fmodules" in front_end else []

@@ -53,13 +53,22 @@ def optimisation_level(arguments: Sequence[str]) -> str:
 
 def jobs(plan: str) -> list[list[str]]:
     """The `-cc1` commands, program first, in what `clang -###` printed."""
+    return [command for command in commands(plan) if command[1:2] == ["-cc1"]]
+
+
+def commands(plan: str) -> list[list[str]]:
+    """Every command, program first, in what `clang -###` printed."""
     word = r'"((?:[^"\\]|\\.)*)"'  # The driver puts a backslash before `"`, `\` and `$`.
     lines = re.finditer(rf"^(?: {word})+$", plan, re.MULTILINE | re.DOTALL)
-    commands = [
+    return [
         [re.sub(r"\\(.)", r"\1", each) for each in re.findall(word, line[0], re.DOTALL)]
         for line in lines
     ]
-    return [command for command in commands if command[1:2] == ["-cc1"]]
+
+
+def emits_bitcode(arguments: Sequence[str]) -> bool:
+    """Whether this is a compile for LTO, which leaves code generation to the link."""
+    return "-emit-llvm-bc" in arguments
 
 
 def emitting_object(arguments: Sequence[str]) -> list[str]:

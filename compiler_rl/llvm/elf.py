@@ -13,6 +13,7 @@ from compiler_rl.errors import InputError
 _SYMTAB, _RELA, _NOBITS, _SYMTAB_SHNDX = 2, 4, 8, 18
 _WRITE, _ALLOC, _EXECUTE = 1, 2, 4
 _FUNC, _WEAK = 2, 2
+_LOAD = 1
 _ARM = 40
 _EXTENDED_INDEX = 0xFFFF
 
@@ -24,6 +25,7 @@ class Section(NamedTuple):
     name: str
     type: int
     flags: int
+    address: int
     offset: int
     size: int
     link: int
@@ -62,11 +64,11 @@ class Elf:
         self._wide = data[4] == 2
         self._order = "<" if data[5] == 1 else ">"
         self._machine, table, count, names = self._unpack("18xH20xQ12xHH", "18xH12xI12xHH", 0)
-        layouts = ("IIQ8xQQII16x", "III4xIIII8x")
+        layouts = ("IIQQQQII16x", "IIIIIIII8x")
         first = self._unpack(*layouts, table)
-        count, names = count or first[4], first[5] if names == _EXTENDED_INDEX else names
+        count, names = count or first[5], first[6] if names == _EXTENDED_INDEX else names
         rows = list(self._rows(*layouts, table, count * (64 if self._wide else 40)))
-        self.sections = [Section(self._string(rows[names][3] + row[0]), *row[1:]) for row in rows]
+        self.sections = [Section(self._string(rows[names][4] + row[0]), *row[1:]) for row in rows]
 
     def sizes(self) -> Sizes:
         text = data = bss = 0
@@ -80,6 +82,32 @@ class Elf:
             else:
                 data += section.size
         return Sizes(text, data, bss)
+
+    def ram_bytes(self) -> int:
+        """Of a linked image: what is writable, and code that start-up copies to where it runs."""
+        table, count = self._unpack("32xQ16xH", "28xI12xH", 0)
+        headers = self._rows("I12xQQ8xQ8x", "I4xII4xI8x", table, count * (56 if self._wide else 32))
+        copied = [
+            range(address, address + size)
+            for kind, address, load_address, size in headers
+            if kind == _LOAD and address != load_address
+        ]
+        return sum(
+            section.size
+            for section in self.sections
+            if section.flags & _ALLOC
+            and (section.flags & _WRITE or any(section.address in each for each in copied))
+        )
+
+    def function_names(self) -> frozenset[str]:
+        """Every name of every function defined here."""
+        return frozenset(
+            self._string(self.sections[table.link].offset + symbol.name_offset)
+            for table in self.sections
+            if table.type == _SYMTAB
+            for symbol in self._symbols(table)
+            if symbol.info & 0xF == _FUNC and symbol.section
+        )
 
     def functions(self) -> dict[str, Function]:
         """Every function defined here. Of several names for one address, the first counts."""

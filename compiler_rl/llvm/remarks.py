@@ -1,4 +1,4 @@
-"""Reading the ML inliner's optimisation records, which name each decision's call site."""
+"""Reading optimisation records: each inlining decision's call site, and each stack frame."""
 
 import re
 from pathlib import Path
@@ -8,6 +8,13 @@ _DECISION = re.compile(
     rb"\nName: +(InliningSuccess|InliningAttemptedAndUnsuccessful|In(?:l)?iningNotAttempted)\w*\n"
     rb"(?:(?!Function:).*\n)*Function: +(.*)\n(?:Hotness:.*\n)?Args:\n  - Callee: +(.*)"
 )
+_FRAME = re.compile(
+    rb"\nName: +StackSize\n(?:(?!Function:).*\n)*Function: +(.*)\n(?:Hotness:.*\n)?Args:\n"
+    rb"  - NumStackBytes: +'?(\d+)"
+)
+
+DECISIONS = "inline-ml"
+FRAMES = "prolog-?epilog"
 
 
 class CallSite(NamedTuple):
@@ -19,6 +26,24 @@ class CallSite(NamedTuple):
 def record_flags(path: Path, passes: str) -> list[str]:
     """The `-cc1` flags that write the remarks of `passes` to `path` as YAML."""
     return ["-opt-record-file", str(path), "-opt-record-passes", passes]
+
+
+def link_record_flags(path: Path, passes: str) -> list[str]:
+    """`record_flags` for lld."""
+    return ["--opt-remarks-filename", str(path), "--opt-remarks-passes", passes]
+
+
+def written(path: Path) -> list[Path]:
+    """The files that a run asked to write `path` wrote: for ThinLTO, one per module, in order."""
+    prefix = f"{path.name}.thin."
+    thin = path.parent.glob(f"{prefix}*")
+    ordered = sorted(thin, key=lambda each: int(each.name.removeprefix(prefix).partition(".")[0]))
+    return [each for each in (path, *ordered) if each.exists()]
+
+
+def frames(path: Path) -> dict[str, int]:
+    """The bytes of each function's stack frame, without what it allocates at run time."""
+    return {unquote(name): int(size) for name, size in _FRAME.findall(path.read_bytes())}
 
 
 def call_sites(path: Path) -> list[CallSite]:

@@ -1,20 +1,26 @@
 """The inlining problem."""
 
 import dataclasses
+import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from compiler_rl.corpus.corpus import Corpus, Module
-from compiler_rl.llvm import channel, probe
+from compiler_rl.errors import InputError
+from compiler_rl.llvm import cc1, channel, ir2vec, probe
 from compiler_rl.llvm.toolchain import Toolchain
 from compiler_rl.policy.interface import Action, Policy
 from compiler_rl.problems.episode import Play, Rollout, Workspace
-from compiler_rl.problems.inlining import rollout, score
+from compiler_rl.problems.inlining import image, rollout, score
+from compiler_rl.problems.inlining.dropped import WithoutDropped
 from compiler_rl.problems.inlining.reward import LinkAwareReward
-from compiler_rl.problems.problem import Problem
+from compiler_rl.problems.problem import Problem, Reward
 
 if TYPE_CHECKING:
     from compiler_rl.collect.collector import Collector
+
+_NOT_ELF = re.compile(r"^wasm|-apple-|-darwin|-windows(?!.*-elf)|-aix|-zos|-macho$")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,14 +30,50 @@ class Inlining(Problem):
     action = Action("inlining_decision", choices=2)
     optimisation_levels = ("-Oz", "-Os")
 
+    # Shell patterns for the functions whose call sites are left to the heuristic.
+    exclude: Sequence[str] = ()
+    # The path of an IR2Vec vocabulary (LLVM 22). It is read at once, so that tasks carry it.
+    ir2vec_vocabulary: str | ir2vec.Vocabulary | None = None
+
+    def __post_init__(self) -> None:
+        patterns = self.exclude.split() if isinstance(self.exclude, str) else self.exclude
+        if not isinstance(patterns, list | tuple) or not all(isinstance(p, str) for p in patterns):
+            raise InputError("Inlining.exclude must be a list of strings, like ['isr_*'].")
+        object.__setattr__(self, "exclude", tuple(patterns))
+        if isinstance(self.ir2vec_vocabulary, str):
+            object.__setattr__(self, "ir2vec_vocabulary", ir2vec.read(Path(self.ir2vec_vocabulary)))
+
+    @property
+    def vocabulary(self) -> ir2vec.Vocabulary | None:
+        assert not isinstance(self.ir2vec_vocabulary, str)
+        return self.ir2vec_vocabulary
+
+    def policy_metadata(self) -> dict[str, Any]:
+        return self.vocabulary.as_metadata() if self.vocabulary else {}
+
     def check(self, toolchain: Toolchain, corpora: Sequence[Corpus]) -> None:
         probe.header(toolchain, self.advisor)
+        if self.vocabulary:
+            ir2vec.check(toolchain)
+        for corpus in corpora:
+            try:
+                module, _ = corpus.load(corpus.modules[0])
+            except InputError:
+                continue  # Collecting reports that module, and goes on with the others.
+            if _NOT_ELF.search(triple := cc1.value_of(module.arguments, "-triple") or ""):
+                raise InputError(
+                    f"The corpus {corpus.path} is for {triple}, and sizes can only be measured in "
+                    "ELF objects. Extract it for an ELF target; compiler-rl-cc can then apply the "
+                    f"policy to a build for {triple}."
+                )
 
     def play(self, module: Module, play: Play, workspace: Workspace, timeout: float) -> Rollout:
-        return rollout.play(module, play, workspace, timeout)
+        return rollout.play(module, play, workspace, timeout, tuple(self.exclude), self.vocabulary)
 
-    def reward(self, corpora: Sequence[Corpus], collector: "Collector") -> LinkAwareReward:
-        return LinkAwareReward()
+    def reward(self, corpora: Sequence[Corpus], collector: "Collector") -> Reward:
+        found = {corpus.name: image.kept_functions(corpus, collector) for corpus in corpora}
+        kept = {name: functions for name, functions in found.items() if functions is not None}
+        return WithoutDropped(LinkAwareReward(), kept) if kept else LinkAwareReward()
 
     def evaluate(
         self, corpus: Corpus, policy: Policy | None, collector: "Collector"

@@ -1,127 +1,119 @@
-"""Compiling one module while a policy, or the heuristic, makes its inlining decisions."""
+"""Compiling or linking one module while a policy, or the heuristic, decides what is inlined."""
 
 import dataclasses
-import struct
-from collections.abc import Sequence
+import tempfile
 from pathlib import Path
 
-import numpy as np
-
 from compiler_rl.corpus.corpus import Module
-from compiler_rl.llvm import probe, process, remarks, tensors
-from compiler_rl.llvm.channel import INLINER, Channel, mllvm
+from compiler_rl.llvm import cc1, ir2vec, lld, process, remarks, twin
 from compiler_rl.llvm.elf import Elf
-from compiler_rl.llvm.wire import Header
-from compiler_rl.policy.interface import Actor, Policy
-from compiler_rl.problems.episode import Episode, Play, Rollout, Workspace
+from compiler_rl.problems.episode import Play, Rollout, Workspace
+from compiler_rl.problems.inlining.advising import Decisions, Run, Script
 from compiler_rl.problems.inlining.credit import Credit, Measurement, trace_credit
 
+__all__ = ["Measured", "Script", "play"]
 
-def play(module: Module, how: Play, workspace: Workspace, timeout: float) -> Rollout:
-    output, records = workspace.scratch / "module.o", workspace.scratch / "remarks.yaml"
-    command = workspace.command(module, output)
-    episode, credit = None, None
-    if how.policy is None and not how.record:
-        process.run(command, timeout=timeout)
-    elif not how.record:
-        assert how.policy
-        _advise(command, how.policy, how.seed, workspace.scratch, timeout)
-    else:
-        command += remarks.record_flags(records, "inline-ml")
-        if how.policy is None:
-            episode = _follow_default(command, workspace, timeout)
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Measured(Measurement):
+    streams: tuple[int, ...] = ()  # The number of decisions in each.
+    frames: dict[str, int] = dataclasses.field(default_factory=dict)  # With `keep_object`.
+    # Of a link only:
+    flash_bytes: int = 0
+    ram_bytes: int = 0
+    symbols: frozenset[str] = frozenset()  # Its functions, by all their names.
+
+
+def measure_image(image: Elf) -> Measured:
+    text, data, _ = image.sizes()
+    return Measured(
+        object_bytes=text,
+        functions=image.functions(),
+        credit=None,
+        flash_bytes=text + data,
+        ram_bytes=image.ram_bytes(),
+        symbols=image.function_names(),
+    )
+
+
+def play(
+    module: Module,
+    how: Play,
+    workspace: Workspace,
+    timeout: float,
+    exclude: tuple[str, ...] = (),
+    vocabulary: ir2vec.Vocabulary | None = None,
+) -> Rollout:
+    with tempfile.TemporaryDirectory(dir=workspace.scratch) as name:
+        folder = Path(name)
+        output, records = folder / "module.o", folder / "remarks.yaml"
+        job = _job(module, workspace, folder, timeout)
+        is_bitcode = cc1.emits_bitcode(job.command)
+        passes = [remarks.DECISIONS] * how.record + [remarks.FRAMES] * how.keep_object
+        record_flags = remarks.link_record_flags if module.link else remarks.record_flags
+        outputs = ["-o", str(output), *(record_flags(records, "|".join(passes)) if passes else ())]
+
+        decisions: Decisions | None = None
+        if not (how.policy or how.record) or (module.link and not module.link.lto):
+            process.run([*job.command, *outputs], cwd=job.directory, timeout=timeout)
         else:
-            episode = _advise(command, how.policy, how.seed, workspace.scratch, timeout)
-    if episode:
-        sites = remarks.call_sites(records)
-        # A forced inlining has a remark and no decision; then the names cannot be trusted.
-        credit = trace_credit(sites) if len(sites) == len(episode) else Credit.unknown()
-    code = output.read_bytes()
-    elf = Elf(code)
+            options = [lld.MODULE_INLINER] if module.link and module.link.lto == "full" else []
+            if vocabulary := ir2vec.choose(vocabulary, how.policy.metadata if how.policy else {}):
+                vocabulary.write(folder)
+                options += ir2vec.options(folder)
+            run = Run(
+                job=job,
+                outputs=tuple(outputs),
+                options=tuple(options),
+                identity=module.content,
+                exclude=exclude,
+                toolchain=workspace.toolchain,
+                folder=folder,
+            )
+            decisions = run.advise(how.policy, how.seed) if how.policy else run.follow_default()
+
+        code = output.read_bytes()
+        elf = Elf(_generate_code(module, workspace, output, timeout) if is_bitcode else code)
+        if module.link:
+            measured = measure_image(elf)
+        else:
+            measured = Measured(
+                object_bytes=elf.sizes().text, functions=elf.functions(), credit=None
+            )
+        written = remarks.written(records)
+        if how.keep_object:
+            frames = {name: size for each in written for name, size in remarks.frames(each).items()}
+            measured = dataclasses.replace(measured, frames=frames)
+        episodes = (decisions.episode,) if decisions and how.record else ()
+        if decisions and how.record:
+            sites = [site for each in written for site in remarks.call_sites(each)]
+            # A forced inlining has a remark and no decision; then the names cannot be trusted.
+            known = len(sites) == len(decisions.episode)
+            credit = trace_credit(sites) if known else Credit.unknown()
+            measured = dataclasses.replace(measured, credit=credit, streams=decisions.streams)
     return Rollout(
-        episodes=(episode,) if episode else (),
-        measurement=Measurement(elf.sizes().text, elf.functions(), credit),
+        episodes=episodes,
+        measurement=measured,
+        cost=measured.object_bytes,
         object=code if how.keep_object else None,
     )
 
 
-def _advise(
-    command: Sequence[str], policy: Policy, seed: int | None, folder: Path, timeout: float
-) -> Episode | None:
-    observations, actions = [], []
-    actor: Actor | None = None
-    with Channel([INLINER], folder) as channel:
-        channel.start([*command, *channel.mllvm_flags()], timeout=timeout)
-        for query in channel:
-            actor = actor or policy.actor(query.header, seed)
-            action = actor.act(query.observation)
-            query.answer(action)
-            observations.append(query.observation)
-            actions.append(action)
-    if actor is None:
-        return None
-    return Episode(
-        specs=query.header.features,
-        observations=tensors.to_records(query.header.features, observations),
-        actions=np.array(actions, np.int64),
-        policy_info=actor.policy_info(),
-        rewards=np.zeros(len(actions), np.float32),
+def _job(module: Module, workspace: Workspace, folder: Path, timeout: float) -> twin.Job:
+    if module.link:
+        command = module.link.stage(workspace.toolchain, workspace.paths, folder / "link")
+        return twin.Job(tuple(command), folder / "link", timeout=timeout)
+    return twin.Job(tuple(cc1.without(workspace.command(module, folder), {"-o"})), timeout=timeout)
+
+
+def _generate_code(module: Module, workspace: Workspace, bitcode: Path, timeout: float) -> bytes:
+    """An object of `bitcode` as it is. It stands in for what the link will make of it."""
+    output = bitcode.with_suffix(".native")
+    command = workspace.command(module, output)
+    source = str(workspace.paths[module.bitcode])
+    swaps = {"-emit-llvm-bc": "-emit-obj", source: str(bitcode)}
+    kept = cc1.without(command, prefixes=("-flto", "-fsplit-lto-unit", "-emit-llvm-uselists"))
+    process.run(
+        [*(swaps.get(word, word) for word in kept), "-disable-llvm-passes"], timeout=timeout
     )
-
-
-def _follow_default(command: list[str], workspace: Workspace, timeout: float) -> Episode | None:
-    """The heuristic's own decisions, with the features that a policy would have seen."""
-    sound = probe.reports_default(workspace.toolchain)
-    teacher = _Echo(probe.DEFAULT_FEATURE if sound else probe.OVERWRITTEN_FEATURE)
-    labelled = [*command, *mllvm(probe.INCLUDE_DEFAULT)]
-    episode = _advise(labelled, teacher, None, workspace.scratch, timeout)
-    if episode is None:
-        return None
-    if not sound:  # The label took a feature's place, so the true features need a second compile.
-        return _advise(command, Script(episode.actions.tolist()), None, workspace.scratch, timeout)
-    specs = tuple(spec for spec in episode.specs if spec.name != probe.DEFAULT_FEATURE)
-    fields = episode.observations[[spec.name for spec in specs]]
-    return dataclasses.replace(
-        episode, specs=specs, observations=fields.astype(tensors.record_type(specs))
-    )
-
-
-class _Echo:
-    """Answers with the value of `feature`."""
-
-    problem = "inlining"
-
-    def __init__(self, feature: str) -> None:
-        self.metadata: dict[str, object] = {}
-        self._feature = feature
-        self._offset = 0
-
-    def actor(self, header: Header, seed: int | None = None) -> Actor:
-        self._offset = header.offsets[self._feature]
-        return self
-
-    def act(self, observation: bytes) -> float:
-        return struct.unpack_from("q", observation, self._offset)[0]
-
-    def policy_info(self) -> dict[str, np.ndarray]:
-        return {}
-
-
-class Script:
-    """Gives `decisions` in order, and then says no."""
-
-    problem = "inlining"
-
-    def __init__(self, decisions: Sequence[int]) -> None:
-        self.metadata: dict[str, object] = {}
-        self._decisions = decisions
-        self._remaining = iter(decisions)
-
-    def actor(self, header: Header, seed: int | None = None) -> Actor:
-        return Script(self._decisions)
-
-    def act(self, observation: bytes) -> float:
-        return next(self._remaining, 0)
-
-    def policy_info(self) -> dict[str, np.ndarray]:
-        return {}
+    return output.read_bytes()

@@ -1,16 +1,17 @@
 """A policy's linked size against plain clang's."""
 
+import collections
 import dataclasses
 import heapq
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from compiler_rl.corpus.corpus import Corpus
-from compiler_rl.llvm import link
-from compiler_rl.llvm.elf import Elf
+from compiler_rl.corpus.corpus import LINK, Corpus
+from compiler_rl.errors import Error
 from compiler_rl.policy.interface import Policy
-from compiler_rl.storage import scratch
+from compiler_rl.problems.episode import ModuleResult, Play, Rollout
+from compiler_rl.problems.inlining import frames, image
+from compiler_rl.problems.inlining.rollout import Measured
 
 if TYPE_CHECKING:
     from compiler_rl.collect.collector import Collector
@@ -35,6 +36,12 @@ class SizeScore:
     failures: dict[str, str]
     modules: Sequence[Change]  # Object sizes.
     functions: Sequence[Change]  # As linked, by mangled name.
+    own_link: bool = False  # Whether the link is the user's.
+    default_flash_bytes: int = 0
+    policy_flash_bytes: int = 0
+    default_ram_bytes: int = 0
+    policy_ram_bytes: int = 0
+    stack_frames: Sequence[Change] = ()  # Those that grew most.
 
     @property
     def gain(self) -> float:
@@ -42,44 +49,70 @@ class SizeScore:
 
     def row(self) -> dict[str, str]:
         objects = _saving(self.default_object_bytes, self.policy_object_bytes)
-        return {
+        cells = {
             "default, linked": f"{self.default_bytes:,}",
             "policy, linked": f"{self.policy_bytes:,}",
             "saved": f"{self.gain:.2%}",
             "saved in object sum": f"{objects:.2%}",
         }
+        if self.own_link:
+            cells["flash"] = f"{self.default_flash_bytes:,} -> {self.policy_flash_bytes:,}"
+            cells["RAM"] = f"{self.default_ram_bytes:,} -> {self.policy_ram_bytes:,}"
+        return cells
 
     def as_json(self) -> dict[str, Any]:
         return {**dataclasses.asdict(self), "gain": self.gain, "failed_modules": [*self.failures]}
 
 
 def measure(corpus: Corpus, policy: Policy | None, collector: "Collector") -> SizeScore:
+    """Links the modules of `corpus` both ways. An LTO stage counts even if it is not selected."""
     failures: dict[str, str] = {}
-    default_objects, policy_objects = list[Path](), list[Path]()
-    default_sizes, policy_sizes = {}, {}
-    with scratch.directory() as folder:
-        for name, default, chosen in collector.compare(corpus, policy, failures, keep_object=True):
-            for side, objects, rollout in (
-                ("default", default_objects, default),
-                ("policy", policy_objects, chosen),
-            ):
-                assert rollout.object is not None
-                objects.append(folder / f"{side}{len(objects)}.o")
-                objects[-1].write_bytes(rollout.object)
-            default_sizes[name] = default.measurement.object_bytes
-            policy_sizes[name] = chosen.measurement.object_bytes
-        before = link.link_objects(collector.toolchain, default_objects, folder / "default")
-        after = link.link_objects(collector.toolchain, policy_objects, folder / "policy")
+    defaults, chosen = dict[str, Rollout](), dict[str, Rollout]()
+    compiles = corpus.select(name for name in corpus.modules if name != LINK)
+    for name, *rollouts in collector.compare(compiles, policy, failures, keep_object=True):
+        defaults[name], chosen[name] = rollouts
+    before = _link(corpus, defaults, None, collector)
+    try:
+        after = _link(corpus, chosen, policy, collector)
+    except Error as error:  # The image no longer fits its memory, say.
+        failures[LINK], after, chosen = str(error), before, defaults
+    if LINK in corpus.modules:
+        collector.on_result(ModuleResult(program=corpus.name, name=LINK))
+    default_sizes = {name: each.measurement.object_bytes for name, each in defaults.items()}
+    policy_sizes = {name: each.measurement.object_bytes for name, each in chosen.items()}
     return SizeScore(
         name=corpus.name,
-        default_bytes=before.sizes().text,
-        policy_bytes=after.sizes().text,
+        default_bytes=before.object_bytes,
+        policy_bytes=after.object_bytes,
         default_object_bytes=sum(default_sizes.values()),
         policy_object_bytes=sum(policy_sizes.values()),
         failures=failures,
         modules=largest_changes(default_sizes, policy_sizes),
         functions=largest_changes(_function_sizes(before), _function_sizes(after)),
+        own_link=bool(corpus.link and corpus.link.is_users),
+        default_flash_bytes=before.flash_bytes,
+        policy_flash_bytes=after.flash_bytes,
+        default_ram_bytes=before.ram_bytes,
+        policy_ram_bytes=after.ram_bytes,
+        stack_frames=_grown_frames(
+            frames.of_program((each.measurement for each in defaults.values()), before),
+            frames.of_program((each.measurement for each in chosen.values()), after),
+        ),
     )
+
+
+def _link(
+    corpus: Corpus, rollouts: Mapping[str, Rollout], policy: Policy | None, collector: "Collector"
+) -> Measured:
+    objects = {name: rollout.object or b"" for name, rollout in rollouts.items()}
+    play = Play(policy=policy, record=False, keep_object=True)
+    return image.link(corpus, objects, play, collector).measurement
+
+
+def _grown_frames(before: Mapping[str, int], after: Mapping[str, int]) -> list[Change]:
+    growth = frames.growth(before, after)
+    names = sorted(growth, key=lambda name: (-growth[name], name))[:_CHANGES_KEPT]
+    return [Change(name, before[name], after[name]) for name in names]
 
 
 def largest_changes(before: Mapping[str, int], after: Mapping[str, int]) -> list[Change]:
@@ -93,8 +126,11 @@ def largest_changes(before: Mapping[str, int], after: Mapping[str, int]) -> list
     ]
 
 
-def _function_sizes(program: Elf) -> dict[str, int]:
-    return {name: function.size for name, function in program.functions().items()}
+def _function_sizes(program: Measured) -> dict[str, int]:
+    sizes = collections.Counter[str]()
+    for symbol, function in program.functions.items():
+        sizes[image.source_name(symbol)] += function.size
+    return sizes
 
 
 def _saving(default: int, policy: int) -> float:

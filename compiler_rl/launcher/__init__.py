@@ -1,0 +1,1 @@
+"""compiler-rl-cc. It runs once per compile, so it imports little, and imports it late."""

@@ -1,0 +1,151 @@
+"""What a command line asks of clang, judged without starting it."""
+
+import os
+
+from compiler_rl.llvm import response
+
+WRAPPERS = frozenset({"ccache", "sccache", "distcc", "icecc"})
+
+_WITH_VALUE = frozenset(
+    {
+        "-o", "--output", "-x", "--language", "-I", "-D", "-U", "-L", "-l", "-B", "-F", "-T", "-u",
+        "-e", "-z", "-G", "-MF", "-MT", "-MQ", "-MJ", "-include", "--include", "-include-pch",
+        "-imacros", "-isystem", "-iquote", "-idirafter", "-iprefix", "-iwithprefix",
+        "-iwithprefixbefore", "-iwithsysroot", "-isysroot", "-iframework", "-ivfsoverlay", "-imsvc",
+        "-cxx-isystem", "-stdlib++-isystem", "--sysroot", "-target", "-arch", "-mllvm", "-Xclang",
+        "-Xlinker", "-Xassembler", "-Xpreprocessor", "-Xanalyzer", "-Xarch_host", "-Xarch_device",
+        "-Xcuda-ptxas", "-framework", "-install_name", "-rpath", "--param", "-resource-dir",
+        "--serialize-diagnostics", "-serialize-diagnostics", "-dependency-file", "-dumpdir",
+        "-working-directory", "--config", "-ccc-gcc-name", "-mthread-model", "-meabi",
+    }
+)  # fmt: skip
+_NO_CODE = frozenset(
+    {
+        "-E", "--preprocess", "-M", "-MM", "-fsyntax-only", "-fdriver-only", "--precompile",
+        "--analyze", "-emit-ast", "-extract-api", "-###", "-cc1", "-cc1as", "--version", "-help",
+        "--help", "--help-hidden", "-dumpversion", "-dumpmachine", "/E", "/EP", "/P", "/Zs",
+    }
+)  # fmt: skip
+_SOURCE_SUFFIXES = frozenset(
+    {
+        ".c", ".i", ".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".CC", ".CPP", ".CXX", ".ii", ".m",
+        ".mi", ".mm", ".mii", ".M", ".cppm", ".ccm", ".cxxm", ".c++m", ".pcm", ".ll", ".bc", ".cu",
+        ".hip", ".cl",
+    }
+)  # fmt: skip
+_OTHER_SUFFIXES = frozenset({".s", ".S", ".sx", ".asm", ".h", ".hh", ".hpp", ".hxx", ".H"})
+# Where Autoconf, CMake and Meson try things out. Their answers must be plain clang's.
+_PROBE_FOLDERS = ("/CMakeTmp/", "/CMakeScratch/", "/CompilerIdC", "/meson-private/")
+
+
+class Command:
+    """A plain class, since importing dataclasses would double the cost of passing through."""
+
+    def __init__(self, words: list[str], compiler_index: int) -> None:
+        self.words = words
+        self.wrappers = [os.path.basename(word) for word in words[:compiler_index]]
+        self.compiler = words[compiler_index]
+        self.arguments = response.expand(words[compiler_index + 1 :])
+        self.sources: list[str] = []  # What goes through the optimiser.
+        self.link_inputs: list[str] = []
+        self.output: str | None = None
+        self.level = "-O0"
+        self.lto: str | None = None  # "full" or "thin".
+        self.links = True
+        self.makes_code = True
+
+    @property
+    def may_optimise(self) -> bool:
+        has_work = self.sources or (self.links and self.link_inputs)
+        return bool(self.makes_code and has_work) and not self._is_probe()
+
+    @property
+    def is_cl(self) -> bool:
+        return "clang-cl" in os.path.basename(self.compiler) or "--driver-mode=cl" in self.arguments
+
+    @property
+    def reads_stdin(self) -> bool:
+        return not {"-", "/dev/stdin"}.isdisjoint(self.sources)
+
+    def outputs(self) -> list[str]:
+        if self.output or self.links:
+            return [self.output or "a.out"]
+        suffix = ".s" if "-S" in self.arguments else ".o"
+        if "-emit-llvm" in self.arguments:
+            suffix = {".s": ".ll", ".o": ".bc"}[suffix]
+        return [os.path.splitext(os.path.basename(each))[0] + suffix for each in self.sources]
+
+    def with_flags(self, flags: list[str]) -> list[str]:
+        """The user's own words, with `flags` as late as they can be, so that they win."""
+        place = len(self.words)
+        if "--" in self.arguments:
+            place = self.words.index("--") if "--" in self.words else len(self.wrappers) + 1
+        return [*self.words[:place], *flags, *self.words[place:]]
+
+    def _is_probe(self) -> bool:
+        for path in self.sources or self.link_inputs:
+            absolute = os.path.abspath(path)
+            if os.path.basename(path).startswith("conftest."):
+                return True
+            if any(folder in absolute for folder in _PROBE_FOLDERS):
+                return True
+        return any(folder in os.getcwd() + "/" for folder in _PROBE_FOLDERS)
+
+
+def parse(words: list[str]) -> Command:
+    """`words` are the compiler and its arguments, perhaps after ccache."""
+    index = 0
+    while index + 1 < len(words) and os.path.basename(words[index]) in WRAPPERS:
+        index += 1
+    command = Command(words, index)
+    language, only_inputs = "none", False
+    remaining = iter(command.arguments)
+    for word in remaining:
+        if only_inputs or word == "-" or not (word.startswith("-") or word in _NO_CODE):
+            _add_input(command, word, language)
+        elif word in _WITH_VALUE:
+            value = next(remaining, None)
+            if value is None:
+                command.makes_code = False  # Clang will say what is missing.
+            elif word in ("-x", "--language"):
+                language = value
+            elif word in ("-o", "--output"):
+                command.output = value
+        elif word in _NO_CODE or word.startswith(("-print-", "--print-")):
+            command.makes_code &= word.startswith(("--print-gc", "--print-icf", "--print-m"))
+        elif word.startswith(("-x", "--language=")):
+            language = word.removeprefix("-x").removeprefix("--language=")
+        else:
+            only_inputs = word == "--"
+            _add_flag(command, word)
+    return command
+
+
+def _add_flag(command: Command, word: str) -> None:
+    if word in ("-c", "--compile", "-S", "--assemble"):
+        command.links = False
+    elif word.startswith(("-O", "--optimize")) and not word.startswith("-ObjC"):
+        level = word.removeprefix("-O").removeprefix("--optimize").removeprefix("=") or "1"
+        above = level == "fast" or (level.isdecimal() and int(level) > 3)
+        command.level = "-O3" if above else f"-O{level}"
+    elif word == "-flto" or word.startswith("-flto="):
+        command.lto = "thin" if word == "-flto=thin" else "full"
+    elif word == "-fno-lto":
+        command.lto = None
+    elif word.startswith("--output="):
+        command.output = word.removeprefix("--output=")
+    elif word.startswith("-o") and not word.startswith(("-obj", "-order_file")):
+        command.output = word[2:]
+
+
+def _add_input(command: Command, word: str, language: str) -> None:
+    suffix = os.path.splitext(word)[1]
+    if word == "/c" and command.is_cl:
+        command.links = False
+    elif language != "none":
+        if not (language.startswith("assembler") or "-header" in language):
+            command.sources.append(word)
+    elif suffix in _SOURCE_SUFFIXES:
+        command.sources.append(word)
+    elif suffix not in _OTHER_SUFFIXES:
+        command.link_inputs.append(word)

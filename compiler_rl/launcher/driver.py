@@ -1,0 +1,68 @@
+"""Asking clang's driver what it would run. That costs a process, so few compiles come here."""
+
+import functools
+import os
+import shutil
+from pathlib import Path
+
+from compiler_rl.errors import InputError, ToolError
+from compiler_rl.launcher.command import Command
+from compiler_rl.llvm import cc1, lld, process, toolchain
+from compiler_rl.llvm.twin import Job
+
+_TIMEOUT_SECONDS = 120
+
+
+class Refused(Exception):
+    """The driver rejects the command line, and is the best one to say why."""
+
+
+@functools.cache
+def commands(command: Command) -> list[list[str]]:
+    if lld.is_lld(command.compiler):
+        return [[command.compiler, *command.arguments]]
+    words = command.with_flags(["-###"])[len(command.wrappers) :]
+    try:
+        return cc1.commands(process.run(words, timeout=_TIMEOUT_SECONDS).stderr)
+    except ToolError:
+        raise Refused from None
+
+
+def optimising_jobs(command: Command) -> list[list[str]]:
+    """The `-cc1` commands that run the optimiser. Each sends one stream."""
+    actions = {"-emit-obj", "-emit-llvm", "-emit-llvm-bc", "-S"}
+    return [
+        job
+        for job in commands(command)
+        if job[1:2] == ["-cc1"] and actions.intersection(job) and "-disable-llvm-passes" not in job
+    ]
+
+
+def triple(command: Command) -> str:
+    if lld.is_lld(command.compiler):
+        raise InputError("This policy needs to know the target. Link with clang, not with lld.")
+    words = command.with_flags(["-print-target-triple"])[len(command.wrappers) :]
+    return process.run(words, timeout=_TIMEOUT_SECONDS).stdout.strip()
+
+
+def clang(command: Command) -> toolchain.Toolchain:
+    if not lld.is_lld(command.compiler):
+        return toolchain.identify(command.compiler)
+    beside = Path(os.path.realpath(shutil.which(command.compiler) or "")).with_name("clang")
+    return toolchain.find(str(beside) if beside.exists() else None)
+
+
+def job(command: Command, stream: int, stdin: Path | None) -> Job:
+    """The compile or link that sent `stream`, in a form that can run a second time."""
+    jobs = optimising_jobs(command)
+    if stream < len(jobs):
+        *words, language, source = jobs[stream]
+        if os.path.isfile(source) or (stdin and source in ("-", "/dev/stdin")):
+            return Job((*cc1.without_side_effects(words), "-x", language, source), stdin=stdin)
+    elif not command.sources:
+        return Job((*lld.without_side_effects(commands(command)[-1]), lld.ONE_JOB))
+    raise InputError(
+        "Protecting excluded functions, and those with a section of their own, takes a second run "
+        "of the optimiser, but its input is a temporary file. Compile from a file with -c, and "
+        "link with a separate command."
+    )

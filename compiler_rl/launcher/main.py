@@ -1,0 +1,42 @@
+"""The entry point of `compiler-rl-cc`, and the quick way through it."""
+
+import os
+import signal
+import sys
+
+from compiler_rl.launcher import command as command_line
+
+USAGE = """\
+Usage: compiler-rl-cc CLANG [ARGUMENT]...
+
+Runs clang with a learned policy, and is put before it as ccache is. Example:
+  cmake -DCMAKE_CXX_COMPILER_LAUNCHER=compiler-rl-cc -DCMAKE_CXX_FLAGS=-Oz ...
+
+Environment:
+  COMPILER_RL_POLICY       a policy, `pretrained` (if unset) or `default`; join several with `:`
+  COMPILER_RL_EXCLUDE      patterns, apart by spaces, of functions to leave to the heuristic
+  COMPILER_RL_STRICT       1 makes it an error if source has changed since the policy was tuned
+  COMPILER_RL_RECORD_LINK  1 writes each link's command to OUTPUT.link, for extract_corpus"""
+
+
+def main() -> None:
+    # Python changed these at start-up, and clang would inherit that.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    words = sys.argv[1:]
+    if not words or words[0].startswith("-"):
+        asked = words in (["-h"], ["--help"])
+        print(USAGE, file=sys.stdout if asked else sys.stderr)
+        sys.exit(0 if asked else 2)
+    command = command_line.parse(words)
+    if command.may_optimise:
+        from compiler_rl.launcher import run
+
+        run.with_policy(command)
+    try:
+        os.execvp(words[0], words)
+    except OSError as error:
+        print(f"compiler-rl-cc: cannot start {words[0]}: {error.strerror}.", file=sys.stderr)
+        sys.exit(127 if isinstance(error, FileNotFoundError) else 126)

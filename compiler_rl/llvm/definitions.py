@@ -1,0 +1,54 @@
+"""The functions that a module defines, as the optimiser sees them just before it inlines.
+
+LLVM is told to print the module to a file there. That costs about 2% of a compile, and works alike
+for sources, bitcode and both kinds of LTO.
+"""
+
+import os
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+# Runs once in every pipeline that has an inliner, ahead of it.
+_PASS = "called-value-propagation"
+_DEFINITION = re.compile(rb'\ndefine [^@\n]*@("[^"]*"|[^(]*)\((.*)')
+_SECTION = re.compile(rb' section "([^"]*)"')
+_ESCAPE = re.compile(rb"\\([0-9A-F]{2})")
+
+
+class Definitions(NamedTuple):
+    modules: frozenset[str]
+    triple: str
+    sections: dict[str, str]  # By function; empty for one without a section of its own.
+
+
+def options(folder: str | Path) -> list[str]:
+    return [f"-print-before={_PASS}", f"-ir-dump-directory={folder}"]
+
+
+def take(folder: Path) -> Definitions:
+    """Reads and removes what was printed to `folder`. Call it while the compiler waits."""
+    modules, triple = set(), ""
+    sections: dict[str, str] = {}
+    for path in sorted(folder.glob("*.ll")):
+        text = path.read_bytes()
+        path.unlink()
+        modules.add(_first(rb"; ModuleID = '(.*)'", text))
+        triple = _first(rb'\ntarget triple = "(.*)"', text)
+        for name, rest in _DEFINITION.findall(text):
+            if b" section " in rest and (section := _SECTION.search(rest)):
+                sections[_symbol(name)] = section[1].decode(errors="replace")
+            else:
+                sections.setdefault(_symbol(name), "")
+    return Definitions(frozenset(modules), triple, sections)
+
+
+def _first(pattern: bytes, text: bytes) -> str:
+    match = re.search(pattern, text)
+    return os.fsdecode(match[1]) if match else ""
+
+
+def _symbol(name: bytes) -> str:
+    if name[:1] == b'"':
+        name = _ESCAPE.sub(lambda match: bytes([int(match[1], 16)]), name[1:-1])
+    return name.removeprefix(b"\x01").decode(errors="replace")

@@ -1,0 +1,147 @@
+"""Keeping a policy away from the call sites where inlining is a matter of safety.
+
+A site is *protected* if caller and callee are in different sections, or if the user excluded either
+of them. There the policy is overruled by what the default build does. That holds both ways: code
+for RAM does not move to flash, and a helper that the default folds into RAM does not stay behind.
+"""
+
+import collections
+import contextlib
+import fnmatch
+import re
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
+from typing import Self
+
+from compiler_rl.errors import Error
+from compiler_rl.llvm import definitions, process, twin
+from compiler_rl.llvm.channel import Query
+from compiler_rl.llvm.remarks import CallSite
+
+# Clang puts C++ initialisers there by itself, as a hint for locality.
+_COMPILER_SECTIONS = re.compile(r"\.text\.startup|__TEXT,__StaticInit.*")
+_LTO_SUFFIX = re.compile(r"(\.llvm)?\.\d+$")
+
+
+class DefaultBuild:
+    """What the heuristic did with a pair of functions."""
+
+    def __init__(self, sites: Sequence[CallSite]) -> None:
+        self._decisions = collections.defaultdict[tuple[str, str], list[bool]](list)
+        self._inlined_into = collections.defaultdict[str, set[str]](set)
+        for caller, callee, inlined in sites:
+            self._decisions[caller, callee].append(inlined)
+            if inlined:
+                self._inlined_into[callee].add(caller)
+
+    def inlines(self, caller: str, callee: str, occurrence: int) -> bool:
+        if decisions := self._decisions.get((caller, callee)):
+            return decisions[min(occurrence, len(decisions) - 1)]
+        # The policy's other decisions made this site. Did the callee's code get there anyway?
+        hosts, waiting = set[str](), [callee]
+        while waiting:
+            found = self._inlined_into[waiting.pop()] - hosts
+            hosts |= found
+            waiting += found
+        return caller in hosts
+
+
+class Guard:
+    """Watches one run of clang or lld.
+
+    Call `enter_module` at a stream's first query, and then `site` and `permit` for every query.
+    A module without protected functions needs no second run of the compiler, and gets none.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        job: Callable[[int], twin.Job],
+        *,
+        exclude: Sequence[str] = (),
+        demangler: Callable[[], Path],
+        always_name: bool = False,
+        default_decisions: Callable[[twin.Job], list[CallSite]] = twin.default_decisions,
+    ) -> None:
+        """`job` gives the command behind a stream; `demangler` finds llvm-cxxfilt."""
+        self._folder, self._job = folder, job
+        self._exclude, self._demangler = exclude, demangler
+        self._always_name, self._default_decisions = always_name, default_decisions
+        self._running = contextlib.ExitStack()
+        self._twin: twin.Twin | None = None
+        self._default: DefaultBuild | None = None
+        self.triple = ""
+        self.found_protected = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._running.close()
+
+    def options(self, directory: str | None = None) -> list[str]:
+        """LLVM's options for the watched process. `directory` is another name for the folder."""
+        return definitions.options(f"{directory or self._folder}/ir")
+
+    def enter_module(self, stream: int) -> None:
+        found = definitions.take(self._folder / "ir")
+        if not found.modules:
+            raise Error(
+                "The compiler did not list its functions before inlining, so those with a section "
+                "of their own cannot be protected. Remove flags that replace or print its passes."
+            )
+        self._modules, self.triple = found.modules, found.triple
+        self._sections = {
+            name: section
+            for name, section in found.sections.items()
+            if section and not _COMPILER_SECTIONS.fullmatch(section)
+        }
+        self._excluded = self._matching(found.sections) if self._exclude else set()
+        self._seen = collections.Counter[tuple[str, str]]()
+        self.found_protected |= bool(self._sections or self._excluded)
+        self._following = None
+        if self._sections or self._excluded or self._always_name:
+            job = self._job(stream)
+            if not (self._twin and job.is_link and self._twin.job.is_link):
+                self._running.close()
+                self._twin = self._running.enter_context(twin.Twin(job, self._folder))
+                self._default = None
+            self._following = self._twin
+
+    def site(self, query: Query) -> tuple[str, str] | None:
+        """The caller and callee of `query`, if there is a reason to find them out."""
+        self._site = self._following.site(query, self._modules) if self._following else None
+        return self._site
+
+    def permit(self, wish: float) -> float:
+        """The reply to the last query, given the policy's `wish`."""
+        if not self._following:
+            return wish
+        reply = wish
+        if self._site is None:
+            reply = 1 if self._sections or self._excluded else wish  # As the heuristic says.
+        elif self._is_protected(*self._site):
+            if self._default is None:
+                self._default = DefaultBuild(self._default_decisions(self._following.job))
+            reply = int(self._default.inlines(*self._site, self._seen[self._site]))
+            self._seen[self._site] += 1
+        self._following.answer(reply)
+        return reply
+
+    def _is_protected(self, caller: str, callee: str) -> bool:
+        crosses = self._sections.get(caller) != self._sections.get(callee)
+        return crosses or caller in self._excluded or callee in self._excluded
+
+    def _matching(self, symbols: Collection[str]) -> set[str]:
+        """The symbols that a pattern matches, as they are or as C++ names without parameters."""
+        plain = readable = [_LTO_SUFFIX.sub("", symbol) for symbol in symbols]
+        if any(name.startswith("_Z") for name in plain):
+            command = [str(self._demangler()), "--no-params", "--no-strip-underscore"]
+            listing = "\n".join(plain).encode()
+            readable = process.run(command, stdin=listing, timeout=60).stdout.splitlines()
+        pattern = re.compile("|".join(map(fnmatch.translate, self._exclude)))
+        return {
+            symbol
+            for symbol, *names in zip(symbols, plain, readable, strict=True)
+            if any(map(pattern.match, names))
+        }
