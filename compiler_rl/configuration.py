@@ -26,6 +26,12 @@ _PACKAGE = Path(__file__).parent
 GIN_DIRECTORY = next(
     (path for path in (_PACKAGE / "gin_configs",) if path.is_dir()), _PACKAGE.parent / "gin_configs"
 )
+_PLAIN_TYPES: dict[object, tuple[Any, str]] = {
+    bool: (bool, "True or False"),
+    int: (int, "a whole number"),
+    float: (int | float, "a number"),
+    str: (str, "a string in quotes"),
+}
 
 
 def load(gin_files: Sequence[str], bindings: Sequence[str]) -> None:
@@ -41,7 +47,17 @@ def load(gin_files: Sequence[str], bindings: Sequence[str]) -> None:
 
 def bound(configurable: Any, **defaults: Any) -> dict[str, Any]:
     """`defaults`, overridden by what gin binds for `configurable`."""
-    return {**defaults, **gin.get_bindings(configurable)}
+    name = configurable.__name__
+    with _blaming(f"A gin binding of {name}"):  # Macros are looked up only now.
+        bindings = gin.get_bindings(configurable)
+    for parameter in inspect.signature(configurable).parameters.values():
+        types, kind = _PLAIN_TYPES.get(parameter.annotation, (object, ""))
+        if parameter.name in bindings and not isinstance(bindings[parameter.name], types):
+            raise InputError(
+                f"The gin setting {name}.{parameter.name} is {bindings[parameter.name]!r}. "
+                f"Give it {kind}."
+            )
+    return {**defaults, **bindings}
 
 
 def problem(name: str) -> Problem:

@@ -5,6 +5,7 @@ import functools
 import os
 import re
 import shutil
+import sys
 from pathlib import Path
 
 from compiler_rl.errors import InputError, ToolError
@@ -63,9 +64,9 @@ def identify(clang: str) -> Toolchain:
 
 
 def installed() -> list[Toolchain]:
-    """Every working clang on PATH, newest first."""
+    """Every working clang on PATH or in this Python environment, newest first."""
     found: dict[Path, Toolchain] = {}
-    for folder in os.get_exec_path():
+    for folder in (*os.get_exec_path(), os.path.join(sys.prefix, "bin")):
         for path in sorted(Path(folder).glob("clang*")):
             if re.fullmatch(r"clang(-\d+)?", path.name) and path.resolve() not in found:
                 try:

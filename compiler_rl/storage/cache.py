@@ -27,7 +27,8 @@ def cached(key: tuple[object, ...], compute: Callable[[], T]) -> T:
     """`compute()`, or its earlier result. `repr(key)` must say all that the result depends on."""
     name = hashlib.sha256(ascii((_SCHEMA, key)).encode()).hexdigest()
     path = directory() / "results" / name[:2] / name
-    with contextlib.suppress(OSError):
+    # Another release may have stored classes that this one lacks.
+    with contextlib.suppress(OSError, AttributeError, ImportError):
         data = path.read_bytes()
         if hashlib.sha256(data[32:]).digest() == data[:32]:
             with contextlib.suppress(OSError):

@@ -17,6 +17,9 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
 
     `durable` also flushes it to the disk first, which data that can be recomputed may skip.
     """
+    _check_not_special(path)
+    if path.is_symlink():  # The link is the user's; what it points to is the output.
+        path = Path(os.path.realpath(path))
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name[:100]}.{os.urandom(4).hex()}.partial")
     try:
@@ -52,9 +55,16 @@ def check_replaceable(path: Path, kind: str, is_kind: Callable[[Path], bool]) ->
     """Refuses an output path that holds anything but an earlier output of the same kind."""
     if not path.exists():
         return
+    _check_not_special(path)
     empty = not any(path.iterdir()) if path.is_dir() else path.stat().st_size == 0
     if not empty and not is_kind(path):
         raise InputError(f"{path} exists and is not {kind}. Choose another path, or remove it.")
+
+
+def _check_not_special(path: Path) -> None:
+    """A rename onto /dev/null, say, would take its place."""
+    if path.exists() and not (path.is_file() or path.is_dir()):
+        raise InputError(f"{path} is a device or a pipe. Name an ordinary file.")
 
 
 def read_text(path: Path) -> str:
