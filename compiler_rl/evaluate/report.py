@@ -61,7 +61,9 @@ class _Results:
 
     @property
     def validated(self) -> Sequence[Score]:
-        return self.run.get("best_scores") or ()
+        """Without the programs that were also evaluated, as that covers all their modules."""
+        evaluated = {score["name"] for score in self.evaluated}
+        return [each for each in self.run.get("best_scores") or () if each["name"] not in evaluated]
 
     def role(self, program: str) -> str:
         if not self.run.get("train_programs"):
@@ -92,7 +94,8 @@ def _page(root_dir: Path, results: _Results) -> str:
     run, scores = results.run, [*results.evaluated, *results.validated]
     problem = str((run or results.evaluation)["problem"]).replace("_", " ")
     title = f"{root_dir.resolve().name}: {problem} policy"
-    facts = [run.get("algorithm"), run.get("clang"), f"seed {run['seed']}" if "seed" in run else ""]
+    algorithm = run.get("algorithm", "").removesuffix("AgentConfig")
+    facts = [algorithm, run.get("clang"), f"seed {run['seed']}" if "seed" in run else ""]
     return report_html.page(
         title,
         tag("h1", title),

@@ -11,9 +11,8 @@ import tensorflow as tf
 
 from compiler_rl.llvm.wire import TensorSpec
 from compiler_rl.policy.normaliser import FINITE_LIMIT, LOG_LIMIT, Layout, Normaliser
-from compiler_rl.policy.portable import MASKED_SCORE, PortablePolicy
+from compiler_rl.policy.portable import MASKED_SCORE, TIE, PortablePolicy
 
-TIE = np.float32(1e-5)
 _ACTIVATIONS = {"linear": tf.identity, "relu": tf.nn.relu, "tanh": tf.tanh}
 
 

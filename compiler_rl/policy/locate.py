@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from compiler_rl.errors import InputError
-from compiler_rl.policy import file
+from compiler_rl.policy import file, tuned
 from compiler_rl.policy.interface import Policy
 from compiler_rl.policy.portable import PortablePolicy
 
@@ -13,18 +13,10 @@ _PRETRAINED_PATH = Path(__file__).parent / "pretrained" / file.FILE_NAME
 
 
 def load(name: str | Path, problem: str | None = None) -> Policy | None:
-    """Loads a policy file, an export, a run's best policy or `pretrained`; None for `default`."""
+    """Loads a policy file, a folder that holds one, or `pretrained`; None for `default`."""
     if name == DEFAULT:
         return None
-    path = _PRETRAINED_PATH if name == PRETRAINED else Path(name)
-    if path.is_dir():
-        if not (path / file.FILE_NAME).exists():
-            raise InputError(
-                f"{path} holds no policy ({file.FILE_NAME}). Name an exported policy, the "
-                "--root_dir of a run that has trained, `pretrained` or `default`."
-            )
-        path /= file.FILE_NAME
-    policy = file.decode(file.read_bounded(path), path)
+    policy = _read(_PRETRAINED_PATH if name == PRETRAINED else Path(name))
     if problem and policy.problem != problem:
         raise InputError(
             f"{name} is a policy for {policy.problem}, not {problem}. "
@@ -42,3 +34,21 @@ def load_network(name: str | Path, problem: str | None = None) -> PortablePolicy
             "Name a run's --root_dir, an exported policy or `pretrained`."
         )
     return policy
+
+
+def _read(path: Path) -> Policy:
+    if path.is_dir():
+        if (path / file.FILE_NAME).exists():
+            path /= file.FILE_NAME
+        elif (path / "model.tflite").exists():
+            from compiler_rl.policy import mlgo  # Late, as the launcher starts for each compile.
+
+            return mlgo.load(path)
+        else:
+            raise InputError(
+                f"{path} holds no policy ({file.FILE_NAME}, or MLGO's model.tflite). Name an "
+                "exported policy, the --root_dir of a run that has trained, MLGO's saved_policy "
+                "folder, `pretrained` or `default`."
+            )
+    data = file.read_bounded(path)
+    return tuned.decode(data, path) if tuned.is_tuned(data) else file.decode(data, path)

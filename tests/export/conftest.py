@@ -13,14 +13,15 @@ from compiler_rl.policy.normaliser import Layout, Normaliser
 from compiler_rl.policy.portable import Dense, Head, PortablePolicy
 from compiler_rl.problems.episode import Play
 from compiler_rl.problems.inlining import Inlining
+from compiler_rl.problems.regalloc_eviction import RegallocEviction
+from compiler_rl.problems.regalloc_priority import RegallocPriority
 from tests import support
 
 # The standard library gives thousands of real call sites for two lines.
 REGEX = """#include <regex>
 bool search(const char *text, const char *in) { return std::regex_search(in, std::regex(text)); }
 """
-EVICT = Action("index_to_evict", choices=33, mask="mask")
-PRIORITY = Action("priority", low=1.0, high=2.0**24, logarithmic=True)
+EVICT, PRIORITY = RegallocEviction.action, RegallocPriority.action
 LINEAR = Action("priority", low=-10.0, high=500.0)
 
 # Name: (source of observations, action, head, constants).
@@ -38,6 +39,28 @@ class Exported:
     policy: PortablePolicy
     folder: Path
     observations: np.ndarray
+
+    def extreme_observations(self):
+        """Real ones, with NaN, infinities and the ends of the ranges strewn in."""
+        rows, random = self.observations[:200].copy(), np.random.default_rng(0)
+        for name in rows.dtype.names:
+            values = rows[name]
+            if values.dtype.kind == "f":
+                extremes = np.array([np.nan, np.inf, -np.inf, 3e38, -3e38, -0.0], values.dtype)
+            else:
+                extremes = np.array([-(2**63), 2**63 - 1, -1, 2**31], values.dtype)
+            if name != "mask":
+                spoiled = random.random(values.shape) < 0.3
+                values[spoiled] = random.choice(extremes, spoiled.sum())
+        return rows
+
+    def assert_same_decisions(self, found, rows):
+        expected = self.policy.decide(rows)
+        assert found.dtype == self.policy.action.dtype
+        if self.policy.action.is_discrete:
+            np.testing.assert_array_equal(found, expected)
+        else:
+            np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-3, equal_nan=False)
 
 
 @pytest.fixture(scope="session")
@@ -116,7 +139,7 @@ def _random_policy(problem, action, head, constants, specs, rows):
     mask = next((spec for spec in specs if spec.name == action.mask), None)
     normaliser = Normaliser.fit(Layout(tuple(spec for spec in specs if spec != mask), mask), rows)
     outputs = 1 if mask or head == Head.DETERMINISTIC else 2
-    widths = [normaliser.shape[-1] + len(constants), 32, 16, outputs]
+    widths = [normaliser.shape[-1] + len(constants), 64, 64, outputs]
     random = np.random.default_rng(1)
     layers = [
         Dense(

@@ -52,15 +52,9 @@ def run_tflite(folder, decision, rows):
 
 
 def assert_routes_agree(case, rows):
-    expected = case.policy.decide(rows)
     for run in (run_saved_model, run_tflite):
-        found = run(case.folder, case.policy.action.name, rows)
-        assert found.dtype == case.policy.action.dtype
-        if case.policy.action.is_discrete:
-            np.testing.assert_array_equal(found, expected)
-        else:
-            np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-3, equal_nan=False)
-    return expected
+        case.assert_same_decisions(run(case.folder, case.policy.action.name, rows), rows)
+    return case.policy.decide(rows)
 
 
 def test_every_route_decides_alike_on_real_observations(each_export):
@@ -74,17 +68,8 @@ def test_every_route_decides_alike_on_real_observations(each_export):
 
 @pytest.mark.parametrize("kind", ["categorical", "masked-q-constants", "gaussian-logarithmic"])
 def test_extreme_inputs_give_the_same_valid_decisions(exported, kind):
-    case, random = exported(kind), np.random.default_rng(0)
-    rows = case.observations[:200].copy()
-    for name in rows.dtype.names:
-        values = rows[name]
-        if values.dtype.kind == "f":
-            extremes = np.array([np.nan, np.inf, -np.inf, 3e38, -3e38, -0.0], values.dtype)
-        else:
-            extremes = np.array([-(2**63), 2**63 - 1, -1, 2**31], values.dtype)
-        if name != "mask":
-            spoiled = random.random(values.shape) < 0.3
-            values[spoiled] = random.choice(extremes, spoiled.sum())
+    case = exported(kind)
+    rows = case.extreme_observations()
 
     decisions = assert_routes_agree(case, rows)
 
