@@ -35,9 +35,17 @@ class Advisor:
     name: str
     enable_option: str
     channel_option: str
+    further_options: tuple[str, ...] = ()
 
 
-INLINER = Advisor("inliner", "-enable-ml-inliner=release", "-inliner-interactive-channel-base")
+INLINER = Advisor(
+    "inliner",
+    "-enable-ml-inliner=release",
+    "-inliner-interactive-channel-base",
+    # LLVM silently stops inlining once a module's IR has doubled. It counts the dead bodies of
+    # templates too, so good decisions reach that limit in C++.
+    ("-ml-advisor-size-increase-threshold=10",),
+)
 EVICTION = Advisor(
     "eviction", "-regalloc-enable-advisor=release", "-regalloc-evict-interactive-channel-base"
 )
@@ -112,6 +120,7 @@ class Channel:
             for advisor in self._advisors
             for option in (
                 advisor.enable_option,
+                *advisor.further_options,
                 f"{advisor.channel_option}={folder}/{advisor.name}",
             )
         ]
