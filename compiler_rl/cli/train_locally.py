@@ -20,8 +20,8 @@ define_flags = training_options.define_training
 
 def run(values: flags.FlagValues) -> None:
     start, minutes = time.monotonic(), training_options.minutes(values)
-    corpora = options.load_corpora(values)
     problem = training_options.load_problem(values, "ppo.gin")
+    corpora = options.load_corpora(values)
     warm_start = locate.load(values.policy_path, problem.name)
 
     # Imported late, so that help and mistakes do not wait for TensorFlow.

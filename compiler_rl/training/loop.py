@@ -88,6 +88,7 @@ class Loop:
             "decisions_per_second": decisions / (end - start),
             **batches.statistics(),
         }
+        summary.dropped_episodes += int(pace.get("dropped_episodes", 0))
         self.monitor.log("learner", summary.iterations, statistics)
         self.monitor.log("collection", summary.iterations, pace)
 

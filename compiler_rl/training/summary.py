@@ -22,6 +22,7 @@ class Summary:
     iterations: int = 0
     updates: int = 0
     episodes: int = 0
+    dropped_episodes: int = 0  # Too stale to learn from; not among `episodes`.
     decisions: int = 0
     wall_seconds: float = 0.0
     cpu_seconds: float = 0.0  # Of the learner, the workers and clang.
