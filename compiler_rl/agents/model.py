@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 from tf_agents.networks import Network
 from tf_agents.specs import tensor_spec
-from tf_agents.trajectories import Trajectory, time_step
+from tf_agents.trajectories import Trajectory, Transition, time_step
 
 from compiler_rl.agents.agent_config import AgentConfig, NetworkFactory, create_agent
 from compiler_rl.agents.weights import Weights
@@ -97,14 +97,21 @@ class Model:
 
     def train(self, experience: Trajectory) -> float:
         """One gradient step; returns the loss. Each new batch shape is compiled once."""
+        return self.train_weighted(experience, None)[0]
+
+    def train_weighted(
+        self, experience: Trajectory | Transition, weights: np.ndarray | None
+    ) -> tuple[float, np.ndarray]:
+        """`train` with a weight per row; also returns the rows' TD errors, if there are any."""
         if self._unapplied_state is not None:
             # Optimisers make their variables when the step is first traced.
-            self._train.get_concrete_function(experience)
+            self._train.get_concrete_function(experience, weights)
             for index, variable in enumerate(self._variables()):
                 if str(index) in self._unapplied_state:
                     variable.assign(self._unapplied_state[str(index)])
             self._unapplied_state = None
-        return float(self._train(experience))
+        loss, errors = self._train(experience, weights)
+        return float(loss), np.asarray(errors)
 
     def state(self) -> Arrays:
         if self._unapplied_state is not None:
@@ -117,8 +124,9 @@ class Model:
         """Follows `start_from` with the policy of the same moment."""
         self._unapplied_state = state or None
 
-    def _train_step(self, experience: Trajectory) -> tf.Tensor:
-        return self.agent.train(experience).loss
+    def _train_step(self, experience: Any, weights: tf.Tensor | None) -> tuple[tf.Tensor, Any]:
+        info = self.agent.train(experience, weights)
+        return info.loss, getattr(info.extra, "td_error", ())
 
     def _variables(self) -> list[tf.Variable]:
         parts = tf.train.TrackableView(self.agent).descendants()

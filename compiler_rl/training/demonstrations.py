@@ -1,0 +1,43 @@
+"""The decisions that an agent is shown, beside those that it makes."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import gin
+import numpy as np
+
+from compiler_rl.agents.checks import require_between
+from compiler_rl.errors import InputError
+from compiler_rl.policy.portable import PortablePolicy
+from compiler_rl.traces import files
+from compiler_rl.training import cloning
+from compiler_rl.training.learner import Setup
+from compiler_rl.training.replay import Replay, ReplayBuffer
+from compiler_rl.training.steps import Steps
+
+
+@gin.configurable(module="training")
+@dataclasses.dataclass(frozen=True)
+class Demonstrations:
+    traces: str | Sequence[str] = ()  # Without any, the problem's teacher compiles the corpus.
+    share: float = 0.0  # Of each batch.
+
+    def __post_init__(self) -> None:
+        require_between("Demonstrations", 0, 0.9, share=self.share)
+
+    def load(self, setup: Setup, policy: PortablePolicy) -> Steps:
+        """A sample of whole episodes, no larger than the replay buffer."""
+        paths = [self.traces] if isinstance(self.traces, str) else self.traces
+        if paths:
+            episodes = cloning.bounded_sample(files.read(paths, policy.action.name), setup.seed)
+        else:
+            episodes = list(setup.demonstrations())
+        if not episodes:
+            raise InputError(
+                f"{', '.join(map(str, paths)) or 'The teacher'} gives no decisions to learn from. "
+                "Bind Demonstrations.traces to a trace from `compiler-rl collect_traces`."
+            )
+        order = np.random.default_rng(setup.seed).permutation(len(episodes))
+        buffer = ReplayBuffer(Replay())
+        buffer.add(Steps.join([Steps.of(episodes[index], policy) for index in order]))
+        return buffer.steps

@@ -1,0 +1,144 @@
+"""Learning from a replay buffer, as DQN, SAC, DDPG and TD3 do."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Mapping, Sequence
+
+import gin
+import numpy as np
+
+from compiler_rl.agents import AgentConfig, DQNAgentConfig
+from compiler_rl.agents.model import Model
+from compiler_rl.agents.off_policy import DEMONSTRATION, OffPolicyAgentConfig
+from compiler_rl.collect.task import derive_seed
+from compiler_rl.errors import InputError
+from compiler_rl.policy.portable import PortablePolicy
+from compiler_rl.problems.episode import Episode, Play
+from compiler_rl.storage import archive
+from compiler_rl.training.demonstrations import Demonstrations
+from compiler_rl.training.learner import Setup
+from compiler_rl.training.objectives import Objective
+from compiler_rl.training.replay import Replay, ReplayBuffer, Transitions
+from compiler_rl.training.settings import require_at_least
+from compiler_rl.training.steps import Steps
+
+_MAX_GRADIENT_STEPS = 200  # Per update, so that one huge module does not hold up the workers.
+
+
+@gin.configurable(module="learners", denylist=["setup"])
+class OffPolicy:
+    """Samples `rollouts` of each module, then replays `replay_ratio` steps for each new one."""
+
+    def __init__(
+        self,
+        setup: Setup,
+        agent_config: Callable[..., AgentConfig] = DQNAgentConfig,
+        objective: Callable[[Setup], Objective] = Objective,
+        rollouts: int = 4,
+        replay_ratio: int = 16,
+        batch_size: int = 256,
+    ) -> None:
+        require_at_least("OffPolicy", 2, rollouts=rollouts, batch_size=batch_size)
+        require_at_least("OffPolicy", 1, replay_ratio=replay_ratio)
+        self._objective = objective(setup)
+        blueprint = dataclasses.replace(setup.blueprint, constants=self._objective.constants)
+        self._model = Model(blueprint, agent_config, setup.seed)
+        config = self._model.config
+        if not isinstance(config, OffPolicyAgentConfig):
+            raise InputError(
+                f"{type(config).__name__} cannot learn from a replay buffer. "
+                "Bind it to OnPolicy.agent_config, and Training.learner to @learners.OnPolicy."
+            )
+        self._exploration = config.exploration
+        self._seed = setup.seed
+        self._rollouts, self._replay_ratio, self._batch_size = rollouts, replay_ratio, batch_size
+        self._settings = Replay()
+        self._buffer = ReplayBuffer(self._settings)
+        self._updates = 0
+        self._read_policy()
+        shown = Demonstrations()
+        self._shown_per_batch = min(math.ceil(shown.share * batch_size), batch_size - 1)
+        wanted = shown.share or self._objective.uses_demonstrations
+        self._demonstrations = shown.load(setup, self._policy) if wanted else None
+        self.name = type(config).__name__
+        if type(self._objective) is not Objective:
+            self.name += f" + {type(self._objective).__name__}"
+
+    def policy(self) -> PortablePolicy:
+        return self._policy
+
+    def start_from(self, policy: PortablePolicy) -> None:
+        self._model.start_from(policy)
+        self._read_policy()
+
+    def plays(self, seed: int) -> Sequence[Play]:
+        return [
+            Play(policy=self._policy, seed=derive_seed(seed, rollout))
+            for rollout in range(self._rollouts)
+        ]
+
+    def update(self, episodes: Sequence[Episode]) -> Mapping[str, float]:
+        if not (fresh := self._store(episodes)):
+            return {}
+        random = np.random.default_rng([self._seed, self._updates])
+        statistics = self._objective.update(self._buffer.steps, self._demonstrations, random)
+        count = math.ceil(fresh * self._replay_ratio / self._batch_size)
+        training = self._replay(min(count, _MAX_GRADIENT_STEPS), random)
+        self._updates += 1
+        self._read_policy()
+        return {**statistics, **training, "new_steps": fresh, "stored_steps": len(self._buffer)}
+
+    def state(self) -> archive.Arrays:
+        state = {"updates": np.array(self._updates)}
+        for name, part in self._parts().items():
+            state |= archive.nest(name, part.state())
+        return state
+
+    def restore(self, state: archive.Arrays) -> None:
+        self._updates = int(state["updates"])
+        for name, part in self._parts().items():
+            part.restore(archive.unnest(name, state))
+
+    def _parts(self) -> dict[str, Model | ReplayBuffer | Objective]:
+        return {"agent": self._model, "replay": self._buffer, "objective": self._objective}
+
+    def _read_policy(self) -> None:
+        self._policy = dataclasses.replace(self._model.policy(), exploration=self._exploration)
+
+    def _store(self, episodes: Sequence[Episode]) -> int:
+        """Returns the number of steps that were worth keeping."""
+        if self._objective.uses_problem_reward and not self._settings.discount:
+            # A reward of exactly 0 means that the rollouts did not put this decision to the test.
+            rewarded = (each for each in episodes if each.rewards.any())
+            parts = [Steps.of(each, self._policy, each.rewards != 0) for each in rewarded]
+        else:
+            parts = [Steps.of(each, self._policy) for each in episodes]
+        if parts:
+            self._buffer.add(Steps.join(parts))
+        return sum(map(len, parts))
+
+    def _replay(self, count: int, random: np.random.Generator) -> dict[str, float]:
+        """Makes `count` gradient steps. A batch has the agent's own steps first."""
+        own = self._batch_size - self._shown_per_batch
+        steps = self._buffer.steps
+        indices, weights = self._buffer.sample(count, own, random)
+        if self._shown_per_batch and self._demonstrations:
+            shape = (count, self._shown_per_batch)
+            shown = len(steps) + random.integers(len(self._demonstrations), size=shape)
+            indices = np.hstack([indices, shown])
+            weights = np.hstack([weights, np.ones(shape, np.float32)])
+            steps = Steps.join([steps, self._demonstrations])
+        steps = self._objective.label(steps, random)
+        # Bytes and log ratios alike become about 1, so one set of learning rates serves all.
+        scale = float(np.sqrt(np.mean(np.square(steps.reward, dtype=np.float64)))) or 1.0
+        steps = dataclasses.replace(steps, reward=steps.reward / scale)
+        transitions = Transitions(steps, self._settings)
+        info = {DEMONSTRATION: (np.arange(self._batch_size) >= own).astype(np.float32)}
+        losses = []
+        for index, weight in zip(indices, weights, strict=True):
+            batch = transitions[index]
+            batch = batch._replace(action_step=batch.action_step._replace(info=info))
+            loss, errors = self._model.train_weighted(batch, weight)
+            self._buffer.record_errors(index[:own], errors[:own])
+            losses.append(loss)
+        return {"loss": float(np.mean(losses)), "gradient_steps": count, "reward_scale": scale}

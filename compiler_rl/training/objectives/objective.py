@@ -1,0 +1,36 @@
+"""The plain objective, and the base of the others."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from compiler_rl.storage.archive import Arrays
+from compiler_rl.training.learner import Setup
+from compiler_rl.training.steps import Steps
+
+
+class Objective:
+    """The problem's own reward. A subclass gives the stored steps another at every update."""
+
+    constants: tuple[float, ...] = ()  # The further inputs that the policy plays with.
+    uses_problem_reward = True
+    uses_demonstrations = False
+
+    def __init__(self, setup: Setup) -> None:
+        pass
+
+    def update(
+        self, steps: Steps, demonstrations: Steps | None, random: np.random.Generator
+    ) -> Mapping[str, float]:
+        """Learns from the replay buffer's `steps`; returns statistics."""
+        return {}
+
+    def label(self, steps: Steps, random: np.random.Generator) -> Steps:
+        """`steps` with the rewards to train on, and with a value for each constant."""
+        return steps
+
+    def state(self) -> Arrays:
+        return {}
+
+    def restore(self, state: Arrays) -> None:
+        pass

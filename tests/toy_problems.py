@@ -1,0 +1,135 @@
+"""Small problems whose best policy is known, played through the same actors as a compile."""
+
+import dataclasses
+
+import numpy as np
+
+from compiler_rl import configuration
+from compiler_rl.agents.model import Blueprint
+from compiler_rl.collect.task import derive_seed
+from compiler_rl.llvm import tensors
+from compiler_rl.llvm.wire import Header, TensorSpec
+from compiler_rl.policy.interface import Action
+from compiler_rl.policy.normaliser import Layout, Normaliser
+from compiler_rl.problems.episode import Episode
+from compiler_rl.training.learner import Setup
+from compiler_rl.training.start import Training
+
+
+def spec(name, size=1):
+    return TensorSpec(name, "float", (size,))
+
+
+class Toy:
+    """A module is `length` random observations; a step's reward is against the other rollouts."""
+
+    action: Action
+    specs = (spec("x"), spec("y"))
+    length = 32
+
+    def observe(self, random, count):
+        records = np.zeros(count, tensors.record_type(self.specs))
+        for each in self.specs:
+            records[each.name] = random.uniform(-1, 1, records[each.name].shape)
+        return records
+
+    def best(self, observations):
+        raise NotImplementedError
+
+    def costs(self, observations, actions):
+        """Of each step; 0 for the best action."""
+        return (actions != self.best(observations)).astype(float)
+
+    def regret(self, policy):
+        observations = self.observe(np.random.default_rng(99), 1000)
+        return self.costs(observations, policy.decide(observations)).mean()
+
+    def blueprint(self):
+        named = {each.name: each for each in self.specs}
+        mask = named.pop("mask", None)
+        sample = self.observe(np.random.default_rng(98), 1000)
+        normaliser = Normaliser.fit(Layout(tuple(named.values()), mask), sample)
+        return Blueprint("toy", self.action, normaliser)
+
+    def demonstrations(self):
+        observations = self.observe(np.random.default_rng(97), 1000)
+        return [self._episode(observations, self.best(observations))]
+
+    def play(self, plays, seed):
+        observations = self.observe(np.random.default_rng(seed), self.length)
+        header = Header(self.specs, spec(self.action.name))
+        episodes = []
+        for play in plays:
+            actor = play.policy.actor(header, play.seed)
+            actions = [actor.act(each.tobytes()) for each in observations]
+            episodes.append(self._episode(observations, actions, actor.policy_info()))
+        return self.reward(episodes)
+
+    def reward(self, episodes):
+        costs = np.array([self.costs(each.observations, each.actions) for each in episodes])
+        savings = (costs.mean(axis=0) - costs).astype(np.float32)
+        return [dataclasses.replace(e, rewards=s) for e, s in zip(episodes, savings, strict=True)]
+
+    def _episode(self, observations, actions, info=None):
+        return Episode(
+            specs=self.specs,
+            observations=observations,
+            actions=np.array(actions, self.action.dtype),
+            policy_info=info or {},
+            rewards=np.zeros(len(actions), np.float32),
+        )
+
+
+class Threshold(Toy):
+    """Say yes where x is above y."""
+
+    action = Action("choice", choices=2)
+
+    def best(self, observations):
+        return (observations["x"] > observations["y"]).ravel().astype(int)
+
+
+class Columns(Toy):
+    """Choose the allowed column with the least x."""
+
+    action = Action("column", choices=5, mask="mask")
+    specs = (spec("x", 5), spec("mask", 5))
+
+    def observe(self, random, count):
+        records = super().observe(random, count)
+        records["mask"] = random.permuted(np.tile([1, 1, 1, 0, 0], (count, 1)), axis=1)
+        return records
+
+    def best(self, observations):
+        return np.where(observations["mask"], observations["x"], np.inf).argmin(axis=1)
+
+    def costs(self, observations, actions):
+        rows, x = np.arange(len(actions)), observations["x"]
+        assert observations["mask"][rows, actions].all()
+        return x[rows, actions] - x[rows, self.best(observations)]
+
+
+class Line(Toy):
+    """Answer 0.6 x."""
+
+    action = Action("number")
+
+    def best(self, observations):
+        return 0.6 * observations["x"].ravel()
+
+    def costs(self, observations, actions):
+        return np.abs(actions - self.best(observations))
+
+
+def learner(toy, gin_file, *bindings, seed=0):
+    configuration.load([gin_file], bindings)
+    return Training().learner(Setup(toy.blueprint(), seed, toy.demonstrations))
+
+
+def train(learner, toy, iterations, first=0, modules=2):
+    """Returns the statistics of the last update."""
+    for number in range(first, first + iterations):
+        seeds = [derive_seed(number, module) for module in range(modules)]
+        episodes = [each for seed in seeds for each in toy.play(learner.plays(seed), seed)]
+        statistics = learner.update(episodes)
+    return statistics
