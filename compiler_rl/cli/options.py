@@ -2,16 +2,30 @@
 
 import contextlib
 import dataclasses
+import importlib.util
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import gin
 from absl import flags
 
 from compiler_rl import configuration, progress
 from compiler_rl.collect import local
+from compiler_rl.collect.cluster.settings import Cluster, Scheduler
 from compiler_rl.collect.collector import Collector
+from compiler_rl.collect.executor import Executor
 from compiler_rl.corpus import corpus
+from compiler_rl.errors import InputError
+from compiler_rl.llvm.toolchain import Toolchain
 from compiler_rl.problems.problem import Problem
+
+gin.register(Cluster, module="collect")
+
+_TLS_FLAGS = {
+    "tls_ca_file": "The certificate authority of a tls:// scheduler, as a PEM file.",
+    "tls_cert": "This client's certificate for a tls:// scheduler, as a PEM file.",
+    "tls_key": "The private key of --tls_cert, unless that file holds it too.",
+}
 
 
 def define_path(values: flags.FlagValues, name: str, text: str, *, required: bool = True) -> None:
@@ -54,11 +68,19 @@ def define_problem(values: flags.FlagValues) -> None:
     flags.DEFINE_multi_string("gin_bindings", [], text, flag_values=values)
 
 
+def define_cluster(values: flags.FlagValues) -> None:
+    text = "Compile on the workers of this Dask scheduler, as in tcp://HOST:8786."
+    flags.DEFINE_string("scheduler_address", None, text, flag_values=values)
+    for name, text in _TLS_FLAGS.items():
+        define_path(values, name, text, required=False)
+
+
 def define_compiling(values: flags.FlagValues) -> None:
     """Defines the flags that `open_collector` reads."""
     define_problem(values)
     define_clang(values)
     define_workers(values)
+    define_cluster(values)
 
 
 def load_problem(values: flags.FlagValues) -> Problem:
@@ -74,12 +96,49 @@ def load_corpora(values: flags.FlagValues) -> list[corpus.Corpus]:
 
 @contextlib.contextmanager
 def open_collector(
-    values: flags.FlagValues, problem: Problem, corpora: Sequence[corpus.Corpus]
+    values: flags.FlagValues,
+    problem: Problem,
+    corpora: Sequence[corpus.Corpus],
+    *,
+    on_dask: bool = False,
 ) -> Iterator[Collector]:
+    """With `on_dask` and no --scheduler_address, it starts a cluster on this machine."""
     toolchain = corpus.toolchain_for(corpora, values.clang_path)
     problem.check(toolchain, corpora)
-    with local.LocalExecutor(toolchain, values.num_workers) as executor:
+    with _open_executor(values, toolchain, on_dask) as executor:
         yield configuration.collector(problem, executor)
+
+
+@contextlib.contextmanager
+def _open_executor(
+    values: flags.FlagValues, toolchain: Toolchain, on_dask: bool
+) -> Iterator[Executor]:
+    scheduler = _scheduler(values)
+    if not scheduler and not on_dask:
+        with local.LocalExecutor(toolchain, values.num_workers) as executor:
+            yield executor
+        return
+    if not importlib.util.find_spec("distributed"):
+        raise InputError("This needs Dask. Install it: pip install 'compiler-rl[distributed]'")
+
+    from compiler_rl.collect.cluster import loopback
+    from compiler_rl.collect.cluster.executor import DaskExecutor
+
+    settings = Cluster(**configuration.bound(Cluster))
+    with contextlib.ExitStack() as stack:
+        scheduler = scheduler or stack.enter_context(
+            loopback.cluster(toolchain, values.num_workers)
+        )
+        yield stack.enter_context(DaskExecutor(toolchain, scheduler, settings))
+
+
+def _scheduler(values: flags.FlagValues) -> Scheduler | None:
+    ca_file, cert, key = (Path(path) if (path := values[n].value) else None for n in _TLS_FLAGS)
+    if values.scheduler_address is not None:
+        return Scheduler(values.scheduler_address, ca_file, cert, key)
+    if ca_file or cert or key:
+        raise InputError("The --tls_ flags are for joining a cluster. Add --scheduler_address.")
+    return None
 
 
 @contextlib.contextmanager

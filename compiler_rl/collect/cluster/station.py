@@ -1,0 +1,172 @@
+"""What runs in a Dask worker.
+
+Each of the worker's threads hands its task to a process of a `LocalExecutor`. So the threads do not
+compete for Python's lock, and a task's CPU time is its own.
+"""
+
+import asyncio
+import concurrent.futures
+import contextlib
+import dataclasses
+import hashlib
+import importlib.metadata
+import logging
+import os
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import distributed
+
+from compiler_rl.collect.cluster import parcel
+from compiler_rl.collect.cluster.store import Store
+from compiler_rl.collect.executor import WorkerLost
+from compiler_rl.collect.local import LocalExecutor
+from compiler_rl.errors import InputError
+from compiler_rl.llvm import toolchain
+from compiler_rl.storage import cache, scratch
+
+_DELIVERY_SECONDS = 300
+
+
+def release() -> str:
+    """The version of compiler-rl on this machine."""
+    try:
+        return importlib.metadata.version("compiler-rl")
+    except importlib.metadata.PackageNotFoundError:
+        return "(not installed)"
+
+
+@dataclasses.dataclass(frozen=True)
+class Terms:
+    """What a run asks of a worker."""
+
+    toolchain: toolchain.Toolchain
+    release: str
+    cache_bytes: float
+
+    @property
+    def resource(self) -> str:
+        """The Dask resource that tasks require, and that only a suitable worker is given."""
+        key = f"{self.release} {self.toolchain.identity}".encode()
+        return f"compiler-rl-{hashlib.sha256(key).hexdigest()[:12]}"
+
+
+class Station(distributed.WorkerPlugin):
+    """It outlives a run, so a resumed run finds its modules still there."""
+
+    def __init__(self, tools: toolchain.Toolchain, cache_bytes: float) -> None:
+        self._tools = tools
+        self._cache_bytes = cache_bytes
+        self._cleanup = contextlib.ExitStack()
+        self._closed = False
+        self.deliveries: dict[str, concurrent.futures.Future[Mapping[str, bytes]]] = {}
+
+    def setup(self, worker: distributed.Worker) -> None:
+        self._worker = worker
+        folder = self._cleanup.enter_context(
+            tempfile.TemporaryDirectory(dir=worker.local_directory, ignore_cleanup_errors=True)
+        )
+        self.store = Store(Path(folder), self._cache_bytes)
+        self._executor = self._cleanup.enter_context(
+            LocalExecutor(self._tools, worker.state.nthreads)
+        )
+        # Dask's nanny sets this for Dask's own sake. It makes clang return memory at every turn.
+        os.environ.pop("MALLOC_TRIM_THRESHOLD_", None)
+        logging.getLogger("distributed.worker").addFilter(_is_not_a_delivery)
+
+    def teardown(self, worker: distributed.Worker) -> None:
+        self._closed = True
+        self._cleanup.close()
+
+    def run(self, topic: str, key: str, call: bytes, digests: Sequence[str]) -> bytes:
+        try:
+            with self.store.holding(digests, lambda some: self._fetch(topic, key, some)) as paths:
+                result = self._executor.submit(parcel.run, call, paths).result()
+        except Exception:
+            if not self._closed:
+                raise
+        if self._closed:  # The worker is leaving and has killed the compile: no fault of the task.
+            raise distributed.Reschedule
+        return result
+
+    def _fetch(self, topic: str, key: str, digests: list[str]) -> Mapping[str, bytes]:
+        self.deliveries[key] = delivery = concurrent.futures.Future()
+        try:
+            request = {"worker": self._worker.address, "key": key, "digests": digests}
+            self._worker.log_event(topic, request)
+            deadline = time.monotonic() + _DELIVERY_SECONDS
+            while self._is_wanted(key) and time.monotonic() < deadline:
+                with contextlib.suppress(TimeoutError):
+                    return delivery.result(timeout=0.2)
+            raise WorkerLost("its files did not reach the worker")
+        finally:
+            del self.deliveries[key]
+
+    def _is_wanted(self, key: str) -> bool:
+        """Dask cannot stop a running task, such as one that waits for a client that was killed."""
+        task = self._worker.state.tasks.get(key)
+        return not self._closed and task is not None and task.state != "cancelled"
+
+
+async def admit(terms: Terms, dask_worker: distributed.Worker) -> str | None:
+    """Opens this worker to the run's tasks, or returns the reason for refusing it."""
+    if release() != terms.release:
+        return f"it has compiler-rl {release()}, and the run has {terms.release}"
+    try:
+        tools = await asyncio.to_thread(_matching_toolchain, terms.toolchain)
+    except InputError as error:
+        return str(error).rstrip(".")
+    await asyncio.to_thread(_tidy)
+    if terms.resource not in dask_worker.plugins:
+        station = Station(tools, terms.cache_bytes)
+        await dask_worker.plugin_add(station, terms.resource, catch_errors=False)
+    dask_worker.plugins[terms.resource].store.max_bytes = terms.cache_bytes
+    await dask_worker.set_resources(**{terms.resource: dask_worker.state.nthreads})
+    return None
+
+
+def execute(resource: str, topic: str, key: str, call: bytes, digests: Sequence[str]) -> bytes:
+    """The Dask task."""
+    station = distributed.get_worker().plugins.get(resource)
+    if station is None:
+        raise distributed.Reschedule  # The worker is leaving.
+    return station.run(topic, key, call, digests)
+
+
+def deliver(
+    resource: str, key: str, contents: Mapping[str, bytes], dask_worker: distributed.Worker
+) -> None:
+    station = dask_worker.plugins.get(resource)
+    if station and (delivery := station.deliveries.get(key)) and not delivery.done():
+        delivery.set_result(contents)
+
+
+def _matching_toolchain(wanted: toolchain.Toolchain) -> toolchain.Toolchain:
+    if chosen := os.environ.get(toolchain.CLANG_VARIABLE):
+        candidates = [toolchain.identify(chosen)]
+    else:
+        with contextlib.suppress(InputError):
+            if (same_path := toolchain.identify(str(wanted.clang))).identity == wanted.identity:
+                return same_path
+        candidates = toolchain.installed()
+    for candidate in candidates:
+        if candidate.identity == wanted.identity:
+            return candidate
+    found = " and ".join(f"{each.identity} at {each.clang}" for each in candidates) or "no clang"
+    raise InputError(
+        f"it has {found}, and the run has {wanted.identity}. Install that clang on the worker, "
+        f"and put it on PATH or name it in {toolchain.CLANG_VARIABLE}."
+    )
+
+
+def _tidy() -> None:
+    """Every command does this for its own machine, but a worker's machine runs none."""
+    scratch.remove_stale()
+    cache.trim()
+
+
+def _is_not_a_delivery(record: logging.LogRecord) -> bool:
+    """Dask would log a line for each."""
+    return record.args != (deliver.__name__,)
