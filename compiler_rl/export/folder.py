@@ -6,6 +6,7 @@ from pathlib import Path
 
 from compiler_rl import tensorflow_setup
 from compiler_rl.export import models
+from compiler_rl.llvm import ir2vec
 from compiler_rl.policy import file
 from compiler_rl.policy.portable import PortablePolicy
 from compiler_rl.storage import files, scratch
@@ -14,6 +15,7 @@ _TFLITE = "model.tflite"
 _OUTPUT_SPEC = "output_spec.json"
 _REQUIRED = {file.FILE_NAME, "saved_model.pb", _TFLITE, _OUTPUT_SPEC}
 _OPTIONAL = {
+    ir2vec.FILE_NAME,
     "assets",
     "fingerprint.pb",
     "variables",
@@ -33,6 +35,8 @@ def export(policy: PortablePolicy, output: Path) -> None:
             tflite = models.convert_to_tflite(staged)
             files.write_json(staged / _OUTPUT_SPEC, models.output_spec(policy.action, tflite))
         files.write_bytes(staged / _TFLITE, tflite)
+        if vocabulary := ir2vec.stored(policy.metadata):
+            vocabulary.write(staged)
         _publish(staged, output.resolve())
 
 

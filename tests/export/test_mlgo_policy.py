@@ -1,10 +1,8 @@
 """Policies saved as MLGO saves them: by TF-Agents' PolicySaver, then converted to TFLite."""
 
 import json
-import os
 import pickle
 import shutil
-import subprocess
 import sys
 
 import numpy as np
@@ -17,7 +15,7 @@ from compiler_rl.llvm.wire import Header
 from compiler_rl.policy import buckets, locate
 from compiler_rl.policy.normaliser import Layout, Normaliser
 from compiler_rl.problems.episode import Play
-from tests import support
+from tests.export import routes
 
 # isort: off
 import tensorflow as tf
@@ -96,16 +94,8 @@ def test_evaluate_takes_it(cli, saved_policy, corpus, tmp_path):
 def test_the_launcher_takes_it(saved_policy, clang, corpus, collector, tmp_path):
     play = Play(policy=locate.load(saved_policy), keep_object=True)
     (rollout,) = collector.submit(Request(corpus, "hull.cpp", [play])).result().rollouts
-    launcher = [sys.executable, "-c", "from compiler_rl.launcher.main import main; main()"]
-    command = [clang.clang, *support.SIZE_FLAGS, "-c", "hull.cpp", "-o", tmp_path / "hull.o"]
-    variables = {"COMPILER_RL_POLICY": str(saved_policy), "PYTHONPATH": str(support.ROOT)}
 
-    done = subprocess.run(
-        [*launcher, *command], cwd=support.SHAPES, env=os.environ | variables, capture_output=True
-    )
-
-    assert (done.returncode, done.stderr) == (0, b"")
-    assert (tmp_path / "hull.o").read_bytes() == rollout.object
+    assert routes.launch(saved_policy, clang, tmp_path / "hull.o") == rollout.object
 
 
 @pytest.mark.parametrize("kind", ["masked-q-constants", "gaussian-logarithmic"])
