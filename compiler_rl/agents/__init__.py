@@ -6,7 +6,23 @@ tensorflow_setup.load(with_agents=True)
 
 from compiler_rl.agents.agent_config import AgentConfig, create_agent  # noqa: E402
 from compiler_rl.agents.bc import BCAgentConfig  # noqa: E402
+from compiler_rl.agents.ddpg import DDPGAgentConfig  # noqa: E402
+from compiler_rl.agents.distributed_ppo import DistributedPPOAgentConfig  # noqa: E402
 from compiler_rl.agents.dqn import DQNAgentConfig  # noqa: E402
 from compiler_rl.agents.ppo import PPOAgentConfig  # noqa: E402
+from compiler_rl.agents.sac import SACAgentConfig  # noqa: E402
+from compiler_rl.agents.td3 import TD3AgentConfig, TD3fDAgentConfig  # noqa: E402
+from compiler_rl.agents.vpg import VPGAgentConfig  # noqa: E402
 
-__all__ = ["AgentConfig", "BCAgentConfig", "DQNAgentConfig", "PPOAgentConfig", "create_agent"]
+__all__ = [
+    "AgentConfig",
+    "BCAgentConfig",
+    "DDPGAgentConfig",
+    "DQNAgentConfig",
+    "PPOAgentConfig",
+    "SACAgentConfig",
+    "TD3AgentConfig",
+    "TD3fDAgentConfig",
+    "VPGAgentConfig",
+    "create_agent",
+]

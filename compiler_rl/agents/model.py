@@ -84,7 +84,8 @@ class Model:
         )
         self._weights.verify(self._template)
         self.encoder = Encoder(self.config, self._template)
-        self._train = tf.function(self._train_step, jit_compile=True, autograph=False)
+        one_device = getattr(self.agent, "replicas", 1) == 1  # XLA compiles for one.
+        self._train = tf.function(self._train_step, jit_compile=one_device, autograph=False)
         self._unapplied_state: Arrays | None = None
 
     def policy(self) -> PortablePolicy:
