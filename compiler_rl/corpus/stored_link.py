@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
 from compiler_rl.errors import InputError
+from compiler_rl.llvm import lld
 from compiler_rl.llvm.link import Input, Link
 from compiler_rl.storage import files
 
@@ -52,7 +53,8 @@ def read(corpus: Path) -> Link:
                 raise ValueError(f"{each.path} is outside the corpus")
         if value["lto"] not in (None, "full", "thin"):
             raise ValueError(f"no such LTO as {value['lto']}")
-        return Link(tuple(map(str, value["arguments"])), inputs, value["lto"], value["is_users"])
+        arguments = lld.without_side_effects(list(map(str, value["arguments"])))
+        return Link(tuple(arguments), inputs, value["lto"], value["is_users"])
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(
             f"{source} is damaged ({type(error).__name__}: {error}). Extract the corpus again."

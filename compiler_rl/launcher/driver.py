@@ -52,7 +52,7 @@ def clang(command: Command) -> toolchain.Toolchain:
     return toolchain.find(str(beside) if beside.exists() else None)
 
 
-def job(command: Command, stream: int, stdin: Path | None) -> Job:
+def job(command: Command, stream: int, stdin: Path | None, is_thin: bool) -> Job:
     """The compile or link that sent `stream`, in a form that can run a second time."""
     jobs = optimising_jobs(command)
     if stream < len(jobs):
@@ -60,7 +60,8 @@ def job(command: Command, stream: int, stdin: Path | None) -> Job:
         if os.path.isfile(source) or (stdin and source in ("-", "/dev/stdin")):
             return Job((*cc1.without_side_effects(words), "-x", language, source), stdin=stdin)
     elif not command.sources:
-        return Job((*lld.without_side_effects(commands(command)[-1]), lld.ONE_JOB))
+        linker = (*lld.without_side_effects(commands(command)[-1]), lld.ONE_JOB)
+        return Job(linker, options=() if is_thin else (lld.MODULE_INLINER,))
     raise InputError(
         "Protecting excluded functions, and those with a section of their own, takes a second run "
         "of the optimiser, but its input is a temporary file. Compile from a file with -c, and "

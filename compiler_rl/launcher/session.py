@@ -88,9 +88,10 @@ class Session:
             return channel.process.returncode
 
     def _guard(self, folder: Path, stdin: Path | None) -> Guard:
+        is_thin = bool(self._lto and self._lto.is_thin)
         return Guard(
             folder,
-            lambda stream: driver.job(self._command, stream, stdin),
+            lambda stream: driver.job(self._command, stream, stdin, is_thin),
             exclude=self._settings.exclude,
             demangler=lambda: driver.clang(self._command).tool("llvm-cxxfilt"),
         )

@@ -119,7 +119,7 @@ class Guard:
             return wish
         reply = wish
         if self._site is None:
-            reply = 1 if self._sections or self._excluded else wish  # As the heuristic says.
+            reply = 0 if self._sections or self._excluded else wish  # It might be protected.
         elif self._is_protected(*self._site):
             if self._default is None:
                 self._default = DefaultBuild(self._default_decisions(self._following.job))

@@ -40,6 +40,7 @@ class Job:
     directory: Path | None = None
     stdin: Path | None = None
     timeout: float | None = None
+    options: tuple[str, ...] = ()  # What else LLVM needs in a run that has the channel.
 
     @property
     def is_link(self) -> bool:
@@ -55,7 +56,8 @@ class Job:
 
     def redirections(self, log: IO[bytes], cleanup: contextlib.ExitStack) -> dict[str, Any]:
         stdin = cleanup.enter_context(open(self.stdin or os.devnull, "rb"))  # noqa: SIM115
-        return {"cwd": self.directory, "stdin": stdin, "stdout": subprocess.DEVNULL, "stderr": log}
+        # Clang prints remarks to stderr, and lld to stdout.
+        return {"cwd": self.directory, "stdin": stdin, "stdout": log, "stderr": log}
 
 
 def default_decisions(job: Job) -> list[CallSite]:
@@ -91,7 +93,7 @@ class Twin:
             self._channel = cleanup.enter_context(Channel([INLINER], folder))
             log = cleanup.enter_context((folder / "remarks").open("wb"))
             self._log = cleanup.enter_context((folder / "remarks").open("rb"))
-            options = [*self._channel.options(), *_DECLINE_ALL, *_NO_SAVINGS]
+            options = [*self.job.options, *self._channel.options(), *_DECLINE_ALL, *_NO_SAVINGS]
             if self.job.is_link:
                 options += definitions.options(self._dumps)
             self._channel.start(

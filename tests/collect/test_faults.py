@@ -36,6 +36,7 @@ FAULTS = {
     "memory": ("kill -KILL $$", "lack of memory"),
     "flood": (f"{FLOOD}; exit 1", "status 1: warning: again"),
     "closed": ("ask; exit 0", "ends in the middle of a record"),
+    "no_object": ("exit 0", "no object"),
     "garbage": ('echo hello > "$channel.out"; hang', "unexpected line"),
     "worker": ("(sleep 0.2; kill -KILL $PPID) & hang", "worker process died"),
 }

@@ -31,7 +31,7 @@ class Decisions(NamedTuple):
 class Run:
     job: twin.Job
     outputs: tuple[str, ...]  # The flags that name what it writes.
-    options: tuple[str, ...]  # LLVM's, for a run that has the channel.
+    options: tuple[str, ...]  # LLVM's, for the policy's features.
     identity: tuple[object, ...]  # Equal for jobs that compile alike.
     exclude: tuple[str, ...]
     toolchain: Toolchain
@@ -87,8 +87,9 @@ class Run:
         return guard.found_protected
 
     def _start(self, channel: Channel, flags: Sequence[str]) -> None:
+        options = [*self.job.options, *self.options, *channel.options()]
         channel.start(
-            [*self.job.command, *self.outputs, *flags, *mllvm(*self.options, *channel.options())],
+            [*self.job.command, *self.outputs, *flags, *mllvm(*options)],
             timeout=self.job.timeout,
             cwd=self.job.directory,
         )

@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 from compiler_rl.corpus.corpus import Module
+from compiler_rl.errors import ToolError
 from compiler_rl.llvm import cc1, ir2vec, lld, process, remarks, twin
 from compiler_rl.llvm.elf import Elf
 from compiler_rl.problems.episode import Play, Rollout, Workspace
@@ -57,7 +58,7 @@ def play(
         if not (how.policy or how.record) or (module.link and not module.link.lto):
             process.run([*job.command, *outputs], cwd=job.directory, timeout=timeout)
         else:
-            options = [lld.MODULE_INLINER] if module.link and module.link.lto == "full" else []
+            options = []
             if vocabulary := ir2vec.choose(vocabulary, how.policy.metadata if how.policy else {}):
                 vocabulary.write(folder)
                 options += ir2vec.options(folder)
@@ -72,7 +73,9 @@ def play(
             )
             decisions = run.advise(how.policy, how.seed) if how.policy else run.follow_default()
 
-        code = output.read_bytes()
+        code = output.read_bytes() if output.exists() else b""
+        if not code:
+            raise ToolError("the compiler wrote no object", job.command)
         elf = Elf(_generate_code(module, workspace, output, timeout) if is_bitcode else code)
         if module.link:
             measured = measure_image(elf)
@@ -102,7 +105,8 @@ def play(
 def _job(module: Module, workspace: Workspace, folder: Path, timeout: float) -> twin.Job:
     if module.link:
         command = module.link.stage(workspace.toolchain, workspace.paths, folder / "link")
-        return twin.Job(tuple(command), folder / "link", timeout=timeout)
+        options = (lld.MODULE_INLINER,) if module.link.lto == "full" else ()
+        return twin.Job(tuple(command), folder / "link", timeout=timeout, options=options)
     return twin.Job(tuple(cc1.without(workspace.command(module, folder), {"-o"})), timeout=timeout)
 
 

@@ -1,0 +1,79 @@
+import dataclasses
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from compiler_rl.policy import file
+from compiler_rl.policy.portable import Dense
+from tests import support
+
+
+class Shell:
+    """Runs build commands in one folder, with `compiler-rl-cc` on PATH."""
+
+    def __init__(self, folder, environment):
+        self.folder = folder
+        self.environment = environment
+
+    def options(self, policy=None, env=None):
+        chosen = {"COMPILER_RL_POLICY": str(policy)} if policy else {}
+        return {"cwd": self.folder, "env": {**self.environment, **chosen, **(env or {})}}
+
+    def __call__(self, *command, policy=None, env=None, check=True, stdin=""):
+        result = subprocess.run(
+            list(map(str, command)),
+            input=stdin,
+            capture_output=True,
+            text=True,
+            timeout=600,
+            check=False,
+            **self.options(policy, env),
+        )
+        assert not (check and result.returncode), result.stdout + result.stderr
+        return result
+
+    def read(self, name):
+        return (self.folder / name).read_bytes()
+
+
+@pytest.fixture(scope="session")
+def shell_in(tmp_path_factory, private_cache):
+    environment = {
+        **{name: value for name, value in os.environ.items() if not name.startswith("MAKE")},
+        "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+        "PYTHONPATH": str(support.ROOT),
+        # Compiled once for the hundred or so starts that follow, and outside the checkout.
+        "PYTHONPYCACHEPREFIX": str(tmp_path_factory.mktemp("pycache")),
+        "PYTHONDONTWRITEBYTECODE": "",
+    }
+    return lambda folder: Shell(folder, environment)
+
+
+@pytest.fixture
+def sh(tmp_path, shell_in):
+    """A shell in a copy of the shapes program."""
+    shutil.copytree(support.SHAPES, tmp_path / "work")
+    return shell_in(tmp_path / "work")
+
+
+def constant_policy(tmp_path_factory, policy, logits):
+    layer = Dense(np.zeros((policy.normaliser.shape[-1], 2), np.float32), np.float32(logits))
+    path = tmp_path_factory.mktemp("constant") / file.FILE_NAME
+    file.save(dataclasses.replace(policy, layers=(layer,)), path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def always(tmp_path_factory, policy):
+    """The path of a policy that inlines everything."""
+    return constant_policy(tmp_path_factory, policy, [0, 1])
+
+
+@pytest.fixture(scope="session")
+def never(tmp_path_factory, policy):
+    return constant_policy(tmp_path_factory, policy, [1, 0])

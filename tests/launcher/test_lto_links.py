@@ -1,0 +1,157 @@
+"""LTO links through the launcher and in a corpus."""
+
+import json
+
+import pytest
+
+from compiler_rl.collect.collector import Collector, Request
+from compiler_rl.collect.local import LocalExecutor
+from compiler_rl.corpus.corpus import open_corpus
+from compiler_rl.llvm.elf import Elf
+from compiler_rl.policy import locate
+from compiler_rl.problems.episode import Play
+from compiler_rl.problems.inlining import Inlining
+from compiler_rl.problems.inlining.rollout import Script
+from tests import support
+
+CC = "compiler-rl-cc"
+NAMES = ("gaps", "hull", "main", "walk")
+OBJECTS = [f"{name}.o" for name in NAMES]
+
+
+def compile_all(sh, clang, *flags):
+    """Builds the objects, and writes their compile_commands.json."""
+    lines = {f"{name}.cpp": [str(clang.clang), *flags, "-c", f"{name}.cpp"] for name in NAMES}
+    for line in lines.values():
+        sh(*line)
+    entries = [{"directory": ".", "file": name, "arguments": line} for name, line in lines.items()]
+    (sh.folder / "compile_commands.json").write_text(json.dumps(entries))
+
+
+def extract(cli, sh, link_command):
+    folder = sh.folder / "corpus"
+    return cli(
+        "extract_corpus", "--compile_commands", sh.folder, "--output_path", folder,
+        "--link_command", link_command,
+    )  # fmt: skip
+
+
+@pytest.mark.parametrize("kind", ["full", "thin"])
+def test_replaying_the_default_gives_the_plain_link(sh, cli, each_clang, kind):
+    compile_all(sh, each_clang, "-Oz", f"-flto={kind}")
+    link = f"{each_clang.clang} -fuse-ld=lld {' '.join(OBJECTS)} -o shapes"
+    sh(*link.split())
+    assert "Relinking reproduces" in extract(cli, sh, link)[2]
+    corpus = open_corpus(sh.folder / "corpus")
+
+    with LocalExecutor(each_clang, 1) as executor:
+
+        def play(**how):
+            request = Request(corpus, corpus.link_stage, [Play(keep_object=True, **how)])
+            result = Collector(Inlining(), executor).submit(request).result()
+            assert not result.failure
+            return result.rollouts[0]
+
+        plain, default = play(record=False), play()
+        actions = default.episodes[0].actions
+
+        assert play(policy=Script(actions.tolist())).object == plain.object
+        assert play(policy=Script((1 - actions).tolist())).object != plain.object
+    # ThinLTO names symbols by a hash of the bitcode, which the corpus's objects do not share.
+    assert plain.object == sh.read("shapes") or kind == "thin"
+    assert len(default.measurement.credit.sites) == len(actions)
+    assert (len(default.measurement.streams) > 1) == (kind == "thin")
+
+
+def test_the_thinlto_cache_follows_the_policy(sh, clang, always, never):
+    # With a protected function, so that the guard's twin has cached modules to skip.
+    protected = '__attribute__((section(".fast"))) int twice(int x) { return 2 * x; }\n'
+    with (sh.folder / "main.cpp").open("a") as source:
+        source.write(f"{protected}__attribute__((used)) int four(int x) {{ return twice(x); }}\n")
+    compile_all(sh, clang, "-Oz", "-flto=thin")
+    line = [CC, clang.clang, "-fuse-ld=lld", "-Wl,--thinlto-jobs=4,--thinlto-cache-dir=cache"]
+
+    def link(policy):
+        (sh.folder / "same.npz").write_bytes(policy.read_bytes())
+        sh(*line, *OBJECTS, "-o", "shapes", policy="same.npz")
+        return sh.read("shapes"), sorted(sh.folder.glob("cache/*/llvmcache-*"))
+
+    eager, entries = link(always)
+    assert link(always) == (eager, entries)
+    (own,) = (
+        path
+        for path in entries
+        if ".text.main" in {s.name for s in Elf(path.read_bytes()).sections}
+    )
+    own.unlink()
+    assert link(always) == (eager, entries)
+    assert link(never)[0] != eager
+
+
+def test_a_link_that_cannot_consult_the_policy_fails(sh, clang, always):
+    compile_all(sh, clang, "-Oz", "-flto")
+    line = [CC, clang.clang, "-flto", *OBJECTS, "-o", "shapes"]
+
+    unoptimised = sh(*line, "-fuse-ld=lld", "-Wl,--lto-O1", policy=always, check=False)
+    foreign = sh(*line, "-fuse-ld=bfd", policy=always, check=False)
+
+    assert unoptimised.returncode == 1
+    assert "never consulted the policy" in unoptimised.stderr
+    assert foreign.returncode == 2
+    assert "-fuse-ld=lld" in foreign.stderr
+    assert not (sh.folder / "shapes").exists()
+
+
+def test_one_command_that_compiles_and_links(sh, clang, never):
+    line = [clang.clang, "-Oz", "-flto", "-fuse-ld=lld", *(f"{name}.cpp" for name in NAMES)]
+    sh(*line, "-o", "plain")
+
+    sh(CC, *line, "-o", "shapes", policy=never)
+
+    assert sh("./shapes").stdout == sh("./plain").stdout
+    assert len(Elf(sh.read("shapes")).functions()) > len(Elf(sh.read("plain")).functions())
+
+
+def test_an_lto_corpus_without_its_link_keeps_every_symbol(tmp_path, clang, collector, never):
+    corpus = support.make_corpus(tmp_path / "lto", clang, flags=("-Oz", "-flto"))
+
+    score = Inlining().evaluate(corpus, locate.load(never), collector)
+
+    assert not (score.own_link or score.failures)
+    assert 1000 < score.default_bytes < score.policy_bytes
+
+
+def test_a_link_with_other_objects_is_said_not_to_match(sh, cli, clang, never):
+    compile_all(sh, clang, "-Oz")
+    sh(CC, clang.clang, "-Oz", "-c", "hull.cpp", policy=never)
+    sh("ar", "rcT", "libthin.a", "hull.o", "walk.o")
+    link = "ld.lld-22 -e 0 --unresolved-symbols=ignore-all --whole-archive -L. -lthin -o shapes"
+    sh(*link.split())
+
+    status, _, said = extract(cli, sh, link)
+
+    assert status == 0
+    assert "does NOT reproduce" in said
+    assert "Left out 2 modules" in said
+    assert open_corpus(sh.folder / "corpus").modules == ("hull.cpp", "walk.cpp")
+
+
+@pytest.mark.parametrize(
+    ("link", "cause"),
+    [
+        ("missing.link", "holds no link command"),
+        ("make -o shapes", "neither clang nor a linker"),
+        ("CLANG main.cpp -o shapes", "compiles sources too"),
+        ("CLANG absent.o -o shapes", "Build first"),
+        ("ld.lld -e 0 other.o -o shapes", "reads no object"),
+    ],
+)
+def test_a_wrong_link_command_is_refused(sh, cli, clang, link, cause):
+    entry = {"directory": ".", "file": "main.cpp", "command": f"{clang.clang} -Oz -c main.cpp"}
+    (sh.folder / "compile_commands.json").write_text(json.dumps([entry]))
+    sh(clang.clang, "-c", "-xc", "-", "-o", "other.o")
+
+    status, _, said = extract(cli, sh, link.replace("CLANG", str(clang.clang)))
+
+    assert status == 2
+    assert cause in said
