@@ -19,6 +19,7 @@ __all__ = [
     "BCAgentConfig",
     "DDPGAgentConfig",
     "DQNAgentConfig",
+    "DistributedPPOAgentConfig",
     "PPOAgentConfig",
     "SACAgentConfig",
     "TD3AgentConfig",
