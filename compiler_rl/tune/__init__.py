@@ -1,0 +1,1 @@
+"""Searching the inlining decisions of one program. docs/tune.md explains the method."""
