@@ -9,7 +9,9 @@ from tf_agents.trajectories import Trajectory
 
 from compiler_rl.agents import AgentConfig, PPOAgentConfig
 from compiler_rl.agents.model import Model
+from compiler_rl.agents.off_policy import OffPolicyAgentConfig
 from compiler_rl.collect.task import derive_seed
+from compiler_rl.errors import InputError
 from compiler_rl.policy.portable import Head, PortablePolicy
 from compiler_rl.problems.episode import Episode, Play
 from compiler_rl.storage import archive
@@ -36,6 +38,11 @@ class OnPolicy:
         require_at_least("OnPolicy", 2, rollouts=rollouts)
         require_at_least("OnPolicy", 1, epochs=epochs, batch_size=batch_size)
         self._model = Model(setup.blueprint, agent_config, setup.seed)
+        if isinstance(self._model.config, OffPolicyAgentConfig):
+            raise InputError(
+                f"{type(self._model.config).__name__} learns from a replay buffer. "
+                "Bind it to OffPolicy.agent_config, and Training.learner to @learners.OffPolicy."
+            )
         self._seed = setup.seed
         self._rollouts, self._epochs, self._batch_size = rollouts, epochs, batch_size
         self._policy = self._model.policy()
