@@ -55,6 +55,7 @@ class Model:
         agent_config: Callable[..., AgentConfig],
         seed: int,
         policy_network: NetworkFactory | None = None,
+        xla: bool = True,
     ) -> None:
         tf.keras.utils.set_random_seed(seed % 2**31)
         self.config = agent_config(**blueprint.specs())
@@ -85,7 +86,7 @@ class Model:
         self._weights.verify(self._template)
         self.encoder = Encoder(self.config, self._template)
         one_device = getattr(self.agent, "replicas", 1) == 1  # XLA compiles for one.
-        self._train = tf.function(self._train_step, jit_compile=one_device, autograph=False)
+        self._train = tf.function(self._train_step, jit_compile=xla and one_device, autograph=False)
         self._unapplied_state: Arrays | None = None
 
     def policy(self) -> PortablePolicy:
