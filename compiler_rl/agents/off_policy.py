@@ -81,6 +81,10 @@ class SquaredError:
 
 
 def step_noise(like: tf.Tensor, step: tf.Tensor, stream: int) -> tf.Tensor:
-    """Standard normal noise that depends on its arguments alone: XLA ignores TensorFlow's seed."""
+    """Standard normal noise that depends on its arguments alone, so a resumed run repeats it."""
     seed = tf.stack([tf.cast(step, tf.int64), stream])
     return tf.random.stateless_normal(tf.shape(like), seed)
+
+
+def weighted_mean(losses: tf.Tensor, weights: tf.Tensor | None) -> tf.Tensor:
+    return tf.reduce_mean(losses if weights is None else losses * weights)

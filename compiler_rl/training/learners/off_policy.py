@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import gin
 import numpy as np
+import tensorflow as tf
 
 from compiler_rl.agents import AgentConfig, DQNAgentConfig
 from compiler_rl.agents.model import Model
@@ -42,7 +43,8 @@ class OffPolicy:
         require_at_least("OffPolicy", 1, replay_ratio=replay_ratio)
         self._objective = objective(setup)
         blueprint = dataclasses.replace(setup.blueprint, constants=self._objective.constants)
-        self._model = Model(blueprint, agent_config, setup.seed)
+        # XLA would take seconds to compile a step, and save a millisecond on each.
+        self._model = Model(blueprint, agent_config, setup.seed, xla=False)
         config = self._model.config
         if not isinstance(config, OffPolicyAgentConfig):
             raise InputError(
@@ -138,7 +140,12 @@ class OffPolicy:
         for index, weight in zip(indices, weights, strict=True):
             batch = transitions[index]
             batch = batch._replace(action_step=batch.action_step._replace(info=info))
-            loss, errors = self._model.train_weighted(batch, weight)
+            try:
+                loss, errors = self._model.train_weighted(batch, weight)
+            except tf.errors.InvalidArgumentError as error:
+                if "inf or nan" not in error.message:
+                    raise
+                return {"loss": math.nan}  # The loop explains it.
             self._buffer.record_errors(index[:own], errors[:own])
             losses.append(loss)
         return {"loss": float(np.mean(losses)), "gradient_steps": count, "reward_scale": scale}
