@@ -190,7 +190,7 @@ def _features(features: Sequence[Mapping[str, Any]]) -> Html:
         [tag("code", each["name"]), bar(f"{each['bits']:.3f}", each["bits"], largest)]
         for each in shown
     ]
-    note = f"The first {len(shown)} of {len(features)} features, as `explain` ranks them."
+    note = f"The first {len(shown)} of {len(features)} features, as compiler-rl explain ranks them."
     return _section("What drives the policy", note, rows and table(["feature", "bits"], rows))
 
 
