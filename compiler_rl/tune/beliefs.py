@@ -79,7 +79,7 @@ class Beliefs:
         }
         total = sum(variances.values())
         surprise = change - sum(flip.weight * prior[0] for flip, prior in priors.items())
-        by_callee = collections.Counter[str]()
+        by_callee = collections.defaultdict[str, float](float)
         for flip, variance in variances.items():
             by_callee[flip.callee] += variance
         for flip, (growth, own, shared) in priors.items():

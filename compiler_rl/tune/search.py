@@ -104,7 +104,7 @@ def _worse_than_default(program: Program, default: Program) -> set[str]:
     chosen = {name: outcome.functions for name, outcome in program.modules.items()}
     holders = {
         name: sorted(
-            {*program.holders.get(name, ()), *default.holders.get(name, ())}, key=order.get
+            {*program.holders.get(name, ()), *default.holders.get(name, ())}, key=order.__getitem__
         )
         for name in {*program.holders, *default.holders}
     }

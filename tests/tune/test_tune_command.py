@@ -1,0 +1,197 @@
+"""`compiler-rl tune` against real clang and lld."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from compiler_rl.corpus.corpus import open_corpus
+from compiler_rl.llvm.elf import Elf
+from compiler_rl.llvm.link import link_objects
+from compiler_rl.policy import locate
+from compiler_rl.problems.inlining import Inlining
+from compiler_rl.tune import state
+from compiler_rl.tune.search import Search
+from tests import support
+
+SOURCES = ("gaps.cpp", "hull.cpp", "main.cpp", "walk.cpp")
+OBJECTS = [name.replace(".cpp", ".o") for name in SOURCES]
+
+# Inlining `fill` saves bytes, and puts its buffer into the frame of `entry`.
+BUFFER = """
+void use(char *);
+static inline void fill(int x) {
+  char buffer[400];
+  buffer[0] = x; use(buffer); use(buffer + 1); use(buffer + 2);
+}
+void entry(int x) { fill(x); use(0); }
+extern volatile int port;
+__attribute__((section(".ramfunc"))) static void burn(int x) { port = x; port = port * x; }
+void first(int x) { burn(x); }
+"""
+
+
+@pytest.fixture
+def tune(cli, tmp_path, policy_path):
+    """Tunes into tmp_path/tuned, and returns the default's size, the tuned size and stderr."""
+
+    def run(corpus, iterations, *flags):
+        status, printed, said = cli(
+            "tune", "--data_path", corpus.path, "--output_path", tmp_path / "tuned",
+            "--policy_path", policy_path, "--num_iterations", iterations, *flags,
+        )  # fmt: skip
+        assert status == 0, said
+        default, tuned = re.search(r"([\d,]+) -> ([\d,]+)", printed.replace(",", "")).groups()
+        return int(default), int(tuned), said
+
+    return run
+
+
+def launch(folder, policy, *command, strict=True):
+    """Runs a build command through compiler-rl-cc."""
+    launcher = Path(sys.executable).with_name("compiler-rl-cc")
+    settings = {"COMPILER_RL_POLICY": str(policy), "PYTHONPATH": str(support.ROOT)}
+    settings |= {"COMPILER_RL_STRICT": "1"} if strict else {}
+    return subprocess.run(
+        [launcher, *command],
+        cwd=folder,
+        env={**os.environ, **settings},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+
+
+def test_a_build_elsewhere_gets_the_size_that_tune_reports(tmp_path, each_clang, tune):
+    corpus = support.make_corpus(tmp_path / "shapes", each_clang)
+    default, tuned, said = tune(corpus, 3)
+    assert tuned < 0.97 * default
+    assert "not stored" not in said
+
+    moved = shutil.copytree(support.SHAPES, tmp_path / "moved")
+    compiler = (each_clang.clang, *support.SIZE_FLAGS, "-c")
+    launch(moved, tmp_path / "tuned", *compiler, *SOURCES)
+    linked = link_objects(each_clang, [moved / name for name in OBJECTS], moved / "a")
+    assert linked.sizes().text == tuned
+
+    with (moved / "walk.cpp").open("a") as source:
+        source.write("long more(long x) { return clamp(x, 1L, 2L); }")
+    changed = launch(moved, tmp_path / "tuned", *compiler, "walk.cpp", strict=False)
+    assert "walk.cpp has changed" in changed.stderr
+
+
+@pytest.mark.parametrize("lto", ["-fno-lto", "-flto=full", "-flto=thin"])
+def test_the_users_link_is_what_counts(tmp_path, clang, cli, tune, lto):
+    work = shutil.copytree(support.SHAPES, tmp_path / "work")
+    compiler = [str(clang.clang), *support.SIZE_FLAGS, lto, "-c"]
+    link = [str(clang.clang), "-fuse-ld=lld", "-Wl,--gc-sections", *OBJECTS, "-o", "shapes"]
+    # Plain LTO leaves nothing to gain in so small a program, so the link's heuristic is made worse.
+    link += ["-Wl,-mllvm,-inline-threshold=500"]
+    entries = [{"directory": ".", "file": name, "arguments": [*compiler, name]} for name in SOURCES]
+    (work / "compile_commands.json").write_text(json.dumps(entries))
+
+    def built():
+        return Elf((work / "shapes").read_bytes()).sizes().text, subprocess.check_output(
+            work / "shapes"
+        )
+
+    for command in ([*compiler, *SOURCES], link):
+        subprocess.run(command, cwd=work, check=True)
+    plain_bytes, output = built()
+    paths = ("--compile_commands", work, "--output_path", tmp_path / "corpus")
+    assert cli("extract_corpus", *paths, "--link_command", " ".join(link))[0] == 0
+
+    default, tuned, said = tune(open_corpus(tmp_path / "corpus"), 3)
+
+    for command in ([*compiler, *SOURCES], link):
+        launch(work, tmp_path / "tuned", *command)
+    assert built() == (tuned, output)
+    assert tuned < default == plain_bytes
+    assert "about" in said  # The search gained, not just the network.
+
+
+def test_it_resumes_after_sigkill_and_stores_on_ctrl_c(
+    tmp_path, corpus, collector, policy_path, tune, cli, monkeypatch
+):
+    folder = state.Folder(tmp_path / "tuned")
+    flags = ["--data_path", corpus.path, "--output_path", folder.path, "--policy_path", policy_path]
+
+    def stored_size():
+        score = Inlining().evaluate(corpus, locate.load(folder.path), collector)
+        assert score.policy_bytes <= score.default_bytes
+        return score.policy_bytes
+
+    command = [sys.executable, "-m", "compiler_rl", "tune", *flags]
+    with subprocess.Popen(command, cwd=support.ROOT, stderr=subprocess.PIPE, text=True) as process:
+        assert any("Iteration 1," in line for line in process.stderr)
+        assert "Another `tune`" in cli("tune", *flags)[2]
+        process.send_signal(signal.SIGKILL)
+    at_kill, iterations = stored_size(), folder.load_state().iterations
+    assert iterations >= 1
+
+    def interrupt(search):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Search, "step", interrupt)
+        assert cli("tune", *flags)[0] == 130
+    at_interrupt = stored_size()
+    assert at_interrupt < at_kill
+
+    assert tune(corpus, 1)[1] == stored_size() <= at_interrupt
+    assert folder.load_state().iterations == iterations + 1
+
+
+def test_frames_and_sections_are_respected(tmp_path, clang, collector, tune):
+    (tmp_path / "a.c").write_text(BUFFER)
+    # The heuristic inlines nothing here, so all that happens is the search's doing.
+    flags = (*support.SIZE_FLAGS, "-mllvm", "-inline-threshold=-1000000")
+    corpus = support.make_corpus(tmp_path / "corpus", clang, [tmp_path / "a.c"], flags)
+
+    def score():
+        return Inlining().evaluate(corpus, locate.load(tmp_path / "tuned"), collector)
+
+    default, free, _ = tune(corpus, 4)
+    assert free < default
+    assert [frame.name for frame in score().stack_frames] == ["entry"]
+    assert not {"burn", "first"} & {change.name for change in score().functions}
+
+    _, limited, said = tune(corpus, 4, "--max_frame_growth", 64)
+    assert free < limited <= default
+    assert not score().stack_frames
+    assert "not stored" not in said
+
+
+def test_a_broken_module_is_left_out(tmp_path, corpus, tune):
+    shutil.copytree(corpus.path, tmp_path / "broken")
+    (tmp_path / "broken" / "walk.cpp.bc").write_bytes(b"not bitcode")
+    default, tuned, said = tune(open_corpus(tmp_path / "broken"), 1)
+    assert tuned < default
+    assert "Left out: broken/walk.cpp" in said
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--problem", "regalloc_eviction"], "not regalloc_eviction"),
+        (["--data_path", "another"], "one program"),
+        (["--minutes", "0"], "more than 0"),
+        (["--max_frame_growth", "-1"], "max_frame_growth"),
+        (["--policy_path", "default"], "not a network"),
+        ([], "not the folder of an earlier `tune`"),
+    ],
+)
+def test_mistakes_are_refused(cli, corpus, policy_path, flags, message):
+    before = policy_path.read_bytes()
+    status, _, said = cli(
+        "tune", "--data_path", corpus.path, "--policy_path", policy_path,
+        "--output_path", policy_path.parent, *flags,
+    )  # fmt: skip
+    assert (status, message in said) == (2, True)
+    assert policy_path.read_bytes() == before

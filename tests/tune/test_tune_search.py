@@ -1,0 +1,149 @@
+"""The parts of the search: the model of the link, the planner, the judge and the builder."""
+
+import dataclasses
+import random
+
+import pytest
+
+from compiler_rl.collect.collector import Request
+from compiler_rl.errors import InputError
+from compiler_rl.policy import locate, tuned
+from compiler_rl.problems.episode import Play
+from compiler_rl.problems.inlining import Inlining
+from compiler_rl.tune import judge, plan, state
+from compiler_rl.tune.beliefs import EVERY, Beliefs, Flip
+from compiler_rl.tune.build import Builder, BuildError
+from compiler_rl.tune.program import Outcome, Program, Site
+from compiler_rl.tune.search import Search
+from compiler_rl.tune.symbols import Emitted
+from compiler_rl.tune.table import table_of
+from tests import support
+
+FORMATS = support.ROOT / "tests" / "data" / "formats"
+
+
+def module(calls, **sizes):
+    """`calls` are "f>g" where f calls g, and "f+g" where it inlines it. Templates start with t."""
+    sites = {}
+    for call in calls.split():
+        caller, callee = call.replace("+", ">").split(">")
+        sites[caller] = (*sites.get(caller, ()), Site(callee, "+" in call, 10))
+    return Outcome(sites, {name: Emitted(size, name[0] == "t") for name, size in sizes.items()})
+
+
+def flips(callee, inline, *callers):
+    return [Flip(caller, callee, inline, EVERY, 1, 10) for caller in callers]
+
+
+def test_the_first_template_wins_and_statics_add_up():
+    program = Program({"a": module("", t=30, s=5), "b": module("", t=50, s=7)})
+    assert program.sizes == {"t": 30, "s": 12}
+
+
+@pytest.mark.parametrize(
+    ("f", "g", "kept", "total"),
+    [(110, 115, {"f", "g"}, 225), (96, 160, {"f"}, 236), (130, 130, set(), 240)],
+)
+def test_a_template_goes_only_if_every_module_inlines_it(f, g, kept, total):
+    before = Program({"a": module("f>t", f=100, t=40), "b": module("g>t", g=100, t=40)})
+    after = Program({"a": module("f+t", f=f), "b": module("g+t", g=g)})
+
+    verdict = judge.judge(before, after, flips("t", True, "f", "g"))
+
+    assert {flip.caller for unit in verdict.kept for flip in unit.flips} == kept
+    assert verdict.program.sizes.total() == total
+    assert table_of(verdict.program.modules["b"]) == {("g", "t"): ["g" in kept]}
+
+
+@pytest.mark.parametrize(("t", "total"), [(40, 190 + 100), (60, 300)])
+def test_a_template_comes_back_only_if_its_callers_pay_for_it(t, total):
+    before = Program({"a": module("f+t g+t h+t", f=100, g=100, h=100)})
+    after = Program({"a": module("f>t g>t h>t", f=75, g=75, h=104, t=t)})
+    verdict = judge.judge(before, after, flips("t", False, "f", "g", "h"))
+    assert verdict.program.sizes.total() == total
+
+
+def test_a_change_is_charged_to_all_that_it_was_inlined_into():
+    before = Program({"a": module("s>x f+s g+s", s=20, f=50, g=50, x=9)})
+    after = Program({"a": module("s+x f+s g+s", s=15, f=54, g=54, x=9)})
+    verdict = judge.judge(before, after, flips("x", True, "s"))
+    assert [unit.change for unit in verdict.units] == [3]
+    assert not verdict.kept
+
+
+def test_doubtful_moves_do_not_share_a_function_and_are_not_tried_twice():
+    exported = {name: Emitted(50, False, exported=True) for name in "fgxy"}
+    program = Program({"a": dataclasses.replace(module("f>x f>y g>x"), functions=exported)})
+    beliefs, tried = Beliefs(), []
+    while moves := plan.plan(program, beliefs, random.Random(0)):
+        callers = [move.flips[0].caller for move in moves]
+        assert len(callers) == len(set(callers))
+        for move in moves:
+            tried.append(sorted(flip.caller + flip.callee for flip in move.flips))
+            beliefs.note_try(move.flips, conclusive=True)
+    assert sorted(tried) == [["fx"], ["fx", "fy"], ["fy"], ["gx"]]
+
+
+def test_the_model_foresees_the_next_build_and_a_failed_build_is_survived(
+    corpus, collector, policy, monkeypatch
+):
+    builder, searched = Builder(corpus, collector, policy, None), state.State()
+    search = Search(builder, searched, seed=0)
+    start, tables = search.saving, searched.tables
+
+    def overflow(*arguments, **keywords):
+        raise BuildError("the image does not fit")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(builder, "build", overflow)
+        assert search.step()
+    assert searched.tables == tables
+
+    assert search.step() and search.step()
+    foreseen = search.saving
+    search.settle()
+    assert 0 <= start < foreseen
+    assert search.saving == pytest.approx(foreseen, abs=16)  # The last unwind entry is padded.
+
+
+def test_modules_that_begin_alike_replay_without_the_network(tmp_path, clang, collector, policy):
+    for name in "ab":
+        (tmp_path / f"{name}.c").write_text(
+            "int use(int); static int g(int x) { return use(x) + use(2); }"
+            f"int {name}(int x) {{ return g(x) + g(1) + g(3); }}"
+        )
+    corpus = support.make_corpus(tmp_path / "twins", clang, sorted(tmp_path.glob("*.c")))
+    builder = Builder(corpus, collector, policy, None)
+    program = builder.build({"a.c": {("a", "g"): [True] * 3}, "b.c": {("b", "g"): [False] * 3}})
+    assert program.holders["g"] == ["b.c"]
+
+    stored = tuned.TunedPolicy.of(builder.decisions(), policy, {})
+
+    assert len(stored.keys) == 3
+    for name in corpus.modules:
+        result = collector.submit(Request(corpus, name, [Play(policy=stored, seed=1)])).result()
+        assert result.rollouts[0].episodes[0].actions.tolist() == [1, 1, 1]
+
+
+def test_the_stored_samples_open(corpus, collector):
+    folder = state.Folder(FORMATS / "tuned_v1")
+    policy, searched = locate.load(folder.path), folder.load_state()
+    score = Inlining().evaluate(corpus, policy, collector)
+    assert score.policy_bytes == policy.metadata["tuned_bytes"] < score.default_bytes
+    assert searched.iterations == 2
+    assert set(searched.tables) == set(corpus.modules)
+
+
+def test_the_state_survives_storage_and_damage_is_named(tmp_path):
+    searched, folder = state.Folder(FORMATS / "tuned_v1").load_state(), state.Folder(tmp_path)
+    folder.save_state(searched)
+    assert searched.beliefs.measured and searched.beliefs.tried
+    assert folder.load_state() == searched
+
+    (tmp_path / state.FILE_NAME).write_bytes((tmp_path / state.FILE_NAME).read_bytes()[:-200])
+    with pytest.raises(InputError, match=r"search\.npz is damaged"):
+        folder.load_state()
+    policy = locate.load(FORMATS / "tuned_v1")
+    folder.save_policy(dataclasses.replace(policy, keys=policy.keys[::-1]))
+    with pytest.raises(InputError, match="damaged tuned policy"):
+        locate.load(tmp_path)
