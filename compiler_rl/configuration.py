@@ -6,6 +6,7 @@ Those classes do not import gin themselves, because workers and the launcher loa
 import contextlib
 import functools
 import inspect
+import logging
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -79,6 +80,8 @@ def corpus_flags() -> CorpusFlags:
 @functools.cache
 def _register() -> None:
     gin.add_config_file_search_path(str(GIN_DIRECTORY))
+    # gin logs this error for each place where an `include` is not, before it finds the file.
+    logging.getLogger().addFilter(lambda record: not str(record.msg).startswith("Path not found"))
     gin.register(Collector, module="collect", allowlist=["timeout"])
     gin.register(CorpusFlags, module="corpus")
     for problem_class in problems.classes().values():

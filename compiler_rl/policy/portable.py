@@ -19,6 +19,7 @@ from compiler_rl.policy.normaliser import Features, Normaliser
 
 MASKED_SCORE = np.float32(-1e30)
 TIE = np.float32(1e-5)  # Scores this close to the best, relative to 1 + |best|, are a tie.
+_MEMO_BYTES = 4 << 20
 
 ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "linear": lambda x: x,
@@ -119,11 +120,12 @@ class _Actor:
         self._read = policy.normaliser.layout.reader(header)
         self._random = None if seed is None else np.random.default_rng(seed)
         self._outputs: list[np.ndarray] = []
+        self._known: dict[bytes, np.ndarray] = {}
         self._noise = 0.0
 
     def act(self, observation: bytes) -> float:
         policy = self._policy
-        outputs = policy.outputs(policy.normaliser.normalise(self._read(observation)))[0]
+        outputs = self._evaluate(self._read(observation))
         if self._random is None:
             return policy.greedy(outputs).item()
         self._outputs.append(outputs)
@@ -140,6 +142,16 @@ class _Actor:
         if self._policy.head == Head.GAUSSIAN:
             return {LOC: np.tanh(outputs[:, 0]), SCALE: np.logaddexp(0, outputs[:, 1])}
         return {}
+
+    def _evaluate(self, arranged: np.ndarray) -> np.ndarray:
+        # Template code asks the same question again and again.
+        key = arranged.tobytes()
+        outputs = self._known.get(key)
+        if outputs is None:
+            outputs = self._policy.outputs(self._policy.normaliser.normalise(arranged))[0]
+            if len(key) * len(self._known) < _MEMO_BYTES:
+                self._known[key] = outputs
+        return outputs
 
     def _sample_choice(self, scores: np.ndarray, random: "np.random.Generator") -> int:
         if self._policy.head == Head.CATEGORICAL:

@@ -18,6 +18,7 @@ from compiler_rl.errors import InputError
 from compiler_rl.policy.interface import require_features
 from compiler_rl.policy.portable import PortablePolicy
 from compiler_rl.problems.episode import Episode
+from compiler_rl.storage import archive
 from compiler_rl.traces import files
 
 if TYPE_CHECKING:
@@ -81,6 +82,19 @@ def concatenate(parts: Sequence[Trajectory]) -> Trajectory:
 
 def take(steps: Trajectory, index: np.ndarray | slice) -> Trajectory:
     return tf.nest.map_structure(lambda array: array[index], steps)
+
+
+def to_arrays(steps: Trajectory) -> dict[str, np.ndarray]:
+    """Steps with one dense observation, under flat names for a checkpoint."""
+    arrays = {name: each for name, each in steps._asdict().items() if name != "policy_info"}
+    parameters = steps.policy_info["dist_params"] if steps.policy_info else {}
+    return arrays | archive.nest("dist_params", parameters)
+
+
+def from_arrays(arrays: dict[str, np.ndarray]) -> Trajectory:
+    parameters = archive.unnest("dist_params", arrays)
+    fields = {name: each for name, each in arrays.items() if "/" not in name}
+    return Trajectory(policy_info={"dist_params": parameters} if parameters else (), **fields)
 
 
 def to_rows(steps: Trajectory, index: np.ndarray, rows: int, length: int) -> Trajectory:

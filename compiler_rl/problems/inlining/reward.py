@@ -1,9 +1,14 @@
 """The inlining reward: bytes of the linked program, credited per function.
 
-A decision earns the bytes by which its callee, its caller and whatever the caller was inlined into
-came out smaller than in the module's other rollouts. Mergeable functions count at the share that
-the census gives them. A call site that every rollout decided alike earns nothing, because no
-difference between the rollouts is its doing.
+Only a call site that the module's rollouts decided differently earns anything. It answers for
+
+- its caller, and whatever the caller was inlined into: its *hosts*;
+- its callee, if only some rollouts kept a copy, and then also for the hosts of the callee's other
+  sites, since they can only be rid of that copy together.
+
+It earns the bytes by which those came out smaller than in the other rollouts, with mergeable
+functions at the share that the census gives them. Other sites move the same functions, and each of
+them adds noise, so the bytes are divided by their number: an inverse-variance weight.
 """
 
 import collections
@@ -17,6 +22,8 @@ from compiler_rl.problems.inlining.census import Census
 from compiler_rl.problems.inlining.credit import Hosts, Measurement
 from compiler_rl.storage.archive import Arrays
 
+_Site = tuple[str, str]  # (caller, callee)
+
 
 class LinkAwareReward:
     def __init__(self) -> None:
@@ -28,26 +35,20 @@ class LinkAwareReward:
         names = dict.fromkeys(name for each in measurements for name in each.functions)
         columns = {name: column for column, name in enumerate(names)}
         costs = self._linked_bytes(result, columns)
-        # Each rollout against the mean of the others.
-        savings = (costs.mean(axis=0) - costs) * len(costs) / max(len(costs) - 1, 1)
-        hosts = Hosts([each.credit for each in measurements if each.credit], columns)
-        unanimous = _unanimous_sites(rollouts)
-        answers_for: dict[tuple[str, str], np.ndarray] = {}
+        earnings = _earnings(rollouts, columns, costs)
+        totals = costs.sum(axis=1)
         episodes = []
         for row, rollout in enumerate(rollouts):
             for episode in rollout.episodes:
-                sites = rollout.measurement.credit.sites
-                rewards = np.full(len(episode), 0 if sites else savings[row].sum(), np.float32)
-                for step, site in enumerate(sites):
-                    if site in unanimous:
-                        continue
-                    if site not in answers_for:
-                        caller, callee = site
-                        own = [columns[callee]] if callee in columns else []
-                        answers_for[site] = savings[:, sorted(hosts.of(caller).union(own))].sum(1)
-                    rewards[step] = answers_for[site][row]
-                cost = float(costs[row].sum())
-                episodes.append(dataclasses.replace(episode, rewards=rewards, cost=cost))
+                if sites := rollout.measurement.credit.sites:
+                    rewards = [earnings[site][row] if site in earnings else 0 for site in sites]
+                else:  # Without names, every decision shares in the module's result.
+                    rewards = [_savings(totals)[row] / len(episode)] * len(episode)
+                episodes.append(
+                    dataclasses.replace(
+                        episode, rewards=np.array(rewards, np.float32), cost=float(totals[row])
+                    )
+                )
         return episodes
 
     def state(self) -> Arrays:
@@ -71,13 +72,49 @@ class LinkAwareReward:
         return sizes
 
 
-def _unanimous_sites(rollouts: Sequence[Rollout]) -> set[tuple[str, str]]:
-    """The (caller, callee) pairs with one and the same decision wherever they came up."""
-    if not all(rollout.episodes for rollout in rollouts):
-        return set()  # A baseline's decisions are not known.
-    decisions = collections.defaultdict(set)
-    for rollout in rollouts:
-        actions = rollout.episodes[0].actions.tolist()
-        for site, action in zip(rollout.measurement.credit.sites, actions, strict=False):
-            decisions[site].add(action)
-    return {site for site, seen in decisions.items() if len(seen) == 1}
+def _earnings(
+    rollouts: Sequence[Rollout], columns: dict[str, int], costs: np.ndarray
+) -> dict[_Site, np.ndarray]:
+    """What each contested site earns in each rollout."""
+    contested = _contested_sites(rollouts)
+    measurements: list[Measurement] = [rollout.measurement for rollout in rollouts]
+    hosts = Hosts([each.credit for each in measurements if each.credit], columns)
+    lasting = np.array([all(name in m.functions for m in measurements) for name in columns], bool)
+    crowd = np.zeros(len(columns))  # How many contested sites each lasting function hosts.
+    together = collections.defaultdict[str, set[int]](set)
+    for caller, callee in contested:
+        crowd[list(hosts.of(caller))] += 1
+        if callee in columns and not lasting[columns[callee]]:
+            together[callee] |= {columns[callee], *hosts.of(caller)}
+    crowd *= lasting
+    earnings = {}
+    for (caller, callee), reached in contested.items():
+        own = list(hosts.of(caller))
+        functions = sorted(together.get(callee) or own)
+        rivals = crowd[functions].sum() / max(lasting[own].sum(), 1)
+        earned = np.zeros(len(rollouts))
+        earned[reached] = _savings(costs[:, functions].sum(axis=1)[reached]) / max(rivals, 1)
+        earnings[caller, callee] = earned
+    return earnings
+
+
+def _contested_sites(rollouts: Sequence[Rollout]) -> dict[_Site, list[int]]:
+    """The sites that were not decided alike, each with the rollouts in which it came up."""
+    decisions: dict[_Site, dict[int, list[int]]] = collections.defaultdict(dict)
+    for row, rollout in enumerate(rollouts):
+        for episode in rollout.episodes:
+            sites = rollout.measurement.credit.sites
+            for site, action in zip(sites, episode.actions.tolist(), strict=False):
+                decisions[site].setdefault(row, []).append(action)
+    # Plain clang's decisions are not recorded, so any of them may have been different.
+    unrecorded = [row for row, rollout in enumerate(rollouts) if not rollout.episodes]
+    return {
+        site: [*by_row, *unrecorded]
+        for site, by_row in decisions.items()
+        if unrecorded or len({sum(each) / len(each) for each in by_row.values()}) > 1
+    }
+
+
+def _savings(costs: np.ndarray) -> np.ndarray:
+    """Each cost against the mean of the others, which does not depend on its own decisions."""
+    return (costs.sum() - len(costs) * costs) / max(len(costs) - 1, 1)

@@ -73,15 +73,14 @@ class BCMax:
             state["keys"] = np.array(list(self._best))
             state["costs"] = np.array([cost for cost, _ in self._best.values()])
             state["lengths"] = np.array([len(steps.reward) for _, steps in self._best.values()])
-            fields = self._all_steps()._asdict()
-            state |= archive.nest("steps", {k: v for k, v in fields.items() if k != "policy_info"})
+            state |= archive.nest("steps", trajectories.to_arrays(self._all_steps()))
         return state
 
     def restore(self, state: archive.Arrays) -> None:
         self._updates = int(state["updates"])
         self._model.restore(archive.unnest("agent", state))
         if "keys" in state:
-            steps = Trajectory(policy_info=(), **archive.unnest("steps", state))
+            steps = trajectories.from_arrays(archive.unnest("steps", state))
             parts = np.split(np.arange(len(steps.reward)), np.cumsum(state["lengths"])[:-1])
             self._best = {
                 str(key): (float(cost), trajectories.take(steps, part))

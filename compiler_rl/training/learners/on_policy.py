@@ -25,7 +25,11 @@ _CLIP_RANGE = 0.2  # For the logged clip fraction only.
 
 @gin.configurable(module="learners", denylist=["setup"])
 class OnPolicy:
-    """Samples `rollouts` of each module, then makes `epochs` passes in batches of `batch_size`."""
+    """Samples `rollouts` of each module, and trains on `epochs` times as many steps as are new.
+
+    With a `window`, the batches are drawn from that many of the latest steps instead of from
+    the new ones alone. That averages out noise; the agent must weigh by importance, as PPO does.
+    """
 
     def __init__(
         self,
@@ -34,9 +38,11 @@ class OnPolicy:
         rollouts: int = 4,
         epochs: int = 4,
         batch_size: int = 1024,
+        window: int = 0,
     ) -> None:
         require_at_least("OnPolicy", 2, rollouts=rollouts)
         require_at_least("OnPolicy", 1, epochs=epochs, batch_size=batch_size)
+        require_at_least("OnPolicy", 0, window=window)
         self._model = Model(setup.blueprint, agent_config, setup.seed)
         if isinstance(self._model.config, OffPolicyAgentConfig):
             raise InputError(
@@ -46,6 +52,8 @@ class OnPolicy:
         self._seed = setup.seed
         self._rollouts, self._epochs, self._batch_size = rollouts, epochs, batch_size
         self._policy = self._model.policy()
+        self._window = window
+        self._recent: Trajectory | None = None
         self._updates = 0
         self.name = type(self._model.config).__name__
 
@@ -71,21 +79,40 @@ class OnPolicy:
         count = len(steps.reward)
         random = np.random.default_rng([self._seed, self._updates])
         length = math.ceil(self._batch_size / _ROWS)
+        pool = self._remember(steps)
+        size = len(pool.reward)
+        batches = -(-count // self._batch_size)
         losses = [
-            self._model.train(trajectories.to_rows(steps, index, _ROWS, length))
+            self._model.train(trajectories.to_rows(pool, index, _ROWS, length))
             for _ in range(self._epochs)
-            for index in np.array_split(random.permutation(count), -(-count // self._batch_size))
+            for index in np.array_split(
+                random.choice(size, min(size, batches * self._batch_size), replace=False), batches
+            )
         ]
         self._updates += 1
         self._policy = self._model.policy()
         return {"loss": float(np.mean(losses)), "rewarded_steps": count, **self._drift(steps)}
 
     def state(self) -> archive.Arrays:
-        return {"updates": np.array(self._updates), **archive.nest("agent", self._model.state())}
+        state = {"updates": np.array(self._updates), **archive.nest("agent", self._model.state())}
+        if self._recent is not None:
+            state |= archive.nest("recent", trajectories.to_arrays(self._recent))
+        return state
 
     def restore(self, state: archive.Arrays) -> None:
         self._updates = int(state["updates"])
         self._model.restore(archive.unnest("agent", state))
+        if self._window and (recent := archive.unnest("recent", state)):
+            self._recent = trajectories.from_arrays(recent)
+
+    def _remember(self, steps: Trajectory) -> Trajectory:
+        """The steps to train on: `steps`, and as many earlier ones as the window has room for."""
+        room = self._window - len(steps.reward)
+        if self._recent is not None and room > 0:
+            earlier = trajectories.take(self._recent, slice(-room, None))
+            steps = trajectories.concatenate([earlier, steps])
+        self._recent = steps if self._window else None
+        return steps
 
     def _drift(self, steps: Trajectory) -> dict[str, float]:
         """How far the policy now is from the one that sampled `steps`."""
