@@ -18,7 +18,7 @@ from compiler_rl.cli import options
 from compiler_rl.collect.collector import Collector
 from compiler_rl.corpus.corpus import Corpus
 from compiler_rl.errors import Error, InputError
-from compiler_rl.evaluate import benchmark, builds, table
+from compiler_rl.evaluate import benchmark, builds, stack, table
 from compiler_rl.policy import locate
 from compiler_rl.policy.interface import Policy
 from compiler_rl.problems.problem import Score
@@ -44,11 +44,13 @@ def run(values: flags.FlagValues) -> None:
     policy = locate.load(values.policy_path, problem.name)
     if values.json:
         files.check_replaceable(Path(values.json), "an earlier evaluation", _is_evaluation)
-    _check_benchmark_flags(values)
+    _check_benchmark_flags(values, corpora)
     timing = None
     with options.open_collector(values, problem, corpora) as collector:
         scores = score_all(corpora, policy, collector)
         print(table.format_scores(scores), flush=True)
+        if frames := stack.format_growth(scores):
+            print(f"\n{frames}", flush=True)
         if values.benchmark_command:
             timing = _benchmark(values, corpora[0], policy, collector)
     result = table.scores_as_json(problem.name, scores)
@@ -74,13 +76,18 @@ def score_all(
     return scores
 
 
-def _check_benchmark_flags(values: flags.FlagValues) -> None:
+def _check_benchmark_flags(values: flags.FlagValues, corpora: Sequence[Corpus]) -> None:
     if values.benchmark_command is None:
         if values["link_command"].present or values["benchmark_runs"].present:
             raise InputError("--link_command and --benchmark_runs need a --benchmark_command.")
         return
-    if len(values.data_path) > 1:
+    if len(corpora) > 1:
         raise InputError("--benchmark_command runs one program. Give one --data_path.")
+    if corpora[0].link_stage:
+        raise InputError(
+            f"--benchmark_command cannot link {corpora[0].path}, which is from an LTO build. "
+            "Build it with and without compiler-rl-cc, and time those."
+        )
     for flag, wanted in (
         ("benchmark_command", builds.PROGRAM),
         ("link_command", builds.PROGRAM),

@@ -127,7 +127,8 @@ class Corpus:
             ) from None
         edited = self.flags.apply(cc1.without_side_effects(stored))
         arguments = tuple(word.replace(_MODULE_PATH, str(self.path / name)) for word in edited)
-        return Module(self.name, name, arguments, *digests), dict(zip(digests, paths, strict=True))
+        module = Module(self.name, name, arguments, digests[0], next(iter(digests[1:]), None))
+        return module, dict(zip(digests, paths, strict=True))
 
     def _link_paths(self, link: Link) -> dict[str, Path]:
         paths = stored_link.paths(self.path, link)

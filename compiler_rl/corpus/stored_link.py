@@ -54,7 +54,7 @@ def read(corpus: Path) -> Link:
         if value["lto"] not in (None, "full", "thin"):
             raise ValueError(f"no such LTO as {value['lto']}")
         arguments = lld.without_side_effects(list(map(str, value["arguments"])))
-        return Link(tuple(arguments), inputs, value["lto"], value["is_users"])
+        return Link(tuple(arguments), inputs, value["lto"], value["is_users"], files.digest(source))
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(
             f"{source} is damaged ({type(error).__name__}: {error}). Extract the corpus again."

@@ -40,7 +40,7 @@ class Advice:
         return answer(query)
 
     def report(self) -> None:
-        if fallbacks := sum(getattr(actor, "fallbacks", 0) for actor in self._inliners):
+        if fallbacks := sum(map(_fallbacks, self._inliners)):
             notes.say(
                 f"note: {self._subject} has changed since the policy was tuned, so its network "
                 f"made {fallbacks} of the decisions."
@@ -59,7 +59,7 @@ class Advice:
         def answer(query: Query) -> float:
             self._guard.site(query)
             wish = actor.act(query.observation)
-            if self._strict and getattr(actor, "fallbacks", 0):
+            if self._strict and _fallbacks(actor):
                 raise InputError(
                     f"{self._subject} has changed since {named.name} was tuned, or is built with "
                     "other flags. Run `compiler-rl tune` again, or unset COMPILER_RL_STRICT."
@@ -77,6 +77,11 @@ def warn_of_architecture(named: Named, triple: str) -> None:
             f"warning: the policy {named.name} was trained for {trained}, and this build is for "
             f"{target}. It may make the code worse; measure it with `compiler-rl evaluate`.",
         )
+
+
+def _fallbacks(actor: "Actor") -> int:
+    """How many decisions a tuned policy has left to its network."""
+    return getattr(actor, "fallbacks", 0)
 
 
 def _family(triple: str) -> str:

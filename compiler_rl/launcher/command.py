@@ -38,6 +38,10 @@ _OTHER_SUFFIXES = frozenset({".s", ".S", ".sx", ".asm", ".h", ".hh", ".hpp", ".h
 _PROBE_FOLDERS = ("/CMakeTmp/", "/CMakeScratch/", "/CompilerIdC", "/meson-private/")
 
 
+class Refused(Exception):
+    """The driver rejects the command line, and is the best one to say why."""
+
+
 class Command:
     """A plain class, since importing dataclasses would double the cost of passing through."""
 

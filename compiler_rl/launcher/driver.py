@@ -6,15 +6,11 @@ import shutil
 from pathlib import Path
 
 from compiler_rl.errors import InputError, ToolError
-from compiler_rl.launcher.command import Command
-from compiler_rl.llvm import cc1, lld, process, toolchain
+from compiler_rl.launcher.command import Command, Refused
+from compiler_rl.llvm import cc1, full_lto, lld, process, toolchain
 from compiler_rl.llvm.twin import Job
 
 _TIMEOUT_SECONDS = 120
-
-
-class Refused(Exception):
-    """The driver rejects the command line, and is the best one to say why."""
 
 
 @functools.cache
@@ -38,6 +34,11 @@ def optimising_jobs(command: Command) -> list[list[str]]:
     ]
 
 
+def level(command: Command) -> str:
+    jobs = optimising_jobs(command)
+    return cc1.optimisation_level(jobs[0]) if jobs else "-O0"
+
+
 def triple(command: Command) -> str:
     if lld.is_lld(command.compiler):
         raise InputError("This policy needs to know the target. Link with clang, not with lld.")
@@ -52,7 +53,18 @@ def clang(command: Command) -> toolchain.Toolchain:
     return toolchain.find(str(beside) if beside.exists() else None)
 
 
-def job(command: Command, stream: int, stdin: Path | None, is_thin: bool) -> Job:
+@functools.cache
+def full_lto_flags(command: Command) -> tuple[str, ...]:
+    if command.sources:  # Its objects do not exist yet, so lld cannot be asked.
+        return full_lto.MODULE_INLINER
+    return full_lto.advisor_flags(_repeatable_link(command))
+
+
+def _repeatable_link(command: Command) -> tuple[str, ...]:
+    return (*lld.without_side_effects(commands(command)[-1]), lld.ONE_JOB)
+
+
+def job(command: Command, stream: int, stdin: Path | None, is_full_lto: bool) -> Job:
     """The compile or link that sent `stream`, in a form that can run a second time."""
     jobs = optimising_jobs(command)
     if stream < len(jobs):
@@ -60,8 +72,8 @@ def job(command: Command, stream: int, stdin: Path | None, is_thin: bool) -> Job
         if os.path.isfile(source) or (stdin and source in ("-", "/dev/stdin")):
             return Job((*cc1.without_side_effects(words), "-x", language, source), stdin=stdin)
     elif not command.sources:
-        linker = (*lld.without_side_effects(commands(command)[-1]), lld.ONE_JOB)
-        return Job(linker, options=() if is_thin else (lld.MODULE_INLINER,))
+        flags = full_lto_flags(command) if is_full_lto else ()
+        return Job(_repeatable_link(command), advisor_flags=flags)
     raise InputError(
         "Protecting excluded functions, and those with a section of their own, takes a second run "
         "of the optimiser, but its input is a temporary file. Compile from a file with -c, and "

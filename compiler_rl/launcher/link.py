@@ -25,6 +25,8 @@ def find_lto(command: Command) -> Lto | None:
     by_flags = Lto(command.lto == "thin", command.level, True) if command.lto else None
     if command.sources:
         return by_flags
+    if any("thinlto-index-only" in word for word in command.arguments):
+        return None  # Distributed ThinLTO optimises in later compiles.
     files = list(_input_files(command))
     loose = [path for path in files if _starts_with(path, ar.BITCODE)]
     step = max(len(loose) // _SAMPLES, 1)
@@ -52,8 +54,9 @@ def flags(command: Command, lto: Lto, options: Sequence[str], digest: str) -> li
             f"This is an LTO link, and {linker} cannot consult a policy. Add -fuse-ld=lld (for "
             "ELF, Mach-O or WebAssembly), or link without compiler-rl-cc."
         )
-    module_inliner = not lto.is_thin and channel.INLINER.enable_option in options
-    words = [*channel.mllvm(*options, *[lld.MODULE_INLINER] * module_inliner), lld.ONE_JOB]
+    words = [*channel.mllvm(*options), lld.ONE_JOB]
+    if not lto.is_thin and channel.INLINER.enable_option in options:
+        words += driver.full_lto_flags(command)
     if any("lto-partitions" in word for word in arguments):
         words.append("--lto-partitions=1")
     if cache := cache_directory(command, digest):

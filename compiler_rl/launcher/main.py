@@ -20,9 +20,6 @@ Environment:
 
 
 def main() -> None:
-    # Python changed these at start-up, and clang would inherit that.
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(number, signal.SIG_DFL)
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
     words = sys.argv[1:]
@@ -35,6 +32,9 @@ def main() -> None:
         from compiler_rl.launcher import run
 
         run.with_policy(command)
+    # Python ignores these, and clang would inherit that.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
     try:
         os.execvp(words[0], words)
     except OSError as error:

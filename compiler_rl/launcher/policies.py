@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from compiler_rl.errors import Error, InputError
-from compiler_rl.llvm.channel import INLINER, Advisor
 
 if TYPE_CHECKING:
+    from compiler_rl.llvm.channel import Advisor
     from compiler_rl.policy.interface import Policy
     from compiler_rl.problems.problem import Problem
 
@@ -39,7 +39,9 @@ class Named(NamedTuple):
 
     # Importing a problem imports NumPy, which most compiles can do while clang parses.
     @property
-    def advisor(self) -> Advisor:
+    def advisor(self) -> "Advisor":
+        from compiler_rl.llvm.channel import INLINER
+
         return INLINER if self.problem_name == INLINING else self.problem().advisor
 
     @property

@@ -6,7 +6,7 @@ import shutil
 
 from compiler_rl.errors import Error, InputError
 from compiler_rl.launcher import link
-from compiler_rl.launcher.command import Command
+from compiler_rl.launcher.command import Command, Refused
 
 
 def with_policy(command: Command) -> None:
@@ -21,6 +21,8 @@ def with_policy(command: Command) -> None:
         lto = link.find_lto(command) if command.links else None
         if command.sources or lto:
             _apply(setting, command, lto)
+    except Refused:
+        return
     except (Error, OSError) as error:
         from compiler_rl.launcher import notes
 
@@ -29,42 +31,40 @@ def with_policy(command: Command) -> None:
 
 
 def _apply(setting: str, command: Command, lto: link.Lto | None) -> None:
-    # Imported here, so that an ordinary link does not wait for them.
-    from compiler_rl.launcher import driver, notes, policies, session, signals
-    from compiler_rl.llvm import cc1
+    # Each step imports what it needs, so that a command that is left alone waits for little.
+    from compiler_rl.launcher import notes, policies
 
-    try:
-        level = lto.level if lto else command.level
-        if command.sources and _level_is_hidden(command):
-            jobs = driver.optimising_jobs(command)
-            level = cc1.optimisation_level(jobs[0]) if jobs else "-O0"
-        named = policies.named(setting)
-        chosen = [policy for policy in named if level in policy.levels]
-        if not chosen:
-            if named:
-                subject = command.sources[0] if command.sources else "the code in this link"
-                levels = " and ".join(dict.fromkeys(x for each in named for x in each.levels))
-                notes.say_once(
-                    f"level {setting}",
-                    f"note: {subject} is compiled with {level}, and the policy is only for "
-                    f"{levels}. Such compiles are left to clang.",
-                )
-            return
+    level = _level(command, lto)
+    named = policies.named(setting)
+    if chosen := [policy for policy in named if level in policy.levels]:
+        from compiler_rl.launcher import session, signals
+
         settings = session.Settings(
             exclude=tuple(os.environ.get("COMPILER_RL_EXCLUDE", "").split()),
             strict=_is_set("COMPILER_RL_STRICT"),
         )
-        status = session.Session(command, lto, chosen, settings).run()
-    except driver.Refused:
-        return
-    except signals.Signalled as signalled:
-        status = -signalled.number
-    signals.leave(status)
+        try:
+            status = session.Session(command, lto, chosen, settings).run()
+        except signals.Signalled as signalled:
+            status = -signalled.number
+        signals.leave(status)
+    if named:
+        subject = command.sources[0] if command.sources else "the code in this link"
+        levels = " and ".join(dict.fromkeys(each for policy in named for each in policy.levels))
+        notes.say_once(
+            f"level {setting}",
+            f"note: {subject} is compiled with {level}, and the policy is only for {levels}. "
+            "Such compiles are left to clang.",
+        )
 
 
-def _level_is_hidden(command: Command) -> bool:
+def _level(command: Command, lto: link.Lto | None) -> str:
     configured = any(word.startswith("--config") for word in command.arguments)
-    return configured or command.is_cl or "CCC_OVERRIDE_OPTIONS" in os.environ
+    if command.sources and (configured or command.is_cl or "CCC_OVERRIDE_OPTIONS" in os.environ):
+        from compiler_rl.launcher import driver
+
+        return driver.level(command)
+    return lto.level if lto else command.level
 
 
 def _is_set(variable: str) -> bool:

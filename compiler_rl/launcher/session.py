@@ -66,7 +66,7 @@ class Session:
             flags = mllvm(*options) if self._command.sources else []
             if self._lto:
                 flags += link.flags(self._command, self._lto, options, self._digest)
-            cached_before = self._cached_modules()
+            cached_before, outputs_before = self._cached_modules(), self._outputs()
             channel.start(
                 self._command.with_flags(flags),
                 timeout=None,
@@ -83,15 +83,16 @@ class Session:
                 if not channel.process.returncode:
                     self._check_consulted(channel, cached_before)
             except Error:
-                self._remove_outputs()
+                for name, _ in self._outputs() - outputs_before:
+                    os.unlink(name)  # Or make would take it to be up to date.
                 raise
             return channel.process.returncode
 
     def _guard(self, folder: Path, stdin: Path | None) -> Guard:
-        is_thin = bool(self._lto and self._lto.is_thin)
+        is_full_lto = bool(self._lto and not self._lto.is_thin)
         return Guard(
             folder,
-            lambda stream: driver.job(self._command, stream, stdin, is_thin),
+            lambda stream: driver.job(self._command, stream, stdin, is_full_lto),
             exclude=self._settings.exclude,
             demangler=lambda: driver.clang(self._command).tool("llvm-cxxfilt"),
         )
@@ -149,12 +150,10 @@ class Session:
                 "level, or link without compiler-rl-cc."
             )
 
-    def _remove_outputs(self) -> None:
-        """As clang does when it fails, so that make does not take them to be up to date."""
-        for output in self._command.outputs():
-            if os.path.isfile(output) and not os.path.islink(output):
-                with contextlib.suppress(OSError):
-                    os.unlink(output)
+    def _outputs(self) -> set[tuple[str, int]]:
+        """Those that exist, each with the time of its last change."""
+        present = (name for name in self._command.outputs() if os.path.isfile(name))
+        return {(name, os.lstat(name).st_mtime_ns) for name in present}
 
 
 def _stable_name(folder: Path) -> str:

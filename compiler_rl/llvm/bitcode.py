@@ -4,6 +4,7 @@ import os
 import re
 from typing import NamedTuple
 
+from compiler_rl.errors import ToolError
 from compiler_rl.llvm import process
 
 
@@ -15,7 +16,12 @@ class Summary(NamedTuple):
 
 def summarise(clang: str, bitcode: bytes) -> Summary:
     command = [clang, "-cc1", "-emit-llvm", "-disable-llvm-passes", "-w", "-x", "ir", "-o", "-"]
-    text = os.fsencode(process.run(command, stdin=bitcode, timeout=600).stdout)
+    try:
+        text = os.fsencode(process.run(command, stdin=bitcode, timeout=600).stdout)
+    except ToolError as error:
+        if "single module" not in error.stderr:
+            raise
+        return Summary(True, 0, 0)  # Only ThinLTO splits a module, for -fsplit-lto-unit.
     for_size = set(re.findall(rb"\nattributes (#\d+) = \{[^\n]* optsize ", text))
     groups = re.findall(rb"\ndefine [^\n]*\)[^\n#]*(#\d+)", text)
     return Summary(

@@ -30,6 +30,8 @@ class Link:
     inputs: tuple[Input, ...]
     lto: str | None = None  # "full" or "thin".
     is_users: bool = True  # False for the stand-in of an LTO corpus that came without its link.
+    # The digest of the stored link, whatever objects have been put into it since.
+    origin: str = ""
 
     def with_objects(self, digests: Mapping[str, str]) -> "Link":
         """The same link of other objects, given by module."""

@@ -6,8 +6,6 @@ from collections.abc import Sequence
 
 from compiler_rl.llvm import cc1
 
-# Without this, the full-LTO pipeline builds its inliner with the heuristic wired in.
-MODULE_INLINER = "-enable-module-inliner"
 # Two ThinLTO threads would write to the channel at once, and lld would not notice.
 ONE_JOB = "--thinlto-jobs=1"
 CACHE_FLAGS = ("--thinlto-cache-dir", "-cache_path_lto")

@@ -40,7 +40,7 @@ class Job:
     directory: Path | None = None
     stdin: Path | None = None
     timeout: float | None = None
-    options: tuple[str, ...] = ()  # What else LLVM needs in a run that has the channel.
+    advisor_flags: tuple[str, ...] = ()  # What else it needs in a run that has the channel.
 
     @property
     def is_link(self) -> bool:
@@ -93,11 +93,11 @@ class Twin:
             self._channel = cleanup.enter_context(Channel([INLINER], folder))
             log = cleanup.enter_context((folder / "remarks").open("wb"))
             self._log = cleanup.enter_context((folder / "remarks").open("rb"))
-            options = [*self.job.options, *self._channel.options(), *_DECLINE_ALL, *_NO_SAVINGS]
+            options = [*self._channel.options(), *_DECLINE_ALL, *_NO_SAVINGS]
             if self.job.is_link:
                 options += definitions.options(self._dumps)
             self._channel.start(
-                self.job.with_remarks(*options),
+                [*self.job.with_remarks(*options), *self.job.advisor_flags],
                 timeout=self.job.timeout,
                 **self.job.redirections(log, cleanup),
             )

@@ -8,7 +8,6 @@ import pytest
 from compiler_rl.collect.collector import Request
 from compiler_rl.corpus.corpus import open_corpus
 from compiler_rl.llvm.elf import Elf
-from compiler_rl.policy import locate
 from compiler_rl.problems.episode import Play
 from compiler_rl.problems.inlining import Inlining, image
 from tests import support
@@ -50,7 +49,11 @@ def test_the_example(tmp_path, shell_in, cli, collector, always, lto):
     shutil.rmtree(build)
     shutil.rmtree(tmp_path / "source")
     corpus = open_corpus(tmp_path / "corpus")
-    score = Inlining().evaluate(corpus, locate.load(always), collector).as_json()
+    flags = ["--policy_path", always, "--json", tmp_path / "result.json", "--num_workers=1"]
+    _, printed, _ = cli("evaluate", "--data_path", corpus.path, *flags)
+    (score,) = json.loads(sh.read("result.json"))["programs"]
+    assert "flash" in printed
+    assert "stack frames that grew most" in printed
     assert score["own_link"]
     assert not score["failed_modules"]
     assert score["default_flash_bytes"] == sum(default.sizes()[:2])
@@ -60,7 +63,6 @@ def test_the_example(tmp_path, shell_in, cli, collector, always, lto):
     grown = [each["policy_bytes"] - each["default_bytes"] for each in score["stack_frames"]]
     assert grown == sorted(grown, reverse=True)
     assert grown[-1] > 0
-    json.dumps(score)
 
     kept = image.kept_functions(corpus, collector)
     assert any("Controller4step" in name for name in kept)

@@ -11,7 +11,7 @@ from compiler_rl.llvm import cc1, response
 
 SOURCES = ["a.c", "b c.cpp", "-Oz.c"]
 PIECES = [
-    *([level] for level in ("-O0", "-O", "-O2", "-O3", "-O4", "-Os", "-Oz", "-Ofast")),
+    *([level] for level in ("-O0", "-O", "-O2", "-O3", "-Os", "-Oz", "-Ofast")),
     *([flag] for flag in ("-c", "-c", "-S", "-E", "-M", "-MD", "-fsyntax-only", "-g")),
     *([flag] for flag in ("-flto", "-flto=thin", "-fno-lto", "--optimize=s", "-DX=-E")),
     *([name] for name in ("a.c", "b c.cpp", "./-Oz.c", "d.s", "e.h", "f.o")),

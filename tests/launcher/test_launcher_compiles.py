@@ -16,7 +16,9 @@ from compiler_rl.llvm.wire import TensorSpec
 from compiler_rl.policy import file, tuned
 from compiler_rl.problems.episode import Play
 from compiler_rl.problems.inlining import Inlining
-from tests import support
+from compiler_rl.problems.regalloc_eviction import RegallocEviction
+from compiler_rl.problems.regalloc_priority import RegallocPriority
+from tests import regalloc_support, support
 
 CC = "compiler-rl-cc"
 
@@ -253,3 +255,22 @@ def test_suspends_with_clang_and_dies_of_its_signal(sh, clang, policy_path):
         os.kill(compiler, signal.SIGKILL)
 
         assert launcher.wait() == -signal.SIGKILL
+
+
+def test_each_level_gets_the_policy_of_its_problem(sh, clang, never):
+    for problem in (RegallocEviction(), RegallocPriority()):
+        file.save(regalloc_support.random_policy(problem, clang), sh.folder / problem.name)
+    joined = f"{never}:regalloc_eviction:regalloc_priority"
+    sources = [regalloc_support.PRESSURE / name for name in ("kernels.c", "main.c")]
+    sh(clang.clang, "-O2", *sources, "-o", "plain")
+
+    sh(CC, clang.clang, "-O2", *sources, "-o", "advised", policy=joined)
+    sh(CC, clang.clang, "-Oz", "-c", "hull.cpp", policy=joined)
+    sh(CC, clang.clang, "-Oz", "-c", "hull.cpp", "-o", "alone.o", policy=never)
+    unfit = sh(CC, clang.clang, "-O2", "--target=ve", "-c", "hull.cpp", policy=joined, check=False)
+
+    assert sh.read("advised") != sh.read("plain")
+    assert sh("./advised").stdout == sh("./plain").stdout
+    assert sh.read("hull.o") == sh.read("alone.o")
+    assert unfit.returncode == 2
+    assert "registers of ve" in unfit.stderr

@@ -6,11 +6,13 @@ import pytest
 
 from compiler_rl.collect.collector import Collector, Request
 from compiler_rl.collect.local import LocalExecutor
+from compiler_rl.corpus import link_command
 from compiler_rl.corpus.corpus import open_corpus
+from compiler_rl.llvm import full_lto
 from compiler_rl.llvm.elf import Elf
 from compiler_rl.policy import locate
 from compiler_rl.problems.episode import Play
-from compiler_rl.problems.inlining import Inlining
+from compiler_rl.problems.inlining import Inlining, image
 from compiler_rl.problems.inlining.rollout import Script
 from tests import support
 
@@ -112,6 +114,36 @@ def test_one_command_that_compiles_and_links(sh, clang, never):
     assert len(Elf(sh.read("shapes")).functions()) > len(Elf(sh.read("plain")).functions())
 
 
+def test_only_a_pipeline_that_survives_as_text_is_handed_back(sh, clang):
+    source = "struct A { virtual int f(); };\nint call(A *a) { return a->f(); }\n"
+    link = ["ld.lld-22", "-e", "_Z4callP1A", "a.o"]
+
+    def flags_for(*flags):
+        sh(clang.clang, "-Oz", "-flto", "-fPIC", *flags, "-c", "-xc++", "-", "-oa.o", stdin=source)
+        return full_lto.advisor_flags(link, sh.folder)
+
+    assert "inliner-ml-advisor-release" in flags_for()[0]
+    assert flags_for("-fwhole-program-vtables", "-fvisibility=hidden") == full_lto.MODULE_INLINER
+
+
+def test_thinlto_with_whole_program_devirtualisation(sh, cli, clang, collector, always):
+    with (sh.folder / "gaps.cpp").open("a") as source:
+        source.write("struct A { virtual int f(); };\nint A::f() { return 1; }\n")
+    flags = ("-Oz", "-flto=thin", "-fwhole-program-vtables", "-fvisibility=hidden", "-fno-rtti")
+    compile_all(sh, clang, *flags)
+    link = f"{clang.clang} -fuse-ld=lld {' '.join(OBJECTS)} -o shapes"
+    sh(*link.split())
+    expected, plain = sh("./shapes").stdout, sh.read("shapes")
+    assert "Relinking reproduces" in extract(cli, sh, link)[2]
+
+    assert not sh(CC, *link.split(), policy=always).stderr
+    score = Inlining().evaluate(open_corpus(sh.folder / "corpus"), None, collector)
+
+    assert sh.read("shapes") != plain
+    assert sh("./shapes").stdout == expected
+    assert not score.failures
+
+
 def test_an_lto_corpus_without_its_link_keeps_every_symbol(tmp_path, clang, collector, never):
     corpus = support.make_corpus(tmp_path / "lto", clang, flags=("-Oz", "-flto"))
 
@@ -155,3 +187,34 @@ def test_a_wrong_link_command_is_refused(sh, cli, clang, link, cause):
 
     assert status == 2
     assert cause in said
+
+
+def test_link_formats_version_1(tmp_path, collector):
+    sample = support.ROOT / "tests" / "data" / "formats" / "link_v1"
+    (tmp_path / "build").mkdir()
+
+    recorded = link_command.read(str(sample / "program.link"), tmp_path)
+    linked = image.link(open_corpus(sample), {}, Play(record=False), collector).measurement
+
+    assert (recorded.output, recorded.arguments[0]) == (tmp_path / "build" / "program", "a b.o")
+    assert (linked.symbols, linked.flash_bytes, linked.ram_bytes) == ({"_start"}, 5, 4)
+
+
+@pytest.mark.parametrize(
+    ("target", "lto"), [("thumbv7em-none-eabi", "full"), ("riscv32", "thin"), ("aarch64", "full")]
+)
+def test_training_on_both_stages_for_other_targets(tmp_path, cli, clang, policy_path, target, lto):
+    flags = ("-Oz", f"-flto={lto}", f"--target={target}")
+    sources = [support.SHAPES / "gaps.cpp", support.SHAPES / "main.cpp"]
+    corpus = support.make_corpus(tmp_path / "corpus", clang, sources, flags)
+
+    status, _, said = cli(
+        "train_locally", "--data_path", corpus.path, "--root_dir", tmp_path / "run",
+        "--policy_path", policy_path, "--num_iterations=1", "--num_workers=1",
+        "--gin_bindings=Batching.modules=3", "--gin_bindings=OnPolicy.batch_size=64",
+    )  # fmt: skip
+
+    assert status == 0, said
+    run = json.loads((tmp_path / "run" / "run.json").read_text())
+    assert corpus.modules == ("gaps.cpp", "main.cpp", corpus.link_stage)
+    assert (run["updates"], run["failures"]) == (1, {})

@@ -87,9 +87,9 @@ class Run:
         return guard.found_protected
 
     def _start(self, channel: Channel, flags: Sequence[str]) -> None:
-        options = [*self.job.options, *self.options, *channel.options()]
+        advisor = [*self.job.advisor_flags, *mllvm(*self.options, *channel.options())]
         channel.start(
-            [*self.job.command, *self.outputs, *flags, *mllvm(*options)],
+            [*self.job.command, *self.outputs, *flags, *advisor],
             timeout=self.job.timeout,
             cwd=self.job.directory,
         )
@@ -103,7 +103,7 @@ class Run:
     ) -> Decisions | None:
         policy = copy.copy(policy)  # A `Script` keeps its place from one stream to the next.
         naming = getattr(policy, "needs_names", False)
-        observations, actions = [], []
+        observations, actions = list[bytes](), list[float]()
         actors: list[Any] = []
         starts, stream = [], -1
         with Channel([INLINER], self.folder) as channel:

@@ -6,11 +6,12 @@ from pathlib import Path
 
 from compiler_rl.corpus.corpus import Module
 from compiler_rl.errors import ToolError
-from compiler_rl.llvm import cc1, ir2vec, lld, process, remarks, twin
+from compiler_rl.llvm import cc1, full_lto, ir2vec, process, remarks, twin
 from compiler_rl.llvm.elf import Elf
 from compiler_rl.problems.episode import Play, Rollout, Workspace
 from compiler_rl.problems.inlining.advising import Decisions, Run, Script
 from compiler_rl.problems.inlining.credit import Credit, Measurement, trace_credit
+from compiler_rl.storage import cache
 
 __all__ = ["Measured", "Script", "play"]
 
@@ -63,7 +64,7 @@ def play(
                 vocabulary.write(folder)
                 options += ir2vec.options(folder)
             run = Run(
-                job=job,
+                job=_with_advisor_flags(job, module, workspace),
                 outputs=tuple(outputs),
                 options=tuple(options),
                 identity=module.content,
@@ -105,14 +106,27 @@ def play(
 def _job(module: Module, workspace: Workspace, folder: Path, timeout: float) -> twin.Job:
     if module.link:
         command = module.link.stage(workspace.toolchain, workspace.paths, folder / "link")
-        options = (lld.MODULE_INLINER,) if module.link.lto == "full" else ()
-        return twin.Job(tuple(command), folder / "link", timeout=timeout, options=options)
+        return twin.Job(tuple(command), folder / "link", timeout=timeout)
     return twin.Job(tuple(cc1.without(workspace.command(module, folder), {"-o"})), timeout=timeout)
+
+
+def _with_advisor_flags(job: twin.Job, module: Module, workspace: Workspace) -> twin.Job:
+    if not module.link or module.link.lto != "full":
+        return job
+    # They do not depend on what was inlined in the modules.
+    key = ("full LTO", workspace.toolchain.identity, module.link.origin or module.link)
+    flags = cache.cached(key, lambda: full_lto.advisor_flags(job.command, job.directory))
+    return dataclasses.replace(job, advisor_flags=flags)
 
 
 def _generate_code(module: Module, workspace: Workspace, bitcode: Path, timeout: float) -> bytes:
     """An object of `bitcode` as it is. It stands in for what the link will make of it."""
     output = bitcode.with_suffix(".native")
+    if {"-flto=thin", "-fsplit-lto-unit"}.issubset(module.arguments):
+        # The file may hold a second module, of virtual tables, and clang reads only single ones.
+        tool, first = workspace.toolchain.tool("llvm-modextract"), bitcode.with_suffix(".first")
+        process.run([str(tool), "-n=0", str(bitcode), "-o", str(first)], timeout=timeout)
+        bitcode = first
     command = workspace.command(module, output)
     source = str(workspace.paths[module.bitcode])
     swaps = {"-emit-llvm-bc": "-emit-obj", source: str(bitcode)}
