@@ -9,14 +9,14 @@ from compiler_rl.policy.portable import PortablePolicy
 
 DEFAULT = "default"
 PRETRAINED = "pretrained"
-_PRETRAINED_PATH = Path(__file__).parent / "pretrained" / file.FILE_NAME
+PRETRAINED_PATH = Path(__file__).parent / "pretrained" / file.FILE_NAME
 
 
 def load(name: str | Path, problem: str | None = None) -> Policy | None:
     """Loads a policy file, a folder that holds one, or `pretrained`; None for `default`."""
     if name == DEFAULT:
         return None
-    policy = _read(_PRETRAINED_PATH if name == PRETRAINED else Path(name))
+    policy = _read(PRETRAINED_PATH if name == PRETRAINED else Path(name))
     if problem and policy.problem != problem:
         raise InputError(
             f"{name} is a policy for {policy.problem}, not {problem}. "
