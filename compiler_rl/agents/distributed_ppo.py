@@ -156,4 +156,5 @@ def _mirrored(devices: Sequence[str]) -> tf.distribute.Strategy:
         raise InputError(
             f"DistributedPPOAgentConfig.devices is {devices!r}. Make it a list from {known}."
         )
-    return tf.distribute.MirroredStrategy(list(devices))
+    # The default, collective operations, waits for ever when two replicas share a device.
+    return tf.distribute.MirroredStrategy(list(devices), tf.distribute.ReductionToOneDevice())

@@ -111,6 +111,8 @@ class DaskExecutor:
         self._start(self._watch(roster))
 
     async def _close(self) -> None:
+        # Dask's own coroutines leave timers behind, of which asyncio would complain.
+        self._loop.set_exception_handler(lambda loop, context: None)
         for coroutine in self._coroutines:
             coroutine.cancel()
         await asyncio.gather(*self._coroutines, return_exceptions=True)
