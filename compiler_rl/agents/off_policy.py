@@ -49,6 +49,10 @@ class Updates:
     def actor_optimizer(self) -> tf.keras.optimizers.Optimizer:
         return tf.keras.optimizers.Adam(_Rate(self.actor_rate, self.decay_steps, self.actor_delay))
 
+    def temperature_optimizer(self) -> tf.keras.optimizers.Optimizer:
+        """It waits with the actor, whose entropy it could not move until then."""
+        return tf.keras.optimizers.Adam(_Rate(1e-2, self.decay_steps, self.actor_delay))
+
 
 @dataclasses.dataclass(frozen=True)
 class _Rate(tf.keras.optimizers.schedules.LearningRateSchedule):

@@ -20,7 +20,6 @@ from compiler_rl.policy.portable import Head
 
 # The customary 0.98 of the maximum would make a coin toss of every decision.
 _DISCRETE_SHARE = 0.25
-_TEMPERATURE_RATE = 3e-3
 
 
 @gin.configurable(module="agents")
@@ -71,7 +70,7 @@ class SACAgentConfig(OffPolicyAgentConfig):
         defaults = {
             "actor_optimizer": updates.actor_optimizer(),
             "critic_optimizer": updates.critic_optimizer(),
-            "alpha_optimizer": tf.keras.optimizers.Adam(_TEMPERATURE_RATE),
+            "alpha_optimizer": updates.temperature_optimizer(),
             "target_update_tau": updates.target_tau,
             "gradient_clipping": 1.0,
         }
