@@ -13,13 +13,13 @@ from tf_agents.trajectories import Trajectory
 from compiler_rl.agents import networks
 from compiler_rl.agents.agent_config import NetworkFactory
 from compiler_rl.agents.defaults import unbound
-from compiler_rl.agents.ppo import PLAIN_CLIPPED_PPO, PPOAgentConfig
+from compiler_rl.agents.ppo import PLAIN_CLIPPED_PPO, BarrierPPOAgent, PPOAgentConfig
 from compiler_rl.errors import InputError
 
 _VARIANCE_EPSILON = 1e-8  # As in `PPOAgent`.
 
 
-class DistributedPPOAgent(PPOAgent):
+class DistributedPPOAgent(BarrierPPOAgent):
     """Makes the same update on a batch however many replicas share it.
 
     `PPOAgent` does not: it normalises advantages and clips the gradient in each replica alone.

@@ -25,6 +25,25 @@ PLAIN_CLIPPED_PPO = {
 }
 
 
+@gin.configurable(module="agents", allowlist=["log_entropy"])
+class BarrierPPOAgent(PPOAgent):
+    """With `log_entropy`, the bonus is the logarithm of a choice's entropy: a barrier.
+
+    The plain bonus fades as a choice becomes certain, and so lets exploration die. The barrier
+    keeps trying an action at a rate inverse to what it costs (Agarwal et al., 2021).
+    """
+
+    def __init__(self, *arguments: Any, log_entropy: bool = False, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._log_entropy = log_entropy and self.action_spec.dtype.is_integer
+
+    def entropy_regularization_loss(
+        self, time_steps: Any, entropy: tf.Tensor, *arguments: Any, **options: Any
+    ) -> tf.Tensor:
+        bonus = tf.math.log(entropy + 1e-6) if self._log_entropy else entropy
+        return super().entropy_regularization_loss(time_steps, bonus, *arguments, **options)
+
+
 @gin.configurable(module="agents")
 class PPOAgentConfig(AgentConfig):
     """The learning rate is `learning_rate / (1 + gradient steps / decay_steps)`."""
@@ -53,7 +72,7 @@ class PPOAgentConfig(AgentConfig):
             entropy_regularization=0.003,
             **PLAIN_CLIPPED_PPO,
         )
-        return PPOAgent(
+        return BarrierPPOAgent(
             self.time_step_spec,
             self.action_spec,
             **self._networks(preprocessing_layers, policy_network),

@@ -5,6 +5,7 @@ of policy info, as in MLGO's traces. What MLGO has no place for goes into the co
 without that context is read too.
 """
 
+import functools
 import json
 from collections.abc import Collection
 
@@ -35,15 +36,25 @@ def encode(episode: Episode, action_name: str) -> tf.train.SequenceExample:
     columns = {spec.name: episode.observations[spec.name] for spec in episode.specs}
     columns |= {action_name: episode.actions, REWARD: episode.rewards, **episode.policy_info}
     for name, column in columns.items():
-        add = example.feature_lists.feature_list[name].feature.add
-        rows = column.reshape(len(episode), -1)
-        if column.dtype.kind == "f":
-            for row in rows.tolist():
-                add().float_list.value.extend(row)
-        else:
-            for row in rows.astype(np.int64).tolist():
-                add().int64_list.value.extend(row)
+        steps = _encode_steps(np.ascontiguousarray(column).reshape(len(episode), -1))
+        example.feature_lists.feature_list[name].MergeFromString(steps)
     return example
+
+
+def _encode_steps(rows: np.ndarray) -> bytes:
+    """A serialised `FeatureList`. Values repeat a lot, so each is serialised only once."""
+    keys = rows.view(f"V{rows[0].nbytes}").ravel().tolist()
+    return b"".join([_encode_step(key, rows.dtype.char) for key in keys])
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def _encode_step(data: bytes, type_code: str) -> bytes:
+    values, step = np.frombuffer(data, type_code), tf.train.FeatureList()
+    if values.dtype.kind == "f":
+        step.feature.add().float_list.value.extend(values.tolist())
+    else:
+        step.feature.add().int64_list.value.extend(values.astype(np.int64).tolist())
+    return step.SerializeToString()
 
 
 def decode(

@@ -20,6 +20,7 @@ from compiler_rl.training.learner import Setup
 from compiler_rl.training.settings import require_at_least
 
 _ROWS = 4
+_NEGLIGIBLE = np.float32(1e-12)  # TF-Agents takes a step whose reward is exactly 0 for padding.
 _CLIP_RANGE = 0.2  # For the logged clip fraction only.
 
 
@@ -29,6 +30,9 @@ class OnPolicy:
 
     With a `window`, the batches are drawn from that many of the latest steps instead of from
     the new ones alone. That averages out noise; the agent must weigh by importance, as PPO does.
+
+    A step without reward has no policy gradient, so only `unrewarded_share` of them are kept, for
+    the entropy bonus to act on.
     """
 
     def __init__(
@@ -39,6 +43,7 @@ class OnPolicy:
         epochs: int = 4,
         batch_size: int = 1024,
         window: int = 0,
+        unrewarded_share: float = 0.0,
     ) -> None:
         require_at_least("OnPolicy", 2, rollouts=rollouts)
         require_at_least("OnPolicy", 1, epochs=epochs, batch_size=batch_size)
@@ -52,7 +57,7 @@ class OnPolicy:
         self._seed = setup.seed
         self._rollouts, self._epochs, self._batch_size = rollouts, epochs, batch_size
         self._policy = self._model.policy()
-        self._window = window
+        self._window, self._unrewarded_share = window, unrewarded_share
         self._recent: Trajectory | None = None
         self._updates = 0
         self.name = type(self._model.config).__name__
@@ -71,13 +76,12 @@ class OnPolicy:
         ]
 
     def update(self, episodes: Sequence[Episode]) -> Mapping[str, float]:
-        # A step without reward has no gradient, and most steps are such.
-        rewarded = [(each, np.flatnonzero(each.rewards)) for each in episodes if each.rewards.any()]
+        rewarded = sum(np.count_nonzero(episode.rewards) for episode in episodes)
         if not rewarded:
             return {}
-        steps = trajectories.concatenate([self._model.encoder.steps(*each) for each in rewarded])
-        count = len(steps.reward)
         random = np.random.default_rng([self._seed, self._updates])
+        steps = self._select(episodes, random)
+        count = len(steps.reward)
         length = math.ceil(self._batch_size / _ROWS)
         pool = self._remember(steps)
         size = len(pool.reward)
@@ -91,7 +95,7 @@ class OnPolicy:
         ]
         self._updates += 1
         self._policy = self._model.policy()
-        return {"loss": float(np.mean(losses)), "rewarded_steps": count, **self._drift(steps)}
+        return {"loss": float(np.mean(losses)), "rewarded_steps": rewarded, **self._drift(steps)}
 
     def state(self) -> archive.Arrays:
         state = {"updates": np.array(self._updates), **archive.nest("agent", self._model.state())}
@@ -104,6 +108,17 @@ class OnPolicy:
         self._model.restore(archive.unnest("agent", state))
         if self._window and (recent := archive.unnest("recent", state)):
             self._recent = trajectories.from_arrays(recent)
+
+    def _select(self, episodes: Sequence[Episode], random: np.random.Generator) -> Trajectory:
+        parts = []
+        for episode in episodes:
+            keep = episode.rewards != 0
+            if self._unrewarded_share:
+                keep |= random.random(len(episode)) < self._unrewarded_share
+            if keep.any():
+                parts.append(self._model.encoder.steps(episode, np.flatnonzero(keep)))
+        steps = trajectories.concatenate(parts)
+        return steps.replace(reward=np.where(steps.reward == 0, _NEGLIGIBLE, steps.reward))
 
     def _remember(self, steps: Trajectory) -> Trajectory:
         """The steps to train on: `steps`, and as many earlier ones as the window has room for."""

@@ -1,0 +1,109 @@
+"""What training costs beside clang, in CPU time.
+
+    python benchmarks/throughput.py [episodes] [learner] [traces]
+
+episodes  Sampled and recorded episodes of RE2, against plain compiles of the same modules.
+learner   Reading 30,000 decisions, 300 PPO steps of 4,096, and handing over the weights.
+traces    Time and peak memory of `train_bc` on the train set's traces, and on ten times as many.
+"""
+
+import argparse
+import os
+import pickle
+import resource
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from pretrain import compiler_rl, data_flags
+
+from compiler_rl.collect.collector import Collector, Request
+from compiler_rl.collect.local import LocalExecutor
+from compiler_rl.corpus.corpus import Corpus
+from compiler_rl.llvm import process, toolchain
+from compiler_rl.policy import locate
+from compiler_rl.problems.episode import Episode, Play
+from compiler_rl.problems.inlining import Inlining
+from compiler_rl.programs import build, catalogue
+from compiler_rl.storage import scratch
+
+DECISIONS, STEPS, BATCH = 30_000, 300, 4096
+
+
+def sampled(corpus: Corpus, clang: toolchain.Toolchain) -> Iterator[tuple[float, list[Episode]]]:
+    """Each module's CPU time and episodes. The next module starts only when it is asked for."""
+    plays = [Play(policy=locate.load("pretrained"), seed=0)]
+    with LocalExecutor(clang, 1) as executor:
+        collector = Collector(Inlining(), executor)
+        for name in corpus.modules:
+            result = collector.submit(Request(corpus, name, plays)).result()
+            yield result.compiler_seconds + result.worker_seconds, [*result.rollouts[0].episodes]
+
+
+def episodes(corpus: Corpus, clang: toolchain.Toolchain) -> None:
+    def children() -> float:
+        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+    plain = advised = 0.0
+    for name, (seconds, _) in zip(corpus.modules, sampled(corpus, clang), strict=True):
+        module, paths = corpus.load(name)
+        start = children()
+        process.run(module.command(clang.clang, paths, Path(os.devnull)), timeout=600)
+        plain += children() - start
+        advised += seconds
+    print(f"An episode takes {advised / plain:.2f} times the CPU time of a plain compile.")
+
+
+def learner(corpus: Corpus, clang: toolchain.Toolchain) -> None:
+    from compiler_rl.agents import PPOAgentConfig
+    from compiler_rl.agents.model import Blueprint, Model
+    from compiler_rl.traces import trajectories
+
+    once = [episode for _, found in sampled(corpus, clang) for episode in found]
+    message = pickle.dumps(once * -(-DECISIONS // sum(map(len, once))))
+    model = Model(Blueprint.of(locate.load_network("pretrained")), PPOAgentConfig, seed=0)
+    random = np.random.default_rng(0)
+
+    def iteration(count: int) -> float:
+        start = time.process_time()
+        steps = trajectories.concatenate([*map(model.encoder.steps, pickle.loads(message))])
+        steps = steps.replace(reward=random.standard_normal(len(steps.reward), np.float32))
+        for _ in range(count):
+            index = random.integers(DECISIONS, size=BATCH)
+            model.train(trajectories.to_rows(steps, index, 4, BATCH // 4))
+        pickle.dumps(model.policy())
+        return time.process_time() - start
+
+    first = iteration(1)
+    print(
+        f"An iteration takes {iteration(STEPS):.2f} CPU-s, after {first:.1f} to compile the step."
+    )
+
+
+def traces(corpus: Corpus, clang: toolchain.Toolchain) -> None:
+    with scratch.directory() as folder:
+        compiler_rl("collect_traces", *data_flags(catalogue.TRAIN), "--output_path", folder / "t")
+        for copies in (1, 10):
+            flags = [f"--root_dir={folder}/{copies}", *[f"--data_path={folder}/t"] * copies]
+            command = [sys.executable, "-m", "compiler_rl", "train_bc", *flags]
+            _, status, usage = os.wait4(os.posix_spawn(sys.executable, command, os.environ), 0)
+            if status:
+                sys.exit("train_bc failed")
+            seconds, megabytes = usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+            print(f"train_bc on {copies} x the traces: {seconds:.0f} CPU-s, {megabytes:.0f} MB")
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (episodes, learner, traces)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=parts)
+    clang = toolchain.find()
+    corpus = build.corpus(catalogue.PROGRAMS["re2"], clang, 2)
+    for name in parser.parse_args().parts:
+        parts[name](corpus, clang)
+
+
+if __name__ == "__main__":
+    main()
