@@ -1,6 +1,6 @@
 """What register allocation policies do to static cost and to counts at run time.
 
-    python benchmarks/regalloc.py corpora DIR lua re2     # links to -O2 corpora, to train on
+    python benchmarks/regalloc.py corpora DIR lua re2 --crowded    # -O2 corpora to train on
     python benchmarks/regalloc.py cost --policy runs/eviction --policy regalloc_eviction
     python benchmarks/regalloc.py counts --policy runs/eviction --policy runs/priority
 
@@ -20,16 +20,20 @@ from pathlib import Path
 from compiler_rl import problems
 from compiler_rl.collect import local
 from compiler_rl.collect.collector import Collector
-from compiler_rl.corpus.corpus import Corpus
+from compiler_rl.corpus.corpus import DESCRIPTION, Corpus, open_corpus
 from compiler_rl.evaluate import builds, table
-from compiler_rl.llvm import toolchain
+from compiler_rl.llvm import process, toolchain
 from compiler_rl.policy import locate
 from compiler_rl.policy.interface import Policy
+from compiler_rl.problems.episode import Play, Workspace
+from compiler_rl.problems.regalloc import backend
 from compiler_rl.problems.regalloc.problem import RegisterAllocation
+from compiler_rl.problems.regalloc_eviction import RegallocEviction
 from compiler_rl.programs import build, catalogue
-from compiler_rl.storage import scratch
+from compiler_rl.storage import files, scratch
 
 SPEED_FLAGS = ("-O2", "-DNDEBUG")
+TIMEOUT = 900
 EVENTS = {"Ir": "instructions", "Dr": "reads", "Dw": "writes"}
 
 
@@ -84,9 +88,8 @@ def count(program: Path, workload: Workload) -> tuple[bytes, dict[str, int]]:
     """What the program prints, and cachegrind's totals."""
     log = program.with_name("cachegrind.out")
     valgrind = ["valgrind", "--tool=cachegrind", "--cache-sim=yes", f"--cachegrind-out-file={log}"]
-    run = subprocess.run(
-        [*valgrind, str(program), *workload.arguments], capture_output=True, check=True, timeout=900
-    )
+    command = [*valgrind, str(program), *workload.arguments]
+    run = subprocess.run(command, capture_output=True, check=True, timeout=TIMEOUT)
     lines = dict(re.findall(r"(?m)^(events|summary): (.*)", log.read_text()))
     totals = zip(lines["events"].split(), map(int, lines["summary"].split()), strict=True)
     return run.stdout, dict(totals)
@@ -131,10 +134,33 @@ def cost(options: argparse.Namespace) -> Iterator[dict[str, str]]:
 def corpora(options: argparse.Namespace) -> Iterator[dict[str, str]]:
     options.folder.mkdir(parents=True, exist_ok=True)
     for name in options.programs:
-        corpus = corpus_of(name, options.num_workers)
-        if not (options.folder / name).exists():
-            (options.folder / name).symlink_to(corpus.path)
-        yield {"corpus": str(options.folder / name), "modules": str(len(corpus.modules))}
+        corpus, path = corpus_of(name, options.num_workers), options.folder / name
+        if path.exists():
+            sys.exit(f"{path} exists. Choose another folder.")
+        if options.crowded:
+            keep_crowded(corpus, path)
+        else:
+            path.symlink_to(corpus.path)
+        yield {"corpus": str(path), "modules": str(len(open_corpus(path).modules))}
+
+
+def keep_crowded(corpus: Corpus, output: Path) -> None:
+    """Writes a corpus of the optimised functions that evict. Most others cannot be improved."""
+    clang, names = toolchain.find(), []
+    for index, name in enumerate(corpus.modules):
+        module, paths = corpus.load(name)
+        with scratch.directory() as folder:
+            workspace = Workspace(clang, paths, folder)
+            episodes = RegallocEviction().play(module, Play(), workspace, TIMEOUT).episodes
+            optimised = backend.prepare(module, workspace, TIMEOUT).optimised
+        if episodes and optimised:
+            names.append(str(index))
+            arguments = "\0".join([*module.arguments, "-disable-llvm-passes"])
+            files.write_text(output / f"{index}.cmd", arguments)
+            extract = [str(clang.tool("llvm-extract")), "-o", str(output / f"{index}.bc")]
+            extract += [f"--func={episode.context}" for episode in episodes]
+            process.run(extract, stdin=optimised, timeout=TIMEOUT)
+    files.write_json(output / DESCRIPTION, {**corpus.description, "modules": names})
 
 
 def main() -> None:
@@ -150,6 +176,9 @@ def main() -> None:
             command.add_argument("--policy", action="append", required=True)
     parsers[corpora].add_argument("folder", type=Path)
     parsers[corpora].add_argument("programs", nargs="+", choices=catalogue.PROGRAMS)
+    parsers[corpora].add_argument(
+        "--crowded", action="store_true", help="Keep only the functions that evict."
+    )
     parsers[cost].add_argument(
         "programs",
         nargs="*",

@@ -62,6 +62,7 @@ class RegallocEviction(RegisterAllocation):
     advisor = channel.EVICTION
     action = Action("index_to_evict", choices=COLUMNS, mask="mask")
     teacher = Rule(name, least_dense)
+    noise_growth = 0.5  # Steps are sampled independently.
 
     def guard(self, actor: Actor, header: Header) -> _Guard:
         return _Guard(actor, header)

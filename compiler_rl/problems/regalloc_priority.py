@@ -6,9 +6,11 @@ import numpy as np
 
 from compiler_rl.llvm import channel
 from compiler_rl.llvm.wire import Header
-from compiler_rl.policy.interface import Action, Actor
+from compiler_rl.policy.interface import Action, Actor, Policy
+from compiler_rl.policy.portable import Head, PortablePolicy
 from compiler_rl.problems.regalloc.problem import RegisterAllocation
 from compiler_rl.problems.regalloc.rule import Rule
+from compiler_rl.problems.regalloc.smooth_noise import SmoothNoiseActor
 
 # LLVM casts the reply to 32 unsigned bits, which is undefined for anything that does not fit.
 # The top is a little below 2**32, so that an export's rounding cannot take it over.
@@ -41,6 +43,12 @@ class RegallocPriority(RegisterAllocation):
     advisor = channel.PRIORITY
     action = Action("priority", low=LOWEST, high=HIGHEST, logarithmic=True)
     teacher = Rule(name, longest_first)
+    noise_growth = 1.0  # Steps share their noise.
+
+    def actor(self, policy: Policy, header: Header, seed: int | None) -> Actor:
+        if seed is not None and isinstance(policy, PortablePolicy) and policy.head == Head.GAUSSIAN:
+            return SmoothNoiseActor(policy, header, seed)
+        return policy.actor(header, seed)
 
     def guard(self, actor: Actor, header: Header) -> _Guard:
         return _Guard(actor)

@@ -93,3 +93,11 @@ def test_the_interval_is_students_on_the_logarithms():
     margin = 4.303 * 0.1 / math.sqrt(3)
     expected = [math.exp(0.2 + side * margin) for side in (-1, 0, 1)]
     assert [ratio.low, ratio.ratio, ratio.high] == pytest.approx(expected, rel=1e-3)
+
+
+def test_an_inlining_policy_can_be_benchmarked_too(cli, corpus, policy_path):
+    flags = ("--benchmark_command={program}", "--benchmark_runs=2", "--num_workers=1")
+    status, output, _ = cli(
+        "evaluate", "--data_path", corpus.path, "--policy_path", policy_path, *flags
+    )
+    assert status == 0 and "Both builds print the same output" in output

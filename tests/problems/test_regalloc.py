@@ -152,13 +152,29 @@ def test_eviction_episodes_are_functions_and_never_choose_a_masked_column(
 
 
 def test_priority_episodes_keep_the_unclamped_sample(clang, pressure, compile_with):
-    play = Play(policy=random_policy(PRIORITY, clang), seed=0)
+    policy = random_policy(PRIORITY, clang)
+    wide = dataclasses.replace(policy.layers[0], bias=np.float32([0, 3]))
+    play = Play(policy=dataclasses.replace(policy, layers=(wide,)), seed=0)
     episodes = compile_with(PRIORITY, clang, pressure, [play]).rollouts[0].episodes
-    units = np.concatenate([PRIORITY.action.to_unit(each.actions) for each in episodes])
-    loc, scale = (np.concatenate([e.policy_info[key] for e in episodes]) for key in (LOC, SCALE))
 
-    assert units.max() > 1.2
-    assert np.std((units - loc) / scale) == pytest.approx(1, abs=0.1)
+    assert max(abs(PRIORITY.action.to_unit(each.actions)).max() for each in episodes) > 1.1
+    for episode in episodes:
+        outputs = play.policy.outputs(play.policy.normaliser(episode.observations))
+        np.testing.assert_allclose(episode.policy_info[LOC], np.tanh(outputs[:, 0]), atol=1e-5)
+
+
+def test_priority_noise_is_smooth_within_a_compile_and_gaussian_across_them(clang):
+    policy = random_policy(PRIORITY, clang)
+    queries = [query_with(clang, PRIORITY, weight={0: weight}) for weight in (0.5, 0.52, 0.5)]
+    draws = []
+    for seed in range(1000):
+        actor = PRIORITY.actor(policy, queries[0].header, seed)
+        units = PRIORITY.action.to_unit(np.array([actor.act(q.observation) for q in queries]))
+        draws.append((units - actor.policy_info()[LOC]) / actor.policy_info()[SCALE])
+    first, near, same = np.transpose(draws)
+
+    assert (first.mean(), first.std()) == pytest.approx((0, 1), abs=0.1)
+    assert np.array_equal(first, same) and 0.9 < np.corrcoef(first, near)[0, 1] < 1
 
 
 @pytest.mark.parametrize(
@@ -194,7 +210,7 @@ def test_the_cheaper_rollout_of_a_function_gets_the_reward(clang, pressure, comp
     policy = random_policy(EVICTION, clang)
     plays = [Play(policy=policy, seed=seed) for seed in (1, 2)]
     result = compile_with(EVICTION, clang, pressure, plays)
-    first, second = (each for each in FunctionReward().assign(result) if each.context == "mix")
+    first, second = (each for each in FunctionReward(0.5).assign(result) if each.context == "mix")
     costs = result.rollouts[0].measurement
 
     assert first.cost == (costs.measured["mix"] + 1) / (costs.default["mix"] + 1) != second.cost
@@ -202,7 +218,7 @@ def test_the_cheaper_rollout_of_a_function_gets_the_reward(clang, pressure, comp
     assert first.rewards[0] == pytest.approx(-second.rewards[0])
 
     alike = compile_with(EVICTION, clang, pressure, [plays[0]] * 3)
-    assert not any(each.rewards.any() for each in FunctionReward().assign(alike))
+    assert not any(each.rewards.any() for each in FunctionReward(0.5).assign(alike))
 
 
 def test_costs_follow_the_profile(tmp_path, clang, compile_with):
@@ -242,3 +258,10 @@ def test_costs_weigh_each_functions_totals_and_not_its_loops(tmp_path):
     )
     assert regalloc_remarks.frequencies(path) == {"a's": totals, "free": {}}
     assert cost.read(path) == {"a's": pytest.approx(4411.2), "free": 0}
+
+
+@both_problems
+def test_an_lto_corpus_is_refused(clang, pressure, problem):
+    lto = dataclasses.replace(pressure, description={"has_link": True, "lto": "full"})
+    with pytest.raises(InputError, match="without -flto"):
+        problem.check(clang, [lto])

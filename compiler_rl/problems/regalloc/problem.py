@@ -36,13 +36,22 @@ class Guard(Protocol):
 class RegisterAllocation(Problem):
     optimisation_levels = ("-O2", "-O3")
     teacher: ClassVar[Policy]  # Stock clang does not reveal its own choices.
+    noise_growth: ClassVar[float]  # See `FunctionReward`.
 
     @abc.abstractmethod
     def guard(self, actor: Actor, header: Header) -> Guard: ...
 
+    def actor(self, policy: Policy, header: Header, seed: int | None) -> Actor:
+        return policy.actor(header, seed)
+
     def check(self, toolchain: Toolchain, corpora: Sequence[Corpus]) -> None:
         probe.header(toolchain, self.advisor)
         for corpus in corpora:
+            if corpus.link_stage:
+                raise InputError(
+                    f"{corpus.path} is from an LTO build, which allocates registers in the link. "
+                    "Extract a corpus from a build without -flto."
+                )
             try:
                 module, _ = corpus.load(corpus.modules[0])
             except InputError:
@@ -75,7 +84,7 @@ class RegisterAllocation(Problem):
         )
 
     def reward(self, corpora: Sequence[Corpus], collector: "Collector") -> FunctionReward:
-        return FunctionReward()
+        return FunctionReward(self.noise_growth)
 
     def evaluate(
         self, corpus: Corpus, policy: Policy | None, collector: "Collector"
@@ -96,7 +105,7 @@ class RegisterAllocation(Problem):
         guard = None
         for query in channel:
             if guard is None:
-                actor = (play.policy or self.teacher).actor(query.header, play.seed)
+                actor = self.actor(play.policy or self.teacher, query.header, play.seed)
                 guard = self.guard(actor, query.header)
             reply, action = guard.decide(query)
             query.answer(reply)
