@@ -6,12 +6,13 @@
 Each figure is of an image that CMake built through compiler-rl-cc, and that printed the same in
 QEMU as the default build. `trained` and `tuned` have seen this very image; so has `pretrained`
 seen Box2D, though for x86-64. Training starts from a clone of the heuristic, and tuning from
-the trained policy. A second run in the same folder takes both further.
+`pretrained`. A second run in the same folder takes both further.
 """
 
 import argparse
 import os
 import resource
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -62,39 +63,48 @@ def configure(folder: Path, lto: str) -> None:
     run("cmake", "-GNinja", "-S", HERE / "firmware_image", "-B", folder, *definitions)
 
 
-def build_and_run(folder: Path, policy: object) -> tuple[int, str]:
-    """The image's flash bytes, and what it prints."""
+def build_image(folder: Path, policy: object, image: Path) -> None:
     run("ninja", "-C", folder, "clean")
     variables = {"COMPILER_RL_RECORD_LINK": "1", "COMPILER_RL_STRICT": "1"}
     run("ninja", "-C", folder, COMPILER_RL_POLICY=str(policy), **variables)
-    text, data, _ = Elf((folder / "image.elf").read_bytes()).sizes()
-    return text + data, run("timeout", 300, *QEMU, "-kernel", folder / "image.elf")
+    shutil.copyfile(folder / "image.elf", image)
+
+
+def flash_and_output(image: Path) -> tuple[int, str]:
+    text, data, _ = Elf(image.read_bytes()).sizes()
+    return text + data, run("timeout", 300, *QEMU, "-kernel", image)
 
 
 def measure(lto: str, options: argparse.Namespace) -> dict[str, str]:
     root = options.work_dir.absolute() / lto
     folder, corpus, trained, tuned = (root / name for name in ("build", "box2d", "run", "tuned"))
-    configure(folder, lto)
-    default, expected = build_and_run(folder, "default")
-    link = ("--link_command", folder / "image.elf.link")
-    compiler_rl("extract_corpus", "--compile_commands", folder, "--output_path", corpus, *link)
+    if not (corpus / "link").exists():
+        configure(folder, lto)
+        build_image(folder, "default", root / "default.elf")
+        paths = ("--output_path", corpus, "--link_command", folder / "image.elf.link")
+        compiler_rl("extract_corpus", "--compile_commands", folder, *paths)
+    default, expected = flash_and_output(root / "default.elf")
 
-    def search(command: str, iterations: int | None, *arguments: object) -> float:
+    def search(command: str, iterations: int | None, *arguments: object) -> str:
+        if iterations == 0:
+            return "-"
         budget = ("--num_iterations", iterations) if iterations else ("--minutes", options.minutes)
         workers = ("--num_workers", options.num_workers) if options.num_workers else ()
-        return compiler_rl(command, "--data_path", corpus, *arguments, *budget, *workers)
+        return f"{compiler_rl(command, '--data_path', corpus, *arguments, *budget, *workers):.1f}"
 
     training = search("train_locally", options.train_iterations, "--root_dir", trained)
-    tuning = search(
-        "tune", options.tune_iterations, "--output_path", tuned, "--policy_path", trained
-    )
-    row = {"LTO": lto, "default": f"{default:,}"}
-    for heading, policy in (("pretrained", "pretrained"), ("trained", trained), ("tuned", tuned)):
-        flash, output = build_and_run(folder, policy)
+    tuning = search("tune", options.tune_iterations, "--output_path", tuned)
+    row = {"LTO": lto, "default": f"{default:,}", "tuned": "-", "pretrained": "-", "trained": "-"}
+    for heading, policy in (("tuned", tuned), ("pretrained", "pretrained"), ("trained", trained)):
+        if isinstance(policy, Path) and not policy.exists():
+            continue
+        build_image(folder, policy, root / f"{heading}.elf")
+        flash, output = flash_and_output(root / f"{heading}.elf")
         if output != expected:
             sys.exit(f"With LTO {lto}, the {heading} build prints other output than the default.")
         row[heading] = f"{flash:,} ({1 - flash / default:.2%})"
-    return {**row, "CPU-minutes: train, tune": f"{training:.1f}, {tuning:.1f}"}
+        print(f"LTO {lto}, {heading}: {row[heading]}", file=sys.stderr)
+    return {**row, "CPU-minutes: train, tune": f"{training}, {tuning}"}
 
 
 def main() -> None:
@@ -102,8 +112,8 @@ def main() -> None:
     parser.add_argument("--work_dir", type=Path, required=True)
     parser.add_argument("--lto", action="append", choices=["none", "thin", "full"])
     parser.add_argument("--minutes", type=float, default=10, help="to train, and again to tune")
-    parser.add_argument("--train_iterations", type=int, help="instead of --minutes")
-    parser.add_argument("--tune_iterations", type=int, help="instead of --minutes")
+    parser.add_argument("--train_iterations", type=int, help="instead of --minutes; 0 skips it")
+    parser.add_argument("--tune_iterations", type=int, help="instead of --minutes; 0 skips it")
     parser.add_argument("--num_workers", type=int)
     options = parser.parse_args()
     rows = [measure(lto, options) for lto in options.lto or ["none", "thin", "full"]]

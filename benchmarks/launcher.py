@@ -1,9 +1,10 @@
 """What compiler-rl-cc costs, and whether the programs that it builds still work.
 
-    python benchmarks/launcher.py [--policy pretrained] [start-up] [lua] [libsass]
+    python benchmarks/launcher.py [--policy pretrained] [start-up] [lua] [libsass] [libsass-sample]
 
 Lua is built with Make, and LibSass with CMake and Ninja. The plain build and the launcher's run at
 the same time, so that both meet the same load. CPU time is user plus system, of all processes.
+`libsass-sample` only compiles every sixth source of LibSass, for a machine with little time.
 """
 
 import argparse
@@ -60,7 +61,7 @@ def cpu_seconds(process: int) -> float:
     return usage.ru_utime + usage.ru_stime
 
 
-def start_up(clang: toolchain.Toolchain, folder: Path, repeats: int = 20) -> list[dict[str, str]]:
+def start_up(clang: toolchain.Toolchain, folder: Path, repeats: int) -> list[dict[str, str]]:
     """What the launcher adds to commands in which clang has next to nothing to do."""
     source = folder / "tiny.c"
     source.write_text("static int f(int x) { return x * x; }\nint g(int x) { return f(x); }\n")
@@ -141,13 +142,30 @@ def compare(name: str, clang: toolchain.Toolchain, root: Path) -> dict[str, str]
         sys.exit(f"The two builds of {name} do not print the same.")
     before, after = (Elf(program.read_bytes()).sizes().text for program in programs)
     return {
+        **_cost(name, plain, launched),
+        "text, plain": f"{before:,}",
+        "text, launcher": f"{after:,}",
+        "output": "same",
+    }
+
+
+def sample(clang: toolchain.Toolchain, folder: Path) -> dict[str, str]:
+    commands = build.compile_commands(catalogue.PROGRAMS["libsass"], clang)[::6]
+    seconds = {False: 0.0, True: 0.0}
+    for each in commands:
+        line = [*each.arguments[:-1], f"-I{each.directory}/libsass/include", each.source]
+        for launched in seconds:
+            words = [*[LAUNCHER] * launched, *line, "-o", folder / "sample.o"]
+            seconds[launched] += cpu_seconds(start(words, folder))
+    return _cost(f"libsass, {len(commands)} sources", *seconds.values())
+
+
+def _cost(name: str, plain: float, launched: float) -> dict[str, str]:
+    return {
         "program": name,
         "CPU s, plain": f"{plain:.1f}",
         "CPU s, launcher": f"{launched:.1f}",
         "ratio": f"{launched / plain:.3f}",
-        "text, plain": f"{before:,}",
-        "text, launcher": f"{after:,}",
-        "output": "same",
     }
 
 
@@ -156,7 +174,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", default=["start-up", *PROGRAMS])
     parser.add_argument("--policy", default="pretrained")
     options = parser.parse_args()
-    if unknown := set(options.parts) - {"start-up", *PROGRAMS}:
+    if unknown := set(options.parts) - {"start-up", "libsass-sample", *PROGRAMS}:
         parser.error(f"there is no part called {min(unknown)}")
     clang = toolchain.find()
     with scratch.directory() as folder:
@@ -169,9 +187,11 @@ def main() -> None:
             PYTHONDONTWRITEBYTECODE="",
             PYTHONPYCACHEPREFIX=str(folder / "bytecode"),
         )
-        rows = start_up(clang, folder, 20 if "start-up" in options.parts else 1)
+        rows = start_up(clang, folder, 10 if "start-up" in options.parts else 1)
         if "start-up" in options.parts:
             print(table.format_rows(rows), flush=True)
+        if "libsass-sample" in options.parts:
+            print(table.format_rows([sample(clang, folder)]), flush=True)
         if names := [name for name in PROGRAMS if name in options.parts]:
             print(table.format_rows([compare(name, clang, folder) for name in names]))
 
