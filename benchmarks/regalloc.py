@@ -43,6 +43,7 @@ class Workload:
     program: str
     arguments: Sequence[str]
     link_flags: Sequence[str] = ("-lm",)
+    compile_flags: Sequence[str] = ()
 
 
 def workloads(folder: Path) -> list[Workload]:
@@ -58,18 +59,20 @@ def workloads(folder: Path) -> list[Workload]:
     include = (cmark / "generated/unix", cmark / "third_party/cmark/src")
     extensions = sorted(cmark.glob("third_party/cmark/extensions/*.c"))
     cmark_link = ("-O2", "-w", *(f"-I{path}" for path in include), *map(str, extensions))
+    # Lua seeds its hashes from the clock, which moves its counts by as much as a policy does.
+    script, fixed_seed = Path(__file__).with_suffix(".lua"), ["-Dluai_makeseed(L)=0"]
     return [
-        Workload("Lua", "lua", [str(Path(__file__).with_suffix(".lua"))]),
+        Workload("Lua", "lua", [str(script)], compile_flags=fixed_seed),
         Workload("Brotli -q 5", "brotli", ["-c", "-q", "5", str(manual)]),
         Workload("Brotli -q 11", "brotli", ["-c", "-q", "11", str(excerpt)]),
         Workload("cmark-gfm", "cmark-gfm", [str(markdown)], cmark_link),
     ]
 
 
-def corpus_of(program: str, workers: int, every: int = 1) -> Corpus:
+def corpus_of(program: str, workers: int, every: int = 1, flags: Sequence[str] = ()) -> Corpus:
     entry = catalogue.PROGRAMS[program]
     entry = dataclasses.replace(entry, every=entry.every * every)
-    return build.corpus(entry, toolchain.find(), workers, SPEED_FLAGS)
+    return build.corpus(entry, toolchain.find(), workers, (*SPEED_FLAGS, *flags))
 
 
 def contenders(names: Sequence[str], workers: int) -> Iterator[tuple[str, Policy, Collector]]:
@@ -106,7 +109,7 @@ def counts(options: argparse.Namespace) -> Iterator[dict[str, str]]:
                         (folder / name).mkdir()
                         link = f"{shlex.quote(str(collector.toolchain.clang))} {builds.OBJECTS}"
                         link += f" {shlex.join(workload.link_flags)} -o {builds.PROGRAM}"
-                        corpus = corpus_of(name, options.num_workers)
+                        corpus = corpus_of(name, options.num_workers, 1, workload.compile_flags)
                         built[name] = builds.link_both(
                             corpus, policy, collector, folder / name, link
                         )

@@ -93,7 +93,8 @@ def _check_benchmark_flags(values: flags.FlagValues, corpora: Sequence[Corpus]) 
         ("link_command", builds.PROGRAM),
         ("link_command", builds.OBJECTS),
     ):
-        if values[flag].value is not None and wanted not in values[flag].value:
+        command = values[flag].value
+        if command is not None and wanted not in command:
             raise InputError(f"--{flag} does not mention {wanted}. Put that where the path goes.")
 
 
