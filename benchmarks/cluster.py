@@ -125,9 +125,8 @@ def compare(arguments: argparse.Namespace, corpora: Sequence[corpus.Corpus], fol
     tools, me = corpus.toolchain_for(corpora), psutil.Process()
     policy = locate.load(arguments.policy, "inlining")
     print("way | seed | episodes | dropped | CPU-s | in clang | per CPU-s | per s | last gain")
-    for seed, (name, (on_dask, gin_file, batches)) in itertools.product(
-        range(arguments.seeds), WAYS.items()
-    ):
+    for seed, name in itertools.product(range(arguments.seeds), arguments.way or WAYS):
+        on_dask, gin_file, batches = WAYS[name]
         gin.clear_config()
         configuration.load([gin_file], [])
         os.environ["COMPILER_RL_CACHE"] = str(folder / f"cache {name} {seed}")
@@ -230,6 +229,7 @@ def main() -> None:
     parser.add_argument("--policy", default="default", help="to start from")
     parser.add_argument("--iterations", type=int, help="20 if no budget is given")
     parser.add_argument("--minutes", type=float)
+    parser.add_argument("--way", choices=WAYS, action="append", help="to compare; default: all")
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--workers", type=int, default=local.available_cores())
     parser.add_argument("--sample", type=int, default=60, help="modules to record")

@@ -26,6 +26,7 @@ class Toy:
     action: Action
     specs = (spec("x"), spec("y"))
     length = 32
+    modules = 2  # Per iteration.
 
     def observe(self, random, count):
         records = np.zeros(count, tensors.record_type(self.specs))
@@ -121,15 +122,40 @@ class Line(Toy):
         return np.abs(actions - self.best(observations))
 
 
+class Needle(Line):
+    """Answer 0.6 with the sign of x. Only a near hit is rewarded, and noise alone finds none."""
+
+    length = 1
+    modules = 32
+    goal = 0.95
+
+    def best(self, observations):
+        return 0.6 * np.sign(observations["x"].ravel())
+
+    def reward(self, episodes):
+        costs = [0.8 + self.costs(each.observations, each.actions).item() for each in episodes]
+        return [
+            dataclasses.replace(each, cost=cost, rewards=np.float32([cost <= self.goal]))
+            for each, cost in zip(episodes, costs, strict=True)
+        ]
+
+
+class Unrewarded:
+    """Mixed into a toy, this leaves only its demonstrations to learn from."""
+
+    def reward(self, episodes):
+        return episodes
+
+
 def learner(toy, gin_file, *bindings, seed=0):
     configuration.load([gin_file], bindings)
     return Training().learner(Setup(toy.blueprint(), seed, toy.demonstrations))
 
 
-def train(learner, toy, iterations, first=0, modules=2):
+def train(learner, toy, iterations, first=0):
     """Returns the statistics of the last update."""
     for number in range(first, first + iterations):
-        seeds = [derive_seed(number, module) for module in range(modules)]
+        seeds = [derive_seed(number, module) for module in range(toy.modules)]
         episodes = [each for seed in seeds for each in toy.play(learner.plays(seed), seed)]
         statistics = learner.update(episodes)
     return statistics

@@ -25,6 +25,8 @@ class DistributedPPOAgent(BarrierPPOAgent):
     `PPOAgent` does not: it normalises advantages and clips the gradient in each replica alone.
     """
 
+    _gradient_clipping: float
+
     def __init__(self, *arguments: Any, loss_scaling_factor: float = 1.0, **options: Any) -> None:
         counter = tf.Variable(
             0, False, dtype=tf.int64, aggregation=tf.VariableAggregation.ONLY_FIRST_REPLICA

@@ -33,6 +33,7 @@ _GRPC_FLAGS = (
     "-Ithird_party/address_sorting/include", "-Ithird_party/boringssl-with-bazel/src/include",
     "-Isrc/core/ext/upb-gen", "-Isrc/core/ext/upbdefs-gen", "-DGRPC_ARES=0",
 )  # fmt: skip
+_CARES_INCLUDES = ("", "config_linux", "cares/include", "cares/src/lib", "cares/src/lib/include")
 _LIBUV_UNIX = (
     "async", "core", "dl", "fs", "getaddrinfo", "getnameinfo", "linux", "loop-watcher", "loop",
     "pipe", "poll", "process", "procfs-exepath", "proctitle", "random-devurandom",
@@ -102,6 +103,18 @@ TRAIN = (
         exclude="windows|cf_engine|cfstream|apple|ares|/ext/|/xds/",
         every=4,
     ),
+    # More C, from which a policy learns that an external function outlives its inlined calls.
+    Program(
+        "c-ares",
+        _GRPC,
+        ("third_party/cares/cares/src/lib/**/*.c",),
+        (
+            "-DHAVE_CONFIG_H",
+            "-D_GNU_SOURCE",
+            *(f"-Ithird_party/cares/{part}" for part in _CARES_INCLUDES),
+        ),
+    ),
+    Program("zlib", _GRPC, ("third_party/zlib/*.c",), ("-DHAVE_UNISTD_H",)),
 )
 
 TEST = (

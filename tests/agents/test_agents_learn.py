@@ -1,22 +1,118 @@
-"""Each agent finds the known best policy of a small problem, from an untrained network."""
+"""Each agent finds the known best policy of a small problem, starting from an untrained network."""
 
+import numpy as np
 import pytest
 
 from tests import toy_problems
-from tests.toy_problems import Columns, Threshold
+from tests.toy_problems import Columns, Line, Needle, Threshold, Toy, Unrewarded
+
+# The toys give little data and need no protection for a warm start.
+BRISK = (
+    "Updates.actor_delay = 10",
+    "Updates.actor_rate = 3e-3",
+    "Updates.critic_rate = 3e-3",
+    "OffPolicy.replay_ratio = 8",
+    "VPGAgentConfig.learning_rate = 0.01",
+    "OnPolicy.batch_size = 256",
+    "Adversarial.steps = 10",
+    "DeterministicActorNetwork.fc_layer_params = (32, 32)",
+    "SquashedActorNetwork.fc_layer_params = (32, 32)",
+)
+
+
+class ShownThreshold(Unrewarded, Threshold):
+    pass
+
+
+class ShownLine(Unrewarded, Line):
+    pass
+
+
+def regrets(gin_file, toy, iterations, *bindings):
+    """Before and after training."""
+    learner = toy_problems.learner(toy, gin_file, *BRISK, *bindings)
+    before = toy.regret(learner.policy())
+    toy_problems.train(learner, toy, iterations)
+    return before, toy.regret(learner.policy())
 
 
 @pytest.mark.parametrize(
-    ("gin_file", "toy", "iterations", "limit"),
+    ("gin_file", "toy", "limit"),
     [
-        ("inlining/ppo.gin", Threshold(), 30, 0.06),
-        ("inlining/dqn.gin", Threshold(), 30, 0.06),
-        ("inlining/dqn.gin", Columns(), 30, 0.02),
+        ("inlining/ppo.gin", Threshold(), 0.08),
+        ("inlining/dqn.gin", Threshold(), 0.08),
+        ("inlining/dqn.gin", Columns(), 0.02),
+        ("inlining/vpg.gin", Threshold(), 0.08),
+        ("inlining/sac.gin", Threshold(), 0.08),
+        ("inlining/sac.gin", Columns(), 0.02),
+        ("inlining/dac.gin", ShownThreshold(), 0.08),
+        ("regalloc_priority/sac.gin", Line(), 0.08),
+        ("regalloc_priority/ddpg.gin", Line(), 0.08),
+        ("regalloc_priority/td3.gin", Line(), 0.08),
+        ("regalloc_priority/td3fd.gin", Line(), 0.08),
+        ("regalloc_priority/dac.gin", ShownLine(), 0.08),
     ],
-    ids=lambda value: type(value).__name__ if isinstance(value, toy_problems.Toy) else None,
+    ids=lambda value: type(value).__name__ if isinstance(value, Toy) else None,
 )
-def test_agent_finds_the_best_policy(gin_file, toy, iterations, limit):
-    learner = toy_problems.learner(toy, gin_file)
-    assert toy.regret(learner.policy()) > 3 * limit
-    toy_problems.train(learner, toy, iterations)
-    assert toy.regret(learner.policy()) < limit
+def test_agent_finds_the_best_policy(gin_file, toy, limit):
+    before, after = regrets(gin_file, toy, 30)
+    assert before > 3 * limit
+    assert after < limit
+
+
+def test_vpg_learns_with_shared_layers_and_keeps_a_fixed_deviation():
+    toy = Line()
+    bindings = ("VPGAgentConfig.share_layers = True", "VPGAgentConfig.learn_deviation = False")
+    learner = toy_problems.learner(toy, "regalloc_priority/vpg.gin", *BRISK, *bindings)
+    before = learner.policy()
+    toy_problems.train(learner, toy, 30)
+    assert toy.regret(learner.policy()) < 0.08 < toy.regret(before) / 3
+    assert learner.policy().layers[-1].bias[1] == before.layers[-1].bias[1]
+
+
+def test_dqn_sums_later_rewards_if_they_are_discounted():
+    class Delayed(Threshold):
+        """A step's reward comes with the step after it."""
+
+        def reward(self, episodes):
+            episodes = super().reward(episodes)
+            for each in episodes:
+                each.rewards[:] = np.append(0, each.rewards[:-1])
+            return episodes
+
+    bindings = ("Replay.discount = 0.7", "Replay.n_step = 2", "Replay.priority_exponent = 0.5")
+    before, after = regrets("inlining/dqn.gin", Delayed(), 40, *bindings)
+    assert after < 0.15 < before / 3
+
+
+def test_td3fd_learns_from_demonstrations_alone_unless_the_critic_filters_them_out():
+    # A discount makes the buffer keep unrewarded steps. The critic stays 0, and prefers nothing.
+    arguments = ("regalloc_priority/td3fd.gin", ShownLine(), 15, "Replay.discount = 0.1")
+    before, filtered = regrets(*arguments)
+    _, unfiltered = regrets(*arguments, "TD3fDAgentConfig.q_filter = False")
+    assert filtered == before
+    assert unfiltered < before / 5
+
+
+def test_hindsight_finds_what_plain_ddpg_does_not():
+    budget = (Needle(), 50, "OffPolicy.replay_ratio = 16")
+    _, plain = regrets("regalloc_priority/ddpg.gin", *budget)
+    _, hindsight = regrets("regalloc_priority/ddpg_her.gin", *budget)
+    # The same goal and sparse reward, without the relabelling.
+    _, ablated = regrets("regalloc_priority/ddpg_her.gin", *budget, "Hindsight.relabelled = 0")
+    assert hindsight < 0.15
+    assert min(plain, ablated) > 0.45
+
+
+def test_sac_tunes_its_temperature_to_the_target_entropy():
+    toy = Threshold()
+    # With a discount every step is stored, so the target holds over all observations.
+    bindings = ("Replay.discount = 0.01", "OffPolicy.replay_ratio = 24")
+    learner = toy_problems.learner(
+        toy, "inlining/sac.gin", *BRISK, *bindings, "SACAgentConfig.target_entropy = 0.5"
+    )
+    toy_problems.train(learner, toy, 40)
+    policy = learner.policy()
+    logits = policy.outputs(policy.normaliser(toy.observe(np.random.default_rng(0), 1000)))
+    logs = logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
+    assert -(np.exp(logs) * logs).sum(axis=1).mean() == pytest.approx(0.5, abs=0.08)

@@ -59,6 +59,22 @@ def test_evaluate_gives_the_same_table_on_a_cluster(cli, cluster, corpus, policy
     assert [*(cluster.folder / "steady").glob("results/*/*")]  # The default sizes.
 
 
+@pytest.mark.parametrize("words", [("collect_traces",), ("tune", "--num_iterations=1")])
+def test_other_commands_say_the_same_on_a_cluster(
+    cli, cluster, corpus, policy_path, tmp_path, monkeypatch, words
+):
+    command = (*words, "--data_path", corpus.path, "--policy_path", policy_path)
+    local = cli(*command, "--output_path", tmp_path / "local")
+    monkeypatch.delattr("compiler_rl.collect.local.LocalExecutor")
+    flags = ("--output_path", tmp_path / "remote", "--scheduler_address", cluster.address)
+    remote = cli(*command, *flags)
+    assert local[0] == remote[0] == 0
+    before_clock = [
+        each[1].replace("remote", "local").partition("(")[0] for each in (local, remote)
+    ]
+    assert before_clock[0] == before_clock[1]
+
+
 def test_a_file_travels_once_and_is_read_from_the_workers_disk(executor, cluster, clang, tmp_path):
     source = tmp_path / "module.bc"
     source.write_bytes(b"once" * 100)

@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from typing import Any
 
 import dask
 import distributed
@@ -64,7 +65,12 @@ def cluster(toolchain: Toolchain, threads: int) -> Iterator[Scheduler]:
 
 
 async def _serve(threads: int) -> None:
-    listening = {"host": _HOST, "port": 0, "dashboard": False, "dashboard_address": f"{_HOST}:0"}
+    listening: dict[str, Any] = {
+        "host": _HOST,
+        "port": 0,
+        "dashboard": False,
+        "dashboard_address": f"{_HOST}:0",
+    }
     async with (
         distributed.Scheduler(**listening) as scheduler,
         distributed.Worker(scheduler.address, nthreads=threads, memory_limit=0, **listening),

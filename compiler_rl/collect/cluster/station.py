@@ -92,7 +92,7 @@ class Station(distributed.WorkerPlugin):
         return result
 
     def _fetch(self, topic: str, key: str, digests: list[str]) -> Mapping[str, bytes]:
-        self.deliveries[key] = delivery = concurrent.futures.Future()
+        self.deliveries[key] = delivery = concurrent.futures.Future[Mapping[str, bytes]]()
         try:
             request = {"worker": self._worker.address, "key": key, "digests": digests}
             self._worker.log_event(topic, request)
@@ -119,17 +119,17 @@ async def admit(terms: Terms, dask_worker: distributed.Worker) -> str | None:
     except InputError as error:
         return str(error).rstrip(".")
     await asyncio.to_thread(_tidy)
-    if terms.resource not in dask_worker.plugins:
+    if not (station := _station(dask_worker, terms.resource)):
         station = Station(tools, terms.cache_bytes)
         await dask_worker.plugin_add(station, terms.resource, catch_errors=False)
-    dask_worker.plugins[terms.resource].store.max_bytes = terms.cache_bytes
+    station.store.max_bytes = terms.cache_bytes
     await dask_worker.set_resources(**{terms.resource: dask_worker.state.nthreads})
     return None
 
 
 def execute(resource: str, topic: str, key: str, call: bytes, digests: Sequence[str]) -> bytes:
     """The Dask task."""
-    station = distributed.get_worker().plugins.get(resource)
+    station = _station(distributed.get_worker(), resource)
     if station is None:
         raise distributed.Reschedule  # The worker is leaving.
     return station.run(topic, key, call, digests)
@@ -138,9 +138,14 @@ def execute(resource: str, topic: str, key: str, call: bytes, digests: Sequence[
 def deliver(
     resource: str, key: str, contents: Mapping[str, bytes], dask_worker: distributed.Worker
 ) -> None:
-    station = dask_worker.plugins.get(resource)
+    station = _station(dask_worker, resource)
     if station and (delivery := station.deliveries.get(key)) and not delivery.done():
         delivery.set_result(contents)
+
+
+def _station(worker: distributed.Worker, resource: str) -> Station | None:
+    plugin = worker.plugins.get(resource)
+    return plugin if isinstance(plugin, Station) else None
 
 
 def _matching_toolchain(wanted: toolchain.Toolchain) -> toolchain.Toolchain:
