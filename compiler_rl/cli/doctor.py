@@ -15,9 +15,9 @@ from compiler_rl.errors import Error, InputError
 from compiler_rl.llvm import channel, probe, toolchain
 
 _PACKAGES = {
-    "tf_agents": ("training and export", "compiler-rl"),
-    "distributed": ("Dask", "compiler-rl[distributed]"),
-    "ai_edge_litert": ("MLGO policies", "compiler-rl[mlgo]"),
+    "tf_agents": ("training and export", "compiler-rl with its dependencies"),
+    "distributed": ("Dask", "the package distributed"),
+    "ai_edge_litert": ("MLGO policies", "the package ai-edge-litert"),
 }
 
 

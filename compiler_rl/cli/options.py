@@ -119,7 +119,7 @@ def _open_executor(
             yield executor
         return
     if not importlib.util.find_spec("distributed"):
-        raise InputError("This needs Dask. Install it: pip install 'compiler-rl[distributed]'")
+        raise InputError("This needs Dask. Install it: pip install distributed")
 
     from compiler_rl.collect.cluster import loopback
     from compiler_rl.collect.cluster.executor import DaskExecutor

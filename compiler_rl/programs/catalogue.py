@@ -100,7 +100,7 @@ TRAIN = (
         _GRPC,
         ("src/core/**/*.cc",),
         _GRPC_FLAGS,
-        exclude="windows|cf_engine|cfstream|apple|ares|/ext/|/xds/",
+        exclude="windows|cf_engine|cfstream|apple|ares|zviz|/ext/|/xds/",
         every=4,
     ),
     # More C, from which a policy learns that an external function outlives its inlined calls.

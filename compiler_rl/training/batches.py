@@ -8,6 +8,7 @@ from typing import Protocol
 import gin
 
 from compiler_rl.collect.collector import Collector, Pending, Request
+from compiler_rl.errors import InputError
 from compiler_rl.problems.episode import ModuleResult
 from compiler_rl.training.settings import require_at_least
 
@@ -30,10 +31,17 @@ class Batches(Protocol):
 class Batching:
     modules: int = 8  # Per iteration.
     policy_lag: int = 1  # Batches submitted ahead. Raise either to feed more than 8 workers.
+    # 0 counts every reward alike; 1 gives each program the same say, however small it is.
+    program_balance: float = 0.0
 
     def __post_init__(self) -> None:
         require_at_least("Batching", 1, modules=self.modules)
         require_at_least("Batching", 0, policy_lag=self.policy_lag)
+        if not isinstance(self.program_balance, int | float) or not 0 <= self.program_balance <= 1:
+            raise InputError(
+                f"The gin setting Batching.program_balance is {self.program_balance!r}. "
+                "Make it a number from 0 to 1."
+            )
 
 
 class OrderedBatches:

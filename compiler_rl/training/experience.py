@@ -10,7 +10,7 @@ from compiler_rl import progress
 from compiler_rl.collect.collector import Collector, Request, check_most_succeeded
 from compiler_rl.collect.task import derive_seed
 from compiler_rl.corpus.corpus import Corpus
-from compiler_rl.corpus.sampler import Sampler
+from compiler_rl.corpus.sampler import Sampler, work
 from compiler_rl.errors import Error
 from compiler_rl.problems.episode import Episode, ModuleResult
 from compiler_rl.storage import archive
@@ -21,11 +21,18 @@ from compiler_rl.training.summary import Summary
 _FAILURE_WINDOW = 64  # Training stops if most of this many tasks in a row failed.
 
 
+def program_weights(corpora: Sequence[Corpus], balance: float) -> dict[str, float]:
+    """What each program's rewards are multiplied by; 1 for the largest."""
+    sizes = {each.name: sum(work(each, name) for name in each.modules) for each in corpora}
+    return {name: (max(sizes.values()) / size) ** balance for name, size in sizes.items()}
+
+
 class Experience:
     def __init__(self, corpora: Sequence[Corpus], collector: Collector, summary: Summary) -> None:
         self.work = 0.0  # Counted, in the sampler's units.
         self._sampler = Sampler(corpora)
         self._reward = collector.problem.reward(corpora, collector)
+        self._weights = program_weights(corpora, Batching().program_balance)
         self._summary = summary
         self._recent = collections.deque[str | None](maxlen=_FAILURE_WINDOW)
 
@@ -55,7 +62,10 @@ class Experience:
             check_most_succeeded("recent batches", _FAILURE_WINDOW, [*filter(None, self._recent)])
             return []
         self.work += self._sampler.work_of(*module) * len(result.rollouts)
-        episodes = self._reward.assign(result)
+        episodes = [
+            dataclasses.replace(each, rewards=each.rewards * self._weights[result.program])
+            for each in self._reward.assign(result)
+        ]
         if not episodes:
             self._sampler.record_idle(*module)
         elif len(result.rollouts) > 1:

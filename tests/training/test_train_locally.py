@@ -2,6 +2,9 @@ import errno
 import json
 import os
 import shutil
+import subprocess
+import sys
+import time
 
 import numpy as np
 import pytest
@@ -96,6 +99,21 @@ def test_a_warm_start_of_another_shape_is_distilled(cli, tmp_path, corpus, polic
     assert status == 0 and "Warm start: agrees with" in stderr
     assert len(trained.layers) != len(policy.layers)
     assert np.array_equal(trained.normaliser.knots, policy.normaliser.knots)
+
+
+def test_a_killed_run_resumes_and_says_so(cli, corpus, run):
+    arguments = [sys.executable, "-m", "compiler_rl", *map(str, command(corpus, run, 1000))]
+    with subprocess.Popen(arguments, cwd=support.ROOT, stderr=subprocess.PIPE) as trainer:
+        while summary_of(run)["iterations"] < 5 and trainer.poll() is None:
+            time.sleep(0.05)
+        trainer.kill()
+        trainer.communicate(timeout=120)  # A worker that outlived it would hold the pipe open.
+    reached = summary_of(run)["iterations"]
+
+    status, _, stderr = cli(*command(corpus, run, 1))
+
+    assert status == 0 and "Resuming" in stderr
+    assert summary_of(run)["iterations"] > reached >= 5
 
 
 def test_a_damaged_newest_checkpoint_leaves_the_one_before_in_use(cli, corpus, run):

@@ -1,0 +1,33 @@
+import dataclasses
+
+import gin
+import numpy as np
+import pytest
+
+from compiler_rl.collect.collector import Request
+from compiler_rl.corpus import sampler
+from compiler_rl.errors import InputError
+from compiler_rl.problems.episode import Play
+from compiler_rl.training.batches import Batching
+from compiler_rl.training.experience import Experience
+from compiler_rl.training.summary import Summary
+
+
+def test_balance_gives_a_small_program_larger_rewards(corpus, collector, policy):
+    small = dataclasses.replace(corpus.select(["gaps.cpp"]), name="small")
+    plays = [Play(policy=policy, seed=seed) for seed in range(2)]
+    result = collector.submit(Request(small, "gaps.cpp", plays)).result()
+
+    def rewards(balance):
+        gin.bind_parameter("Batching.program_balance", balance)
+        experience = Experience([corpus, small], collector, Summary(problem="inlining", seed=0))
+        return experience.absorb(result)[0].rewards
+
+    work = {name: sampler.work(corpus, name) for name in corpus.modules}
+    assert rewards(0).any()
+    assert np.allclose(rewards(1), rewards(0) * sum(work.values()) / work["gaps.cpp"])
+
+
+def test_a_balance_out_of_range_is_refused():
+    with pytest.raises(InputError, match="program_balance is 2"):
+        Batching(program_balance=2)
