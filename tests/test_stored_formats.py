@@ -1,5 +1,8 @@
 """Files as the first release wrote them. Later releases must still open these; never edit them."""
 
+import json
+import shutil
+
 import numpy as np
 
 from compiler_rl.collect.collector import Request
@@ -29,3 +32,15 @@ def test_corpus_version_1(collector):
     (rollout,) = collector.submit(Request(corpus, "gaps.cpp", [play])).result().rollouts
     assert len(rollout.episodes[0]) > 0
     assert "_Z10median_gapj" in rollout.measurement.functions
+
+
+def test_run_and_evaluation_version_1(cli, tmp_path):
+    run = shutil.copytree(FORMATS / "run_v1", tmp_path / "run")
+    assert cli("report", "--root_dir", run)[0] == 0
+    assert "889" in (run / "report.html").read_text()  # The linked size in evaluation.json.
+
+    settings = ("Batching.modules=1", "ActorDistributionNetwork.fc_layer_params=(4,)")
+    flags = [f"--data_path={FORMATS / 'corpus_v1'}", *(f"--gin_bindings={s}" for s in settings)]
+    status, _, stderr = cli("train_locally", "--root_dir", run, "--num_iterations=1", *flags)
+    assert status == 0 and "after iteration 1" in stderr
+    assert json.loads((run / "run.json").read_text())["episodes"] == 8

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 _BUILD_TOOLS = frozenset({"make", "gmake", "bmake", "ninja", "ninja-build", "samu", "scons"})
+_GO_BETWEENS = frozenset({"sh", "bash", "dash", "cmake"})  # By which one build tool runs another.
 _KEPT_SECONDS = 12 * 3600
 
 
@@ -53,6 +54,11 @@ def ancestors() -> list[Ancestor]:
 
 
 def _build() -> str:
-    """The outermost build tool above this process, or else its terminal session."""
-    tools = [each.identity for each in ancestors() if each.name in _BUILD_TOOLS]
-    return tools[-1] if tools else f"session {os.getsid(0)}"
+    """The top of the recursive build that runs this process, or else its terminal session."""
+    top = None
+    for each in ancestors():
+        if each.name in _BUILD_TOOLS:
+            top = each.identity
+        elif top and each.name not in _GO_BETWEENS:
+            break
+    return top or f"session {os.getsid(0)}"

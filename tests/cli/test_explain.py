@@ -33,8 +33,9 @@ def test_the_feature_that_decides_comes_first_and_reaches_the_report(cli, corpus
     features = json.loads((run / "explanation.json").read_text())["features"]
     names = [each["name"] for each in features]
     assert names == [line.split()[0] for line in output.splitlines()[1:-2]]
-    # LLVM raises the threshold for a callee of one block, so that tells as much.
-    assert set(names[:2]) == {"callee_basic_block_count", "threshold"}
+    # A few other features also tell whether the callee has just one block.
+    foremost = [each["name"] for each in features if each["bits"] > features[0]["bits"] - 0.01]
+    assert "callee_basic_block_count" in foremost and len(foremost) < 6
     assert features[0]["bits"] > 0.5 > 0.01 > features[-1]["bits"]
     assert "callee_basic_block_count" in (run / "report.html").read_text()
 

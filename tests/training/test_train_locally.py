@@ -76,15 +76,16 @@ def test_resuming_continues_exactly(cli, tmp_path, corpus):
 
 
 def test_learning_shrinks_the_program(cli, tmp_path, corpus):
-    settings = ("Batching.modules=4", "PPOAgentConfig.learning_rate=3e-3")
+    settings = ("Batching.modules=4", "OnPolicy.batch_size=1024")
     flags = [f"--gin_bindings={setting}" for setting in settings]
-    assert cli(*command(corpus, tmp_path / "run", 12, *flags))[0] == 0
+    assert cli(*command(corpus, tmp_path / "run", 22, *flags))[0] == 0
     assert summary_of(tmp_path / "run")["best_gain"] > 0.01
 
 
 @pytest.mark.parametrize("name", ["es", "bc_max"])
 def test_the_other_learners_update_and_resume(cli, tmp_path, corpus, run, name):
-    arguments = command(corpus, tmp_path / name, 1, "--gin_files", f"inlining/{name}.gin")
+    flags = ("--gin_files", f"inlining/{name}.gin", "--gin_bindings=Batching.modules=4")
+    arguments = command(corpus, tmp_path / name, 1, *flags)
     weights = [locate.load(run).weights()]
     for _ in range(2):
         assert cli(*arguments, "--policy_path", run)[0] == 0

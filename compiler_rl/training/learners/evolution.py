@@ -25,7 +25,7 @@ class EvolutionStrategies:
     name = "EvolutionStrategies"
 
     def __init__(
-        self, setup: Setup, pairs: int = 2, sigma: float = 0.05, learning_rate: float = 0.004
+        self, setup: Setup, pairs: int = 2, sigma: float = 0.1, learning_rate: float = 0.004
     ) -> None:
         require_at_least("EvolutionStrategies", 1, pairs=pairs)
         self._pairs, self._sigma, self._learning_rate = pairs, sigma, learning_rate
