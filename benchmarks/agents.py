@@ -112,9 +112,9 @@ def run(name: str, executor: LocalExecutor, root_dir: Path, options: argparse.Na
 
 def row(summary: Summary) -> dict[str, str]:
     return {
-        "warm start": f"{summary.warm_start_gain:.2%}",
-        "last": f"{summary.last_gain:.2%}",
-        "best": f"{summary.best_gain:.2%}",
+        "warm start": f"{summary.warm_start_gain:z.2%}",
+        "last": f"{summary.last_gain:z.2%}",
+        "best": f"{summary.best_gain:z.2%}",
         "updates": str(summary.updates),
         "validations": str(len(summary.validations)),
         "CPU seconds": f"{summary.cpu_seconds:.0f}",

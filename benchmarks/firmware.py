@@ -102,7 +102,7 @@ def measure(lto: str, options: argparse.Namespace) -> dict[str, str]:
         flash, output = flash_and_output(root / f"{heading}.elf")
         if output != expected:
             sys.exit(f"With LTO {lto}, the {heading} build prints other output than the default.")
-        row[heading] = f"{flash:,} ({1 - flash / default:.2%})"
+        row[heading] = f"{flash:,} ({1 - flash / default:z.2%})"
         print(f"LTO {lto}, {heading}: {row[heading]}", file=sys.stderr)
     return {**row, "CPU-minutes: train, tune": f"{training}, {tuning}"}
 

@@ -124,10 +124,11 @@ def main() -> None:
         if not rows:
             sizes = {name: f"{entry['default_bytes']:,}" for name, entry in scores.items()}
             rows.append({"linked size saved (object sum)": "plain -Oz, bytes", **sizes})
-        cells = {n: f"{gain(e):.2%} ({gain(e, 'object_bytes'):.1%})" for n, e in scores.items()}
+        cells = {n: f"{gain(e):z.2%} ({gain(e, 'object_bytes'):z.1%})" for n, e in scores.items()}
         rows.append({"linked size saved (object sum)": method, **cells})
     print(table.format_rows(rows))
-    print(f"Learning curves: {plot(options.work)}")
+    if set(LEARNERS) & set(options.methods):
+        print(f"Learning curves: {plot(options.work)}")
 
 
 if __name__ == "__main__":

@@ -56,7 +56,7 @@ def describe(summary: "Summary", root_dir: Path) -> str:
         f"{summary.updates} updates from {summary.episodes:,} episodes in "
         f"{summary.wall_seconds / 60:.1f} minutes ({summary.cpu_seconds / 60:.1f} CPU-minutes).\n"
         f"Gain on {', '.join(summary.validation_programs)} ({where}): "
-        f"warm start {summary.warm_start_gain:.2%}, last {summary.last_gain:.2%}, "
-        f"best {summary.best_gain:.2%}.\n"
+        f"warm start {summary.warm_start_gain:z.2%}, last {summary.last_gain:z.2%}, "
+        f"best {summary.best_gain:z.2%}.\n"
         f"Use the best policy with --policy_path {root_dir}. Report: {root_dir / 'report.html'}"
     )

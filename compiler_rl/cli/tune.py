@@ -61,7 +61,7 @@ def run(values: flags.FlagValues) -> None:
     gain = 1 - result.tuned_bytes / result.default_bytes if result.default_bytes else 0
     print(
         f"{corpus.name}: {result.default_bytes:,} -> {result.tuned_bytes:,} bytes linked, "
-        f"{gain:.2%} smaller, after {result.iterations} iterations "
+        f"{gain:z.2%} smaller, after {result.iterations} iterations "
         f"({result.cpu_seconds / 60:.1f} CPU-minutes).\n"
         f"Build with it: COMPILER_RL_POLICY={folder.path.absolute()} compiler-rl-cc clang++ ..."
     )

@@ -119,7 +119,7 @@ def _tiles(results: _Results) -> Html:
     run, tiles = results.run, list[tuple[str, str]]()
 
     def add_gain(gain: float, label: str) -> None:
-        tiles.append((judged(f"{gain:.2%}", gain), label))
+        tiles.append((judged(f"{gain:z.2%}", gain), label))
 
     if len(results.evaluated) <= _SCORE_TILES:  # All or none, so as not to pick the best.
         for score in results.evaluated:
@@ -129,7 +129,7 @@ def _tiles(results: _Results) -> Html:
         where = "in validation" if run["held_out"] else "on the training code"
         add_gain(run["best_gain"], f"saved {where}")
     if run.get("agreement") is not None:
-        tiles.append((f"{run['agreement']:.2%}", "agreement with the traces"))
+        tiles.append((f"{run['agreement']:z.2%}", "agreement with the traces"))
     if run.get("decisions"):
         tiles.append((f"{run['decisions']:,}", "decisions"))
     if run.get("wall_seconds") is not None:
@@ -165,7 +165,7 @@ def _curve(run: Mapping[str, Any]) -> Html:
         return Html()
     seen = "held out of training" if run["held_out"] else "which it also trained on"
     stages = {"warm start": "warm_start_gain", "last": "last_gain", "best, and kept": "best_gain"}
-    gains = [f"{stage} {run[key]:.2%}" for stage, key in stages.items() if run.get(key) is not None]
+    gains = [f"{stage} {run[key]:z.2%}" for stage, key in stages.items() if run.get(key) is not None]
     note = (
         f"What the greedy policy saves on {', '.join(run['validation_programs'])}, {seen}: "
         f"{'; '.join(gains)}."

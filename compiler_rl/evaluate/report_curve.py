@@ -35,7 +35,7 @@ def draw(validations: Sequence[Mapping[str, Any]]) -> Html:
     points = [(x(minute), y(gain)) for minute, gain in zip(minutes, gains, strict=True)]
     parts.append(tag("polyline", points=" ".join(f"{left},{top}" for left, top in points)))
     for each, (left, top) in zip(validations, points, strict=True):
-        tip = tag("title", f"iteration {each['iteration']}: {each['gain']:.2%}")
+        tip = tag("title", f"iteration {each['iteration']}: {each['gain']:z.2%}")
         parts.append(tag("circle", tip, cx=left, cy=top, r=3))
     left, top = points[gains.index(max(gains))]
     parts.append(tag("circle", cx=left, cy=top, r=5, class_="best"))

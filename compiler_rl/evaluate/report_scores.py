@@ -29,7 +29,7 @@ def summary(scores: Sequence[Score], role: Callable[[str], str]) -> Html:
         {
             "program": score["name"],
             "in this run": role(score["name"]),
-            **columns(score, judged(bar(f"{gain(score):.2%}", gain(score), largest), gain(score))),
+            **columns(score, judged(bar(f"{gain(score):z.2%}", gain(score), largest), gain(score))),
         }
         for score in scores
     ]
@@ -60,7 +60,7 @@ def _size_columns(score: Score, saved: Html) -> dict[str, str]:
         "default, linked": f"{score['default_bytes']:,}",
         "policy, linked": f"{score['policy_bytes']:,}",
         "saved": saved,
-        "saved in object sum": f"{_saving(score, 'object_bytes'):.2%}",
+        "saved in object sum": f"{_saving(score, 'object_bytes'):z.2%}",
     }
     if score.get("own_link"):
         for heading, key in (("flash", "flash_bytes"), ("RAM", "ram_bytes")):

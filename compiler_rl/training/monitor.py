@@ -26,7 +26,7 @@ class Monitor:
     def show(self, share_used: float, summary: Summary) -> None:
         text = f"{summary.updates} updates"
         if summary.last_gain is not None:
-            text += f", gain {summary.last_gain:.2%} (best {summary.best_gain:.2%})"
+            text += f", gain {summary.last_gain:z.2%} (best {summary.best_gain:z.2%})"
         self._bar.set_postfix_str(text, refresh=False)
         self._bar.update(max(share_used - self._bar.n, 0))
 

@@ -104,7 +104,7 @@ class _Run:
             self._build_seconds = max(time.monotonic() - started, 0.8 * self._build_seconds)
             self._save()
             if self._search.saving > saving:
-                self._say(f"about {self._search.saving / self._best['default_bytes']:.2%} smaller")
+                self._say(f"about {self._search.saving / self._best['default_bytes']:z.2%} smaller")
             if state.iterations % _CHECK_EVERY == 0:
                 self.check()
 
@@ -140,7 +140,7 @@ class _Run:
         policy = TunedPolicy.of(decisions, self._network, self._network.metadata)
         score = self._collector.problem.evaluate(self._corpus, _Strict(policy), self._collector)
         assert isinstance(score, SizeScore)
-        verdict = f"{score.policy_bytes:,} bytes linked, {score.gain:.2%} smaller"
+        verdict = f"{score.policy_bytes:,} bytes linked, {score.gain:z.2%} smaller"
         if flaw := self._find_flaw(score):
             self._say(f"{verdict}; not stored, because {flaw}")
             return

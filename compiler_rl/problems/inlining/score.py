@@ -52,8 +52,8 @@ class SizeScore:
         cells = {
             "default, linked": f"{self.default_bytes:,}",
             "policy, linked": f"{self.policy_bytes:,}",
-            "saved": f"{self.gain:.2%}",
-            "saved in object sum": f"{objects:.2%}",
+            "saved": f"{self.gain:z.2%}",
+            "saved in object sum": f"{objects:z.2%}",
         }
         if self.own_link:
             cells["flash"] = f"{self.default_flash_bytes:,} -> {self.policy_flash_bytes:,}"
