@@ -23,11 +23,11 @@ from compiler_rl.programs import build
 from compiler_rl.programs.catalogue import PROGRAMS
 from compiler_rl.storage import files
 
-_MINUTES = 4.0
+_MINUTES = 7.0
 _TRAIN = (
     PROGRAMS["re2"],
     dataclasses.replace(PROGRAMS["abseil"], every=2),
-    dataclasses.replace(PROGRAMS["grpc"], every=16),
+    dataclasses.replace(PROGRAMS["grpc"], every=8),
 )
 _TEST = PROGRAMS["libsass"]
 

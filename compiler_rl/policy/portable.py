@@ -8,6 +8,7 @@ layer gives one score per column.
 
 import dataclasses
 import enum
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -114,13 +115,19 @@ class PortablePolicy:
         return dataclasses.replace(self, layers=tuple(layers))
 
 
+@functools.lru_cache(maxsize=2)
+def _known_outputs(*network: object) -> dict[bytes, np.ndarray]:
+    """Template code asks the same question again and again, and so do a module's rollouts."""
+    return {}
+
+
 class _Actor:
     def __init__(self, policy: PortablePolicy, header: Header, seed: int | None) -> None:
         self._policy = policy
         self._read = policy.normaliser.layout.reader(header)
         self._random = None if seed is None else np.random.default_rng(seed)
         self._outputs: list[np.ndarray] = []
-        self._known: dict[bytes, np.ndarray] = {}
+        self._known = _known_outputs(policy.normaliser, policy.layers, policy.constants)
         self._noise = 0.0
 
     def act(self, observation: bytes) -> float:
@@ -144,13 +151,13 @@ class _Actor:
         return {}
 
     def _evaluate(self, arranged: np.ndarray) -> np.ndarray:
-        # Template code asks the same question again and again.
         key = arranged.tobytes()
         outputs = self._known.get(key)
         if outputs is None:
             outputs = self._policy.outputs(self._policy.normaliser.normalise(arranged))[0]
-            if len(key) * len(self._known) < _MEMO_BYTES:
-                self._known[key] = outputs
+            if len(key) * len(self._known) >= _MEMO_BYTES:
+                self._known.clear()
+            self._known[key] = outputs
         return outputs
 
     def _sample_choice(self, scores: np.ndarray, random: "np.random.Generator") -> int:
