@@ -86,6 +86,8 @@ class Sample:
 class Sampled:
     """Streaming batches that leave a sample of each iteration in `samples`."""
 
+    repeats_exactly = False
+
     def __init__(self) -> None:
         self.samples: list[Sample] = []
 

@@ -19,6 +19,7 @@ from pathlib import Path
 import numpy as np
 from pretrain import compiler_rl, data_flags
 
+from compiler_rl import configuration
 from compiler_rl.collect.collector import Collector, Request
 from compiler_rl.collect.local import LocalExecutor
 from compiler_rl.corpus.corpus import Corpus
@@ -62,13 +63,14 @@ def learner(corpus: Corpus, clang: toolchain.Toolchain) -> None:
     from compiler_rl.traces import trajectories
 
     once = [episode for _, found in sampled(corpus, clang) for episode in found]
-    message = pickle.dumps(once * -(-DECISIONS // sum(map(len, once))))
+    messages = [*map(pickle.dumps, once * -(-DECISIONS // sum(map(len, once))))]
+    configuration.load(["inlining/ppo.gin"], [])
     model = Model(Blueprint.of(locate.load_network("pretrained")), PPOAgentConfig, seed=0)
     random = np.random.default_rng(0)
 
     def iteration(count: int) -> float:
         start = time.process_time()
-        steps = trajectories.concatenate([*map(model.encoder.steps, pickle.loads(message))])
+        steps = trajectories.concatenate([model.encoder.steps(pickle.loads(m)) for m in messages])
         steps = steps.replace(reward=random.standard_normal(len(steps.reward), np.float32))
         for _ in range(count):
             index = random.integers(DECISIONS, size=BATCH)
@@ -96,7 +98,8 @@ def traces(corpus: Corpus, clang: toolchain.Toolchain) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (episodes, learner, traces)}
+    # A child's peak memory starts at its parent's, so `traces` comes before TensorFlow is loaded.
+    parts = {part.__name__: part for part in (episodes, traces, learner)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=parts)
     clang = toolchain.find()

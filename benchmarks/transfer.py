@@ -31,18 +31,20 @@ Rows = Iterator[dict[str, str]]
 def run_time(options: argparse.Namespace) -> Rows:
     clang, cores = toolchain.find(), available_cores()
     include = build.source_tree(PROGRAMS["libsass"].distribution) / "libsass" / "include"
+    script = str(Path(__file__).with_name("regalloc.lua"))
     with scratch.directory() as folder, LocalExecutor(clang, cores) as executor:
         (folder / "main.c").write_text(SASS_MAIN)
         sass_main = (f"-I{include}", "-x", "c", str(folder / "main.c"))
         for workload in (
-            Workload("Lua", "lua", [str(Path(__file__).with_name("regalloc.lua"))], ()),
+            Workload("Lua", "lua", [script], (), ["-Dluai_makeseed(L)=0"]),
             Workload("LibSass", "libsass", [STYLESHEET], sass_main),
         ):
             driver = f"{shlex.quote(str(clang.clang))} --driver-mode=g++"
             link = (
                 f"{driver} {builds.OBJECTS} {shlex.join(workload.link_flags)} -o {builds.PROGRAM}"
             )
-            corpus = build.corpus(PROGRAMS[workload.program], clang, cores)
+            flags = (*build.SIZE_FLAGS, *workload.compile_flags)
+            corpus = build.corpus(PROGRAMS[workload.program], clang, cores, flags)
             (folder / corpus.name).mkdir()
             collector, policy = Collector(Inlining(), executor), locate.load("pretrained")
             programs = builds.link_both(corpus, policy, collector, folder / corpus.name, link)

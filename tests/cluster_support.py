@@ -87,3 +87,7 @@ def fail(message, workspace):
 
 def imported_by_dask():
     return {*sys.modules}
+
+
+def fill_disk(task, workspace):
+    Path("/dev/full").write_text(task)

@@ -9,9 +9,8 @@ PATH=$PWD/.venv/bin:$PATH
 
 # A Debian package, and the program or folder that shows it is there.
 TEST_TOOLS=(
-  bear:bear ccache:ccache chromium:chromium cmake:cmake g++:g++ meson:meson ninja-build:ninja
+  bear:bear ccache:ccache cmake:cmake g++:g++ meson:meson ninja-build:ninja
   picolibc-arm-none-eabi:/usr/lib/picolibc/arm-none-eabi qemu-system-arm:qemu-system-arm
-  valgrind:valgrind
 )
 
 has() { command -v "$1" >/dev/null; }

@@ -14,7 +14,7 @@ R = TypeVar("R")
 
 
 class WorkerLost(Error):
-    """The worker died, again and again, while it ran one task."""
+    """A task failed through its worker, which died again and again or has a full disk."""
 
 
 class Executor(Protocol):

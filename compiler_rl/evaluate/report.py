@@ -165,7 +165,7 @@ def _curve(run: Mapping[str, Any]) -> Html:
         return Html()
     seen = "held out of training" if run["held_out"] else "which it also trained on"
     stages = {"warm start": "warm_start_gain", "last": "last_gain", "best, and kept": "best_gain"}
-    gains = [f"{stage} {run[key]:z.2%}" for stage, key in stages.items() if run.get(key) is not None]
+    gains = [f"{name} {run[key]:z.2%}" for name, key in stages.items() if run.get(key) is not None]
     note = (
         f"What the greedy policy saves on {', '.join(run['validation_programs'])}, {seen}: "
         f"{'; '.join(gains)}."

@@ -42,8 +42,8 @@ class Advice:
     def report(self) -> None:
         if fallbacks := sum(map(_fallbacks, self._inliners)):
             notes.say(
-                f"note: {self._subject} has changed since the policy was tuned, so its network "
-                f"made {fallbacks} of the decisions."
+                f"note: {self._subject} has changed since the policy was tuned, or was not in its "
+                f"corpus, so the network made {fallbacks} of the decisions."
             )
 
     def _answerer(self, query: Query) -> Callable[[Query], float]:
@@ -61,8 +61,9 @@ class Advice:
             wish = actor.act(query.observation)
             if self._strict and _fallbacks(actor):
                 raise InputError(
-                    f"{self._subject} has changed since {named.name} was tuned, or is built with "
-                    "other flags. Run `compiler-rl tune` again, or unset COMPILER_RL_STRICT."
+                    f"{self._subject} has changed since {named.name} was tuned, has other flags, "
+                    "or was not in its corpus. Run `compiler-rl tune` again, build only the target "
+                    "that was tuned, or unset COMPILER_RL_STRICT."
                 )
             return self._guard.permit(wish)
 

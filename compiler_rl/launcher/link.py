@@ -4,11 +4,14 @@ import os
 import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from compiler_rl.errors import InputError
 from compiler_rl.launcher.command import Command
 from compiler_rl.llvm import ar
+
+if TYPE_CHECKING:
+    from compiler_rl.llvm.bitcode import Summary
 
 _SAMPLES = 4
 _RECORD_HEADING = "# compiler-rl link record, version 1\n"
@@ -31,16 +34,29 @@ def find_lto(command: Command) -> Lto | None:
     loose = [path for path in files if _starts_with(path, ar.BITCODE)]
     step = max(len(loose) // _SAMPLES, 1)
     samples = [Path(path).read_bytes() for path in loose[::step][:_SAMPLES]]
-    samples = samples or [data for path in files for data in _archived(path)][:_SAMPLES]
-    if not samples:
+    found = _summarise(command, samples)
+    if _level(found) != "-Oz":  # Most of the code may be in libraries.
+        archived = [data for path in files for data in _archived(path)]
+        found += _summarise(command, archived[:_SAMPLES])
+    if not found:
         return by_flags if "-ffat-lto-objects" in command.arguments else None
+    return Lto(found[0].is_thin, _level(found) or command.level, bool(loose))
+
+
+def _summarise(command: Command, samples: Sequence[bytes]) -> list["Summary"]:
+    if not samples:
+        return []
     from compiler_rl.launcher import driver
     from compiler_rl.llvm import bitcode
 
-    found = [bitcode.summarise(str(driver.clang(command).clang), each) for each in samples]
-    functions = sum(each.functions for each in found)
-    level = "-Oz" if 2 * sum(each.functions_for_size for each in found) > functions else "-O2"
-    return Lto(found[0].is_thin, level if functions else command.level, bool(loose))
+    return [bitcode.summarise(str(driver.clang(command).clang), each) for each in samples]
+
+
+def _level(found: Sequence["Summary"]) -> str | None:
+    """That of most functions; None if there are none."""
+    if not (functions := sum(each.functions for each in found)):
+        return None
+    return "-Oz" if 2 * sum(each.functions_for_size for each in found) > functions else "-O2"
 
 
 def flags(command: Command, lto: Lto, options: Sequence[str], digest: str) -> list[str]:

@@ -34,6 +34,10 @@ def _apply(setting: str, command: Command, lto: link.Lto | None) -> None:
     # Each step imports what it needs, so that a command that is left alone waits for little.
     from compiler_rl.launcher import notes, policies
 
+    if _is_set("COMPILER_RL_STRICT") and not setting:
+        raise InputError(
+            "COMPILER_RL_STRICT is set, but COMPILER_RL_POLICY is not. Name the output of `tune`."
+        )
     level = _level(command, lto)
     named = policies.named(setting)
     if chosen := [policy for policy in named if level in policy.levels]:

@@ -22,6 +22,7 @@ from compiler_rl.storage import scratch
 
 # Part of the digest. Raise it when the same policy and settings may give other decisions.
 _BEHAVIOUR = 1
+_OLDEST_LLVM = 19
 _OWN_DESCRIPTORS = "/proc/self/fd"
 _FOLDER_DESCRIPTOR = 100  # Above those that shells and make hand down.
 
@@ -82,6 +83,8 @@ class Session:
                     self._serve(channel, guard)
                 if not channel.process.returncode:
                     self._check_consulted(channel, cached_before)
+                elif not any(channel.streams(policy.advisor) for policy in self._policies):
+                    self._explain_wrong_compiler()
             except Error:
                 for name, _ in self._outputs() - outputs_before:
                     os.unlink(name)  # Or make would take it to be up to date.
@@ -142,13 +145,28 @@ class Session:
                 "itself, LLVM 19 or newer, and remove flags that turn its optimiser off."
             )
         if self._lto and self._lto.is_certain and streams <= len(self._command.sources):
-            if cached_before and cached_before >= (self._cached_modules() or set()):
+            added = (self._cached_modules() or set()) - (cached_before or set())
+            if cached_before and not added:
                 return  # Every module came from this policy's cache.
+            for entry in added:  # Or the next link would take them for the policy's work.
+                entry.unlink(missing_ok=True)
             raise Error(
                 "The link never consulted the policy, though it has bitcode for LTO. Remove flags "
                 "that turn off or replace its inliner, such as --lto-O0, --lto-O1 or a low -O "
                 "level, or link without compiler-rl-cc."
             )
+
+    def _explain_wrong_compiler(self) -> None:
+        """GCC, or an old clang, fails on flags that the user never wrote."""
+        from compiler_rl.llvm import toolchain
+
+        with contextlib.suppress(InputError):
+            if toolchain.identify(self._command.compiler).major >= _OLDEST_LLVM:
+                return
+        notes.say(
+            f"note: {self._command.compiler} is not clang {_OLDEST_LLVM} or newer, which a policy "
+            "needs. Build with such a clang, or without compiler-rl-cc."
+        )
 
     def _outputs(self) -> set[tuple[str, int]]:
         """Those that exist, each with the time of its last change."""

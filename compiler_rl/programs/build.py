@@ -30,7 +30,9 @@ def source_tree(distribution: Distribution) -> Path:
     progress.say(f"Fetching {distribution.name} {distribution.version}")
     with tempfile.TemporaryDirectory(dir=tree.parent) as folder:
         with tarfile.open(_download(distribution, Path(folder))) as archive:
-            archive.extractall(Path(folder, "unpacked"), filter="data")
+            # Debian 12's Python has no filters. The archive's hash is pinned in any case.
+            archive.extraction_filter = getattr(tarfile, "data_filter", None)
+            archive.extractall(Path(folder, "unpacked"))
         (root,) = Path(folder, "unpacked").iterdir()
         if not tree.is_dir():  # Another process may have been quicker.
             root.rename(tree)

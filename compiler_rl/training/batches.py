@@ -17,6 +17,8 @@ RequestBatch = Callable[[int], list[Request]]
 
 
 class Batches(Protocol):
+    repeats_exactly: bool
+
     def next(self, version: int, last: int | None) -> list[ModuleResult]:
         """The results for the next update of policy `version`. `last` is the last batch wanted."""
 
@@ -46,6 +48,8 @@ class Batching:
 
 class OrderedBatches:
     """Results in submission order at a fixed lag, so the number of workers changes nothing."""
+
+    repeats_exactly = True
 
     def __init__(self, collector: Collector, request: RequestBatch, first: int) -> None:
         self._collector = collector

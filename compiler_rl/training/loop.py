@@ -57,7 +57,9 @@ class Loop:
                 self._take_verdict(wait=False)
                 # Time is kept back for scoring the last policy.
                 used = budget.share_used(summary.iterations - first, self._validation_seconds / 2)
-                if used < 1 and self.experience.work - validated_at >= self.validator.interval_work:
+                due = self.experience.work - validated_at >= self.validator.interval_work
+                # Only a run that must repeat exactly waits for the validation before this one.
+                if used < 1 and due and (batches.repeats_exactly or not self._validating):
                     self._validate()
                     validated_at = self.experience.work
                 if time.monotonic() - saved_at >= Training().checkpoint_seconds:

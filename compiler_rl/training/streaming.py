@@ -33,6 +33,8 @@ class Streaming:
 class StreamingBatches:
     """No slow module or lost worker holds up an update, so runs do not repeat exactly."""
 
+    repeats_exactly = False
+
     def __init__(self, collector: Collector, request: RequestBatch, first: int) -> None:
         self._collector = collector
         self._request = request

@@ -10,7 +10,7 @@ from typing import Any
 from compiler_rl import progress
 from compiler_rl.collect.collector import Collector
 from compiler_rl.corpus.corpus import LINK, Corpus
-from compiler_rl.errors import Error, ToolError
+from compiler_rl.errors import Error, InputError, ToolError
 from compiler_rl.llvm import cc1
 from compiler_rl.llvm.wire import Header
 from compiler_rl.policy import file
@@ -74,6 +74,12 @@ class _Run:
         self._folder, self._settings = folder, settings
         self._collector = dataclasses.replace(collector, on_result=self._count)
         self._state, stored = folder.load_state(), folder.load_policy()
+        known = self._state.tables.keys() - {LINK}
+        if known and known.isdisjoint(corpus.modules):
+            raise InputError(
+                f"{folder.path} holds the search of another program: {corpus.name} has none of "
+                "its modules. Choose another --output_path."
+            )
         self._other_seconds = self._state.cpu_seconds - time.process_time()
 
         self._builder = Builder(corpus, collector, network, settings.max_frame_growth)

@@ -53,6 +53,16 @@ def test_the_launcher_is_guarded(sh, each_clang, always, never):
     assert build(never) == HELPERS - {"tiny"}
 
 
+@pytest.mark.parametrize("kind", ["full", "thin"])
+def test_an_lto_link_is_guarded(sh, clang, always, kind):
+    sh(clang.clang, "-Oz", f"-flto={kind}", "-fPIC", "-c", "-xc++", "-", "-o", "a.o", stdin=SOURCE)
+    line = ["compiler-rl-cc", clang.clang, "-fuse-ld=lld", "-shared", "a.o", "-o", "a.so"]
+
+    sh(*line, policy=always, env={"COMPILER_RL_EXCLUDE": "motor::s*"})
+
+    assert helpers_in(sh.read("a.so")) == {"burn", "boot", "step"}
+
+
 def test_sampled_and_greedy_plays_are_guarded(guarded, collector, always, policy):
     eager = locate.load(always)
     plays = [Play(policy=eager, record=False, keep_object=True)]

@@ -13,7 +13,7 @@ import pytest
 from compiler_rl.collect.collector import Request
 from compiler_rl.launcher import policies
 from compiler_rl.llvm.wire import TensorSpec
-from compiler_rl.policy import file, tuned
+from compiler_rl.policy import file, locate, tuned
 from compiler_rl.problems.episode import Play
 from compiler_rl.problems.inlining import Inlining
 from compiler_rl.problems.regalloc_eviction import RegallocEviction
@@ -40,6 +40,23 @@ def test_gives_the_object_that_evaluate_measures(sh, clang, corpus, collector, p
     assert "numpy" in imported_by(result)
     assert not imported_by(result) & {"gin", "absl", "tqdm", "tensorflow"}
     assert Inlining.optimisation_levels == policies.SIZE_LEVELS
+
+
+def test_the_pretrained_policy_is_the_default(sh, each_clang):
+    line = [each_clang.clang, "-Oz", "-c", "hull.cpp", "-o"]
+    sh(*line, "plain.o")
+    sh(CC, *line, "unset.o")
+    sh(CC, *line, "named.o", policy="pretrained")
+    strict = sh(CC, *line, "strict.o", env={"COMPILER_RL_STRICT": "1"}, check=False)
+
+    assert sh.read("unset.o") == sh.read("named.o") != sh.read("plain.o")
+    assert locate.PRETRAINED_PATH.stat().st_size < 1_000_000
+    assert strict.returncode == 2 and "COMPILER_RL_POLICY is not" in strict.stderr
+
+
+def test_gcc_is_named_as_the_cause(sh):
+    result = sh(CC, "g++", "-Os", "-c", "hull.cpp", check=False)
+    assert result.returncode and "g++ is not clang 19 or newer" in result.stderr
 
 
 def test_objects_repeat_with_debug_information_and_recorded_commands(sh, each_clang, policy_path):
@@ -244,6 +261,12 @@ def test_a_signal_ends_clang_too(sh, clang, policy_path, number):
         wait_for(lambda: state_of(compiler) == "Z")
     if number != signal.SIGKILL:
         assert not [*sh.folder.glob("tmp/*"), *sh.folder.glob("a*.o*")]
+
+
+def test_blas_starts_no_threads(sh, clang, policy_path):
+    with stuck_compile(sh, clang, policy_path) as (launcher, _):
+        wait_for(lambda: "_umath_linalg" in Path(f"/proc/{launcher.pid}/maps").read_text())
+        assert len(os.listdir(f"/proc/{launcher.pid}/task")) == 1
 
 
 def test_suspends_with_clang_and_dies_of_its_signal(sh, clang, policy_path):

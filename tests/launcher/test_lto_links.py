@@ -104,6 +104,24 @@ def test_a_link_that_cannot_consult_the_policy_fails(sh, clang, always):
     assert not (sh.folder / "shapes").exists()
 
 
+def test_a_thinlto_link_that_ignored_the_policy_fails_again(sh, clang, always):
+    compile_all(sh, clang, "-Oz", "-flto=thin")
+    line = [CC, clang.clang, "-fuse-ld=lld", "-Wl,--lto-O0,--thinlto-cache-dir=cache", *OBJECTS]
+    for _ in range(2):
+        assert "never consulted the policy" in sh(*line, policy=always, check=False).stderr
+
+
+def test_a_library_built_for_size_brings_the_policy_to_the_link(sh, clang, never):
+    compile_all(sh, clang, "-Oz", "-flto")
+    sh(clang.clang, "-O2", "-flto", "-c", "main.cpp")
+    sh(clang.tool("llvm-ar"), "rc", "libshapes.a", "gaps.o", "hull.o", "walk.o")
+    line = [clang.clang, "-fuse-ld=lld", "main.o", "libshapes.a", "-o"]
+    sh(*line, "plain")
+
+    assert not sh(CC, *line, "shapes", policy=never).stderr
+    assert sh.read("shapes") != sh.read("plain")
+
+
 def test_one_command_that_compiles_and_links(sh, clang, never):
     line = [clang.clang, "-Oz", "-flto", "-fuse-ld=lld", *(f"{name}.cpp" for name in NAMES)]
     sh(*line, "-o", "plain")

@@ -94,6 +94,19 @@ def test_the_other_learners_update_and_resume(cli, tmp_path, corpus, run, name):
     assert summary_of(tmp_path / name)["updates"] == 2
 
 
+def test_bc_max_learns_what_tune_found(cli, tmp_path, corpus, run):
+    tuned = tmp_path / "tuned"
+    cli("tune", "--data_path", corpus.path, "--output_path", tuned, "--num_iterations", 2)
+    settings = (f"BCMax.policies=['{tuned}']", "BCMax.steps=400", "Batching.modules=4")
+    flags = ["--gin_files=inlining/bc_max.gin", *(f"--gin_bindings={each}" for each in settings)]
+
+    assert cli(*command(corpus, tmp_path / "max", 1, *flags, "--policy_path", run))[0] == 0
+
+    found = locate.load(tuned).metadata
+    gain = 1 - found["tuned_bytes"] / found["default_bytes"]
+    assert summary_of(tmp_path / "max")["last_gain"] > 0.7 * gain > 0
+
+
 def test_a_warm_start_of_another_shape_is_distilled(cli, tmp_path, corpus, policy, policy_path):
     status, _, stderr = cli(*command(corpus, tmp_path / "run", 1, "--policy_path", policy_path))
     trained = locate.load(tmp_path / "run")

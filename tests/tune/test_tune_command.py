@@ -195,3 +195,33 @@ def test_mistakes_are_refused(cli, corpus, policy_path, flags, message):
     )  # fmt: skip
     assert (status, message in said) == (2, True)
     assert policy_path.read_bytes() == before
+
+
+def test_modules_that_are_not_built_for_size_are_left_alone(tmp_path, clang, cli, tune):
+    corpus = support.make_corpus(tmp_path / "mixed", clang)
+    fast = support.make_corpus(tmp_path / "fast", clang, flags=("-O2", "-ffunction-sections"))
+    for suffix in (".bc", ".cmd"):
+        shutil.copy(fast.path / f"hull.cpp{suffix}", corpus.path)
+
+    _, tuned, _ = tune(corpus, 2)
+
+    work = shutil.copytree(support.SHAPES, tmp_path / "work")
+    for name in SOURCES:
+        level = "-O2" if name == "hull.cpp" else "-Oz"
+        launch(work, tmp_path / "tuned", clang.clang, level, "-ffunction-sections", "-c", name)
+    linked = link_objects(clang, [work / name for name in OBJECTS], work / "a")
+    assert linked.sizes().text == tuned
+    status, _, said = cli("tune", "--data_path", fast.path, "--output_path", tmp_path / "other")
+    assert status == 2 and "is built with -O2" in said
+
+
+def test_the_search_of_another_program_is_not_replaced(tmp_path, corpus, clang, cli, tune):
+    tune(corpus, 0)
+    before = (tmp_path / "tuned" / "policy.npz").read_bytes()
+    (tmp_path / "other.c").write_text(BUFFER)
+    other = support.make_corpus(tmp_path / "other", clang, [tmp_path / "other.c"])
+
+    status, _, said = cli("tune", "--data_path", other.path, "--output_path", tmp_path / "tuned")
+
+    assert status == 2 and "another program" in said
+    assert (tmp_path / "tuned" / "policy.npz").read_bytes() == before

@@ -84,6 +84,11 @@ class Station(distributed.WorkerPlugin):
         try:
             with self.store.holding(digests, lambda some: self._fetch(topic, key, some)) as paths:
                 result = self._executor.submit(parcel.run, call, paths).result()
+        except InputError as error:  # It may be this worker alone that lacks a tool.
+            raise InputError(f"On the worker {self._worker.address}: {error}") from None
+        except OSError as error:
+            if not self._closed:
+                raise WorkerLost(f"the worker {self._worker.address} failed: {error}") from None
         except Exception:
             if not self._closed:
                 raise

@@ -28,7 +28,7 @@ class Inlining(Problem):
     name = "inlining"
     advisor = channel.INLINER
     action = Action("inlining_decision", choices=2)
-    optimisation_levels = ("-Oz", "-Os")
+    optimisation_levels = rollout.SIZE_LEVELS
 
     # Shell patterns for the functions whose call sites are left to the heuristic.
     exclude: Sequence[str] = ()
@@ -66,6 +66,12 @@ class Inlining(Problem):
                     "ELF objects. Extract it for an ELF target; compiler-rl-cc can then apply the "
                     f"policy to a build for {triple}."
                 )
+            if not any(_may_be_advised(corpus, name) for name in corpus.modules):
+                raise InputError(
+                    f"The corpus {corpus.path} is built with "
+                    f"{cc1.optimisation_level(module.arguments)}, and inlining policies are only "
+                    "for -Oz and -Os. Put one of them last in the build's flags and extract again."
+                )
 
     def play(self, module: Module, play: Play, workspace: Workspace, timeout: float) -> Rollout:
         return rollout.play(module, play, workspace, timeout, tuple(self.exclude), self.vocabulary)
@@ -79,3 +85,10 @@ class Inlining(Problem):
         self, corpus: Corpus, policy: Policy | None, collector: "Collector"
     ) -> score.SizeScore:
         return score.measure(corpus, policy, collector)
+
+
+def _may_be_advised(corpus: Corpus, name: str) -> bool:
+    try:
+        return rollout.is_advised(corpus.load(name)[0])
+    except InputError:
+        return True

@@ -13,7 +13,9 @@ from compiler_rl.problems.inlining.advising import Decisions, Run, Script
 from compiler_rl.problems.inlining.credit import Credit, Measurement, trace_credit
 from compiler_rl.storage import cache
 
-__all__ = ["Measured", "Script", "play"]
+__all__ = ["Measured", "Script", "is_advised", "play"]
+
+SIZE_LEVELS = ("-Oz", "-Os")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -38,6 +40,14 @@ def measure_image(image: Elf) -> Measured:
     )
 
 
+def is_advised(module: Module) -> bool:
+    """As in the launcher, a compile that is not for size is left to the heuristic."""
+    if module.link:
+        return bool(module.link.lto)
+    # A ThinLTO back end has no size level: that is recorded in its bitcode.
+    return bool(module.thinlto_index) or cc1.optimisation_level(module.arguments) in SIZE_LEVELS
+
+
 def play(
     module: Module,
     how: Play,
@@ -56,7 +66,7 @@ def play(
         outputs = ["-o", str(output), *(record_flags(records, "|".join(passes)) if passes else ())]
 
         decisions: Decisions | None = None
-        if not (how.policy or how.record) or (module.link and not module.link.lto):
+        if not (how.policy or how.record) or not is_advised(module):
             process.run([*job.command, *outputs], cwd=job.directory, timeout=timeout)
         else:
             options = []
