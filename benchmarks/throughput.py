@@ -31,16 +31,19 @@ from compiler_rl.programs import build, catalogue
 from compiler_rl.storage import scratch
 
 DECISIONS, STEPS, BATCH = 30_000, 300, 4096
+ROLLOUTS = 4  # As in training.
 
 
 def sampled(corpus: Corpus, clang: toolchain.Toolchain) -> Iterator[tuple[float, list[Episode]]]:
-    """Each module's CPU time and episodes. The next module starts only when it is asked for."""
-    plays = [Play(policy=locate.load("pretrained"), seed=0)]
+    """Each module's CPU time per rollout, and its episodes. The next starts only when asked for."""
+    policy = locate.load("pretrained")
+    plays = [Play(policy=policy, seed=seed) for seed in range(ROLLOUTS)]
     with LocalExecutor(clang, 1) as executor:
         collector = Collector(Inlining(), executor)
         for name in corpus.modules:
             result = collector.submit(Request(corpus, name, plays)).result()
-            yield result.compiler_seconds + result.worker_seconds, [*result.rollouts[0].episodes]
+            seconds = (result.compiler_seconds + result.worker_seconds) / ROLLOUTS
+            yield seconds, [episode for each in result.rollouts for episode in each.episodes]
 
 
 def episodes(corpus: Corpus, clang: toolchain.Toolchain) -> None:
@@ -62,8 +65,9 @@ def learner(corpus: Corpus, clang: toolchain.Toolchain) -> None:
     from compiler_rl.agents.model import Blueprint, Model
     from compiler_rl.traces import trajectories
 
-    once = [episode for _, found in sampled(corpus, clang) for episode in found]
-    messages = [*map(pickle.dumps, once * -(-DECISIONS // sum(map(len, once))))]
+    recorded = [episode for _, found in sampled(corpus, clang) for episode in found]
+    needed = np.searchsorted(np.cumsum([*map(len, recorded)]), DECISIONS) + 1
+    messages = [*map(pickle.dumps, recorded[:needed])]
     configuration.load(["inlining/ppo.gin"], [])
     model = Model(Blueprint.of(locate.load_network("pretrained")), PPOAgentConfig, seed=0)
     random = np.random.default_rng(0)

@@ -105,7 +105,7 @@ def test_workers_import_no_tensorflow(executor, cluster, policy):
 def test_failures_reach_the_caller_and_leave_nothing_behind(executor, cluster, tmp_path):
     with pytest.raises(LookupError, match="no such thing"):
         executor.submit(cluster_support.fail, "no such thing", {}).result(WAIT)
-    with pytest.raises(WorkerLost, match="worker tcp://.* No space left"):
+    with pytest.raises(WorkerLost, match=r"worker tcp://.* No space left"):
         executor.submit(cluster_support.fill_disk, "data", {}).result(WAIT)
     with pytest.raises(WorkerLost, match="vanished"):
         executor.submit(describe, 0, {"0" * 64: tmp_path / "gone.bc"}).result(WAIT)
