@@ -6,7 +6,6 @@ import gin
 import numpy as np
 from tf_agents.trajectories import Trajectory
 
-from compiler_rl.collect.task import derive_seed
 from compiler_rl.policy import locate
 from compiler_rl.policy.portable import PortablePolicy
 from compiler_rl.problems.episode import Episode, Play
@@ -19,7 +18,10 @@ from compiler_rl.training.settings import require_at_least
 
 @gin.configurable(module="learners", denylist=["setup"])
 class BCMax:
-    """The candidates are the teacher, the greedy policy, `samples` of it, and `policies`.
+    """The candidates are the teacher, the policy, `samples` variants of it, and `policies`.
+
+    A variant has noise of deviation `sigma` on its weights, so it decides all similar sites in
+    another way. Noise on single decisions almost never makes a whole module smaller.
 
     `policies` takes anything that `--policy_path` does, such as the results of `tune`.
     """
@@ -33,13 +35,14 @@ class BCMax:
         policies: Sequence[str] = (),
         steps: int = 40,
         max_decisions: int = 200_000,
+        sigma: float = 0.08,
     ) -> None:
         require_at_least("BCMax", 1, samples=samples, steps=steps, max_decisions=max_decisions)
         self._model = cloning.cloning_model(setup.blueprint, setup.seed)
         self._policy = self._model.policy()
         self._others = [None, *(locate.load(path, setup.blueprint.problem) for path in policies)]
         self._samples, self._steps, self._max_decisions = samples, steps, max_decisions
-        self._seed, self._updates = setup.seed, 0
+        self._seed, self._sigma, self._updates = setup.seed, sigma, 0
         self._best: dict[str, tuple[float, Trajectory]] = {}  # Least recently seen first.
 
     def policy(self) -> PortablePolicy:
@@ -50,9 +53,10 @@ class BCMax:
         self._policy = self._model.policy()
 
     def plays(self, seed: int) -> Sequence[Play]:
-        seeds = [None, *(derive_seed(seed, sample) for sample in range(self._samples))]
-        ours = [Play(policy=self._policy, seed=each) for each in seeds]
-        return [*ours, *(Play(policy=other) for other in self._others)]
+        weights = self._policy.weights()
+        noise = np.random.default_rng(seed).normal(0, self._sigma, (self._samples, len(weights)))
+        variants = [self._policy.with_weights(weights + each) for each in noise]
+        return [Play(policy=each) for each in (self._policy, *variants, *self._others)]
 
     def update(self, episodes: Sequence[Episode]) -> Mapping[str, float]:
         records = sum(map(self._consider, episodes))
