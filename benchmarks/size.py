@@ -119,7 +119,7 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.methods) - set(METHODS):
         parser.error(f"unknown methods {sorted(unknown)}")
-    rows = []
+    rows: list[dict[str, str]] = []
     for method, scores in results(options):
         if not rows:
             sizes = {name: f"{entry['default_bytes']:,}" for name, entry in scores.items()}

@@ -16,8 +16,6 @@ from tf_agents.utils import common
 from compiler_rl.agents.off_policy import TdInfo, weighted_mean
 from compiler_rl.policy.portable import MASKED_SCORE
 
-Optimizer = tf.keras.optimizers.Optimizer
-
 
 class DiscreteSacAgent(TFAgent):
     def __init__(
@@ -27,9 +25,9 @@ class DiscreteSacAgent(TFAgent):
         *,
         actor_network: Network,
         critic_network: Network,
-        actor_optimizer: Optimizer,
-        critic_optimizer: Optimizer,
-        alpha_optimizer: Optimizer,
+        actor_optimizer: tf.keras.optimizers.Optimizer,
+        critic_optimizer: tf.keras.optimizers.Optimizer,
+        alpha_optimizer: tf.keras.optimizers.Optimizer,
         target_entropy: float,
         initial_log_alpha: float,
         target_update_tau: float,

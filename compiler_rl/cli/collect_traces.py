@@ -81,7 +81,8 @@ def _collect(
     rows: list[Sequence[object]],
 ) -> Iterator[Episode]:
     def plays(name: str) -> list[Play]:
-        return [Play(record=False), Play(policy=policy, seed=policy and derive_seed(seed, name))]
+        own_seed = derive_seed(seed, name) if policy else None
+        return [Play(record=False), Play(policy=policy, seed=own_seed)]
 
     reward, failures = collector.problem.reward(corpora, collector), []
     for result in collector.stream(Request(*each, plays(each[1])) for each in modules):

@@ -34,6 +34,8 @@ class Monitor:
 @contextlib.contextmanager
 def open_monitor(root_dir: Path, share_used: float) -> Iterator[Monitor]:
     writer = tf.summary.create_file_writer(str(root_dir / "tensorboard"), flush_millis=10_000)
-    options = {"bar_format": _BAR, "initial": share_used, "miniters": 0, "smoothing": 0}
-    with contextlib.closing(writer), progress.bar("Training", 1.0, **options) as bar:
+    bar = progress.bar(
+        "Training", 1.0, bar_format=_BAR, initial=share_used, miniters=0, smoothing=0
+    )
+    with contextlib.closing(writer), bar:
         yield Monitor(bar, writer)

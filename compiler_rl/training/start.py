@@ -84,7 +84,8 @@ class Starter:
         attempts = itertools.count()
 
         def episodes() -> Iterator[Episode]:
-            requests = (Request(*modules[index], [Play(policy=policy)]) for index in order)
+            chosen = (modules[index] for index in order)
+            requests = (Request(corpus, name, [Play(policy=policy)]) for corpus, name in chosen)
             found = False
             with progress.bar("Warm start", len(order), leave=False) as bar:
                 for result in self.collector.stream(requests):

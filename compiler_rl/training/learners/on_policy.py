@@ -76,7 +76,7 @@ class OnPolicy:
         ]
 
     def update(self, episodes: Sequence[Episode]) -> Mapping[str, float]:
-        rewarded = sum(np.count_nonzero(episode.rewards) for episode in episodes)
+        rewarded = sum(int(np.count_nonzero(episode.rewards)) for episode in episodes)
         if not rewarded:
             return {}
         random = np.random.default_rng([self._seed, self._updates])
