@@ -105,8 +105,11 @@ def test_a_command_override_from_mlgo_utils(tmp_path, corpus, evaluate, override
 
 
 def test_gin_edits_the_flags(corpus, evaluate):
-    unoptimised = "CorpusFlags.delete=['-Oz']", "CorpusFlags.add=['-O1']"
-    assert evaluate(corpus.path, *unoptimised) != evaluate(corpus.path)
+    eager = (
+        "CorpusFlags.delete=['-Oz']",
+        "CorpusFlags.add=['-Os', '-mllvm', '-inline-threshold=500']",
+    )
+    assert evaluate(corpus.path, *eager) != evaluate(corpus.path)
 
 
 @pytest.mark.parametrize(
