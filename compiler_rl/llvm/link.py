@@ -2,10 +2,12 @@
 
 import collections
 import dataclasses
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from compiler_rl.errors import ToolError
 from compiler_rl.llvm import ar, lld, process, response
 from compiler_rl.llvm.elf import Elf
 from compiler_rl.llvm.toolchain import Toolchain
@@ -65,5 +67,11 @@ def link_objects(toolchain: Toolchain, objects: Sequence[Path], output: Path) ->
     listing = output.with_suffix(".objects")
     listing.write_text(response.join(map(str, objects)), errors="surrogateescape")
     command = [str(toolchain.tool("ld.lld")), *PLAIN_LINK, f"@{listing}", "-o", str(output)]
-    process.run(command, timeout=TIMEOUT_SECONDS)
+    try:
+        process.run(command, timeout=TIMEOUT_SECONDS)
+    except ToolError as error:
+        # `ignore-all` does not cover these, and a sample of a program's modules often has some.
+        if not re.search("undefined (hidden|protected|internal) symbol", error.cause):
+            raise
+        process.run([*command, "--noinhibit-exec"], timeout=TIMEOUT_SECONDS)
     return Elf(output.read_bytes())

@@ -64,3 +64,14 @@ def test_json_replaces_only_an_earlier_evaluation(cli, tmp_path, corpus):
     (tmp_path / "theirs.json").write_text("{}")
     assert cli(*flags, tmp_path / "theirs.json")[0] == 2
     assert (tmp_path / "theirs.json").read_text() == "{}"
+
+
+def test_a_part_of_a_program_links_though_its_hidden_symbols_are_elsewhere(cli, tmp_path, clang):
+    source = tmp_path / "a.c"
+    source.write_text('[[gnu::visibility("hidden")]] int h(void); int f(void) { return h(); }')
+    part = support.make_corpus(tmp_path / "part", clang, [source])
+
+    status, out, err = cli("evaluate", "--data_path", part.path, "--policy_path", "pretrained")
+
+    assert status == 0, err
+    assert "0.00%" in out
