@@ -179,7 +179,8 @@ def replay(arguments: argparse.Namespace, corpora: Sequence[corpus.Corpus], fold
     os.environ["COMPILER_RL_CACHE"] = str(folder / "recordings")
     modules = Streaming().modules_per_worker * arguments.cores
     # The batch of a cluster of that many cores. As on one, nearly every task fetches its files.
-    configuration.load(["inlining/distributed_ppo.gin"], [f"Batching.modules={modules}"])
+    bindings = [f"Batching.modules={modules}", *arguments.gin_bindings]
+    configuration.load(["inlining/distributed_ppo.gin"], bindings)
     sampled = Sampled()
     with open_executor(tools, arguments.workers, True, cache_megabytes=0.001) as executor:
         collector = Collector(ReplayedInlining(), executor)
@@ -237,6 +238,7 @@ def main() -> None:
     parser.add_argument("--sample", type=int, default=60, help="modules to record")
     parser.add_argument("--modules", type=int, default=30_000, help="modules to list")
     parser.add_argument("--cores", type=int, default=100, help="of the cluster that replay mimics")
+    parser.add_argument("--gin_bindings", action="append", default=[], help="for replay")
     arguments = parser.parse_args()
     if not arguments.minutes:
         arguments.iterations = arguments.iterations or 20
