@@ -146,7 +146,7 @@ def compare(arguments: argparse.Namespace, corpora: Sequence[corpus.Corpus], fol
             seconds = tree_seconds(me) - before
         print(
             f"{name} | {seed} | {summary.episodes} | {summary.dropped_episodes} | {seconds:.1f} | "
-            f"{summary.compiler_seconds / seconds:z.1%} | {summary.episodes / seconds:.2f} | "
+            f"{summary.compiler_seconds / seconds:.1%} | {summary.episodes / seconds:.2f} | "
             f"{summary.episodes / budget.elapsed():.2f} | {summary.last_gain:z.2%}",
             flush=True,
         )

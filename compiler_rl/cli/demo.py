@@ -66,7 +66,7 @@ def run(values: flags.FlagValues) -> None:
     gain = scores[0].gain
     print(
         f"{table.format_scores(scores)}\n\n"
-        f"LibSass, which the policy never trained on, links {abs(gain):z.2%} "
+        f"LibSass, which the policy never trained on, links {abs(gain):.2%} "
         f"{'smaller' if gain >= 0 else 'larger'} than with plain -Oz.\n"
         f"Policy: {root_dir / 'export'}\nReport: {report.write(root_dir)}"
     )

@@ -28,6 +28,6 @@ def run(values: flags.FlagValues) -> None:
     where = "held-out episodes" if summary.held_out else "the episodes that it trained on"
     print(
         f"{summary.updates} updates on {summary.decisions:,} decisions. The policy agrees with "
-        f"{summary.agreement:z.2%} of the decisions in {where}.\n"
+        f"{summary.agreement:.2%} of the decisions in {where}.\n"
         f"Use it with --policy_path {values.root_dir}."
     )

@@ -129,7 +129,7 @@ def _tiles(results: _Results) -> Html:
         where = "in validation" if run["held_out"] else "on the training code"
         add_gain(run["best_gain"], f"saved {where}")
     if run.get("agreement") is not None:
-        tiles.append((f"{run['agreement']:z.2%}", "agreement with the traces"))
+        tiles.append((f"{run['agreement']:.2%}", "agreement with the traces"))
     if run.get("decisions"):
         tiles.append((f"{run['decisions']:,}", "decisions"))
     if run.get("wall_seconds") is not None:

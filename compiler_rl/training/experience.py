@@ -10,7 +10,7 @@ from compiler_rl import progress
 from compiler_rl.collect.collector import Collector, Request, check_most_succeeded
 from compiler_rl.collect.task import derive_seed
 from compiler_rl.corpus.corpus import Corpus
-from compiler_rl.corpus.sampler import Sampler, work
+from compiler_rl.corpus.sampler import Sampler
 from compiler_rl.errors import Error
 from compiler_rl.problems.episode import Episode, ModuleResult
 from compiler_rl.storage import archive
@@ -21,18 +21,14 @@ from compiler_rl.training.summary import Summary
 _FAILURE_WINDOW = 64  # Training stops if most of this many tasks in a row failed.
 
 
-def program_weights(corpora: Sequence[Corpus], balance: float) -> dict[str, float]:
-    """What each program's rewards are multiplied by; 1 for the largest."""
-    sizes = {each.name: sum(work(each, name) for name in each.modules) for each in corpora}
-    return {name: (max(sizes.values()) / size) ** balance for name, size in sizes.items()}
-
-
 class Experience:
     def __init__(self, corpora: Sequence[Corpus], collector: Collector, summary: Summary) -> None:
         self.work = 0.0  # Counted, in the sampler's units.
         self._sampler = Sampler(corpora)
         self._reward = collector.problem.reward(corpora, collector)
-        self._weights = program_weights(corpora, Batching().program_balance)
+        sizes, balance = self._sampler.work_by_program(), Batching().program_balance
+        largest = max(sizes.values())
+        self._weights = {name: (largest / size) ** balance for name, size in sizes.items()}
         self._summary = summary
         self._recent = collections.deque[str | None](maxlen=_FAILURE_WINDOW)
 

@@ -61,7 +61,7 @@ class Starter:
             model = cloning.cloning_model(blueprint, self.seed, like=learner.policy())
             network, _ = cloning.clone(model, episodes, self.seed)
             progress.say(
-                f"Warm start: agrees with {cloning.agreement(network, episodes):z.2%} of the "
+                f"Warm start: agrees with {cloning.agreement(network, episodes):.2%} of the "
                 f"{sum(map(len, episodes)):,} decisions that it was cloned from."
             )
         learner.start_from(network)
