@@ -158,10 +158,8 @@ class Session:
 
     def _explain_wrong_compiler(self) -> None:
         """GCC, or an old clang, fails on flags that the user never wrote."""
-        from compiler_rl.llvm import toolchain
-
         with contextlib.suppress(InputError):
-            if toolchain.identify(self._command.compiler).major >= _OLDEST_LLVM:
+            if driver.clang(self._command).major >= _OLDEST_LLVM:
                 return
         notes.say(
             f"note: {self._command.compiler} is not clang {_OLDEST_LLVM} or newer, which a policy "
