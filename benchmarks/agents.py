@@ -3,7 +3,7 @@
     python benchmarks/agents.py                                  # 5 minutes on 2 workers each
     python benchmarks/agents.py --cpu_seconds 20 inlining/dqn    # for a busy machine
 
-A problem's agents share one warm start, which their budget does not pay for. They train on one of
+A problem's agents share one warm start, which their budget does not pay for. They train on some of
 the train programs and are scored on another. No test program is used.
 """
 
@@ -45,7 +45,7 @@ CONTESTS = {
     "inlining": Contest(
         ("ppo", "vpg", "dqn", "sac", "dac", "es", "bc_max"),
         build.SIZE_FLAGS,
-        ("box2d",),
+        ("box2d", "re2", "lua"),
         "marisa",
     ),
     "regalloc_priority": Contest(

@@ -6,7 +6,9 @@ Those classes do not import gin themselves, because workers and the launcher loa
 import contextlib
 import functools
 import inspect
+import io
 import logging
+import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -80,12 +82,20 @@ def corpus_flags() -> CorpusFlags:
 @functools.cache
 def _register() -> None:
     gin.add_config_file_search_path(str(GIN_DIRECTORY))
+    # For `include`. gin's own reader stumbles over a BOM, and a registered one comes after it.
+    gin.config._FILE_READERS.insert(0, (_open_included, os.path.isfile))
     # gin logs this error for each place where an `include` is not, before it finds the file.
     logging.getLogger().addFilter(lambda record: not str(record.msg).startswith("Path not found"))
     gin.register(Collector, module="collect", allowlist=["timeout"])
     gin.register(CorpusFlags, module="corpus")
     for problem_class in problems.classes().values():
         gin.register(problem_class, module="problems")
+
+
+def _open_included(path: str) -> io.StringIO:
+    file = io.StringIO(files.read_text(Path(path)))
+    file.name = path  # gin's errors show it.
+    return file
 
 
 def _find(name: str) -> Path:

@@ -147,6 +147,37 @@ class Unrewarded:
         return episodes
 
 
+class Postponed:
+    """Mixed into a toy, this pays for an action a step later, when the observation shows its cost.
+
+    With one-step returns, only a critic that bootstraps can credit the action.
+    """
+
+    specs = (*Toy.specs, spec("debt"))
+
+    def play(self, plays, seed):
+        header = Header(self.specs, spec(self.action.name))
+        episodes = []
+        for play in plays:
+            actor = play.policy.actor(header, play.seed)
+            for first in self._starts(np.random.default_rng(seed), self.length // 2):
+                pair = np.array([first, first])
+                action = actor.act(first.tobytes())
+                pair["debt"][1] = debt = self.costs(pair[:1], np.array([action])).item()
+                episode = self._episode(pair, [action, actor.act(pair[1].tobytes())])
+                episodes.append(dataclasses.replace(episode, rewards=np.float32([0, -debt])))
+        return episodes
+
+    def regret(self, policy):
+        observations = self._starts(np.random.default_rng(99), 1000)
+        return self.costs(observations, policy.decide(observations)).mean()
+
+    def _starts(self, random, count):
+        observations = self.observe(random, count)
+        observations["debt"] = -1
+        return observations
+
+
 def learner(toy, gin_file, *bindings, seed=0):
     configuration.load([gin_file], bindings)
     return Training().learner(Setup(toy.blueprint(), seed, toy.demonstrations))

@@ -42,7 +42,7 @@ conda_llvm() {
       "clangxx=$major" "lld=$major" "llvm-tools=$major" || return 1
   fi
   # Under Debian's names, so that activating .venv is all it takes to find them.
-  for tool in clang clang++ ld.lld llvm-size; do
+  for tool in clang clang++ ld.lld llvm-size llvm-ar llvm-ranlib; do
     ln -sf "$prefix/bin/$tool" ".venv/bin/$tool-$major"
   done
 }

@@ -108,9 +108,7 @@ class Model:
         if self._unapplied_state is not None:
             # Optimisers make their variables when the step is first traced.
             self._train.get_concrete_function(experience, weights)
-            for index, variable in enumerate(self._variables()):
-                if str(index) in self._unapplied_state:
-                    variable.assign(self._unapplied_state[str(index)])
+            self._apply(self._unapplied_state)
             self._unapplied_state = None
         loss, errors = self._train(experience, weights)
         return float(loss), np.asarray(errors)
@@ -125,6 +123,18 @@ class Model:
     def restore(self, state: Arrays) -> None:
         """Follows `start_from` with the policy of the same moment."""
         self._unapplied_state = state or None
+
+    def _apply(self, state: Arrays) -> None:
+        for index, variable in enumerate(self._variables()):
+            if (stored := state.get(str(index))) is None:
+                continue
+            if stored.shape != tuple(variable.shape):
+                raise InputError(
+                    f"Cannot resume the run: its critic or baseline is another network, with "
+                    f"weights of shape {stored.shape} where this one has {variable.shape}. Use its "
+                    "settings, or start a new --root_dir with the run as --policy_path."
+                )
+            variable.assign(stored)
 
     def _train_step(self, experience: Any, weights: tf.Tensor | None) -> tuple[tf.Tensor, Any]:
         info = self.agent.train(experience, weights)

@@ -3,9 +3,8 @@
 import dataclasses
 import hashlib
 import os
-import shlex
-from pathlib import Path
 
+from compiler_rl.collect import reproducer
 from compiler_rl.corpus.corpus import Module
 from compiler_rl.errors import ToolError
 from compiler_rl.problems.episode import ModuleResult, Play, Rollout, Workspace
@@ -34,10 +33,7 @@ def run(task: Task, workspace: Workspace) -> ModuleResult:
     try:
         rollouts = tuple(_labelled(task, index, workspace) for index in range(len(task.plays)))
     except ToolError as error:
-        command = shlex.join(
-            task.module.command(workspace.toolchain.clang, workspace.paths, Path(os.devnull))
-        )
-        failure = f"{error.cause}\n  to compile it without a policy: {command}"
+        failure = reproducer.describe(error, task.module, workspace)
     end = os.times()
     return ModuleResult(
         program=task.module.program,

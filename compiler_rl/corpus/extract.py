@@ -254,7 +254,7 @@ class _Summary:
                 "compile them all. Extract again with --clang_path."
             )
         for level, count in self._levels.items():
-            if level not in ("-Oz", "-Os"):
+            if level not in cc1.SIZE_LEVELS:
                 use = "make no decisions" if level == "-O0" else "suit register allocation only"
                 notes.append(
                     f"{count} of {self._levels.total()} modules are built with {level}, so they "

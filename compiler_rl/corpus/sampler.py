@@ -18,6 +18,10 @@ def work(corpus: Corpus, module: str) -> int:
     return _START_UP_WORK + corpus.bitcode_bytes(module)
 
 
+def total_work(corpus: Corpus) -> int:
+    return sum(work(corpus, module) for module in corpus.modules)
+
+
 class Sampler:
     """Gives each module a share of the work that grows with the rewards seen in it."""
 
@@ -45,12 +49,6 @@ class Sampler:
 
     def work_of(self, program: str, module: str) -> float:
         return float(self._work[self._index[program, module]])
-
-    def work_by_program(self) -> dict[str, float]:
-        totals: dict[str, float] = {}
-        for (corpus, _), amount in zip(self._modules, self._work.tolist(), strict=True):
-            totals[corpus.name] = totals.get(corpus.name, 0.0) + amount
-        return totals
 
     def record(self, program: str, module: str, signal: float) -> None:
         """Notes how much the module's rollouts differed."""

@@ -1,6 +1,5 @@
 """The export folder. docs/export.md describes it."""
 
-import os
 import shutil
 from pathlib import Path
 
@@ -53,8 +52,9 @@ def _is_export(path: Path) -> bool:
 
 def _publish(staged: Path, output: Path) -> None:
     """By renaming, so that a reader never finds half an export, or a mixture of two."""
-    stem = f".{output.name[:100]}.{os.urandom(4).hex()}"
-    partial, earlier = output.with_name(f"{stem}.partial"), output.with_name(f"{stem}.earlier")
+    files.remove_partial_copies(output)
+    partial = files.partial_name(output)
+    earlier = partial.with_suffix(".earlier")
     try:
         shutil.copytree(staged, partial)
         check_output(output)  # Again: converting took seconds.

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from compiler_rl.errors import Error, InputError
+from compiler_rl.llvm.cc1 import SIZE_LEVELS
 
 if TYPE_CHECKING:
     from compiler_rl.llvm.channel import Advisor
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
     from compiler_rl.problems.problem import Problem
 
 INLINING = "inlining"
-SIZE_LEVELS = ("-Oz", "-Os")
 
 _FILE_NAME = "policy.npz"
 _PRETRAINED = Path(__file__).parent.parent / "policy" / "pretrained" / _FILE_NAME

@@ -4,6 +4,8 @@ import itertools
 import re
 from collections.abc import Collection, Sequence
 
+SIZE_LEVELS = ("-Oz", "-Os")
+
 # Flags that name an input, write a file beside the object, or connect an advisor. A stored
 # command line must not do any of that when it runs again.
 _WITH_VALUE = frozenset(

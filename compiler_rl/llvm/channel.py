@@ -16,7 +16,7 @@ import select
 import struct
 import subprocess
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -36,6 +36,10 @@ class Advisor:
     enable_option: str
     channel_option: str
     further_options: tuple[str, ...] = ()
+
+    def options(self, folder: Path | str) -> tuple[str, ...]:
+        base = f"{self.channel_option}={folder}/{self.name}"
+        return self.enable_option, *self.further_options, base
 
 
 INLINER = Advisor(
@@ -60,6 +64,12 @@ def mllvm(*options: str) -> list[str]:
     return [word for option in options for word in ("-mllvm", option)]
 
 
+class AdvisedError(ToolError):
+    """The failure of a compiler that had advisors."""
+
+    replies: Mapping[Advisor, bytes]  # All that each was sent.
+
+
 class Query(NamedTuple):
     """A decision that the compiler is waiting for."""
 
@@ -68,11 +78,13 @@ class Query(NamedTuple):
     stream: int
     context: str
     observation: bytes
-    reply_descriptor: int
+    line: "_Line"
 
     def answer(self, value: float) -> None:
         assert self.header.advice
-        os.write(self.reply_descriptor, struct.pack(self.header.advice.code, value))
+        reply = struct.pack(self.header.advice.code, value)
+        os.write(self.line.reply_descriptor, reply)
+        self.line.replies += reply
 
 
 @dataclasses.dataclass
@@ -80,6 +92,7 @@ class _Line:
     advisor: Advisor
     reply_descriptor: int
     decoder: Decoder = dataclasses.field(default_factory=Decoder)
+    replies: bytearray = dataclasses.field(default_factory=bytearray)
     stream: int = 0
     decisions: int = 0
 
@@ -115,15 +128,7 @@ class Channel:
     def options(self, directory: str | None = None) -> list[str]:
         """LLVM's options for this channel. `directory` is another name for its folder."""
         folder = directory or self._directory
-        return [
-            option
-            for advisor in self._advisors
-            for option in (
-                advisor.enable_option,
-                *advisor.further_options,
-                f"{advisor.channel_option}={folder}/{advisor.name}",
-            )
-        ]
+        return [option for advisor in self._advisors for option in advisor.options(folder)]
 
     def mllvm_flags(self) -> list[str]:
         return mllvm(*self.options())
@@ -165,8 +170,10 @@ class Channel:
         text, self._stderr = self._stderr, b""
         return text
 
-    def error(self, reason: str) -> ToolError:
-        return ToolError(reason, self._command, self.take_stderr().decode(errors="replace"))
+    def error(self, reason: str) -> AdvisedError:
+        error = AdvisedError(reason, self._command, self.take_stderr().decode(errors="replace"))
+        error.replies = {line.advisor: bytes(line.replies) for line in self._lines.values()}
+        return error
 
     def __iter__(self) -> Iterator[Query]:
         """Yields each query; answer it before asking for the next."""
@@ -214,7 +221,7 @@ class Channel:
             line.stream = stream
             if line.decisions > MAX_DECISIONS:
                 raise self.error(f"a module is over the limit of {MAX_DECISIONS} decisions")
-            yield Query(line.advisor, header, stream, context, observation, line.reply_descriptor)
+            yield Query(line.advisor, header, stream, context, observation, line)
 
     def _wait(self) -> int:
         pause = 0.0002  # The exit pipe closes a moment before the status is ready.

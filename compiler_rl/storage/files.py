@@ -1,14 +1,18 @@
 """Reading files as people have them, and writing files so that no reader sees half of one."""
 
 import contextlib
+import glob
 import hashlib
 import json
 import os
+import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from compiler_rl.errors import InputError
+
+_PARTIAL_ENDING = "[0-9a-f]" * 8 + ".partial"
 
 
 @contextlib.contextmanager
@@ -21,7 +25,7 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
     if path.is_symlink():  # The link is the user's; what it points to is the output.
         path = Path(os.path.realpath(path))
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name[:100]}.{os.urandom(4).hex()}.partial")
+    partial = partial_name(path)
     try:
         yield partial
         if durable:
@@ -32,10 +36,24 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+def partial_name(path: Path) -> Path:
+    return path.with_name(f".{path.name[:100]}.{os.urandom(4).hex()}.partial")
+
+
 def remove_partial_files(directory: Path) -> None:
     """Deletes what killed calls of `replacing` left. Only for a folder that the caller locked."""
-    for partial in directory.glob(f".*.{'[0-9a-f]' * 8}.partial"):
+    for partial in directory.glob(f".*.{_PARTIAL_ENDING}"):
         partial.unlink(missing_ok=True)
+
+
+def remove_partial_copies(output: Path) -> None:
+    """Deletes what killed commands left of this one output, which may be a folder."""
+    output = Path(os.path.realpath(output))
+    for partial in output.parent.glob(f".{glob.escape(output.name[:100])}.{_PARTIAL_ENDING}"):
+        if partial.is_dir():
+            shutil.rmtree(partial, ignore_errors=True)
+        else:
+            partial.unlink(missing_ok=True)
 
 
 def write_bytes(path: Path, data: bytes, *, durable: bool = True) -> None:

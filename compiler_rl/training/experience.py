@@ -10,7 +10,7 @@ from compiler_rl import progress
 from compiler_rl.collect.collector import Collector, Request, check_most_succeeded
 from compiler_rl.collect.task import derive_seed
 from compiler_rl.corpus.corpus import Corpus
-from compiler_rl.corpus.sampler import Sampler
+from compiler_rl.corpus.sampler import Sampler, total_work
 from compiler_rl.errors import Error
 from compiler_rl.problems.episode import Episode, ModuleResult
 from compiler_rl.storage import archive
@@ -26,8 +26,8 @@ class Experience:
         self.work = 0.0  # Counted, in the sampler's units.
         self._sampler = Sampler(corpora)
         self._reward = collector.problem.reward(corpora, collector)
-        sizes, balance = self._sampler.work_by_program(), Batching().program_balance
-        largest = max(sizes.values())
+        sizes = {corpus.name: total_work(corpus) for corpus in corpora}
+        largest, balance = max(sizes.values()), Batching().program_balance
         self._weights = {name: (largest / size) ** balance for name, size in sizes.items()}
         self._summary = summary
         self._recent = collections.deque[str | None](maxlen=_FAILURE_WINDOW)

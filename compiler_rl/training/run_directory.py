@@ -123,9 +123,9 @@ def claim(path: Path) -> Iterator[RunDirectory]:
 
 def check_same_run(path: Path, stored: dict[str, str], wanted: dict[str, str]) -> None:
     differences = [
-        f"its {key} is {stored.get(key)}, not {value}"
+        f"its {key} is {stored[key]}, not {value}"
         for key, value in wanted.items()
-        if stored.get(key) != value
+        if stored.get(key, value) != value
     ]
     if differences:
         raise InputError(

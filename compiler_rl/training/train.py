@@ -17,6 +17,7 @@ from compiler_rl.storage import archive
 from compiler_rl.training import monitor, run_directory, validation
 from compiler_rl.training.batches import OrderedBatches
 from compiler_rl.training.budget import Budget
+from compiler_rl.training.cloning import Features
 from compiler_rl.training.experience import Experience
 from compiler_rl.training.learner import Learner
 from compiler_rl.training.loop import BatchesFactory, Loop
@@ -107,4 +108,5 @@ def _describe(corpora: Sequence[Corpus]) -> str:
 
 def _identity(learner: Learner) -> dict[str, str]:
     layers = ", ".join(f"{size} {kind}" for size, kind in hidden_layers(learner.policy()))
-    return {"algorithm": learner.name, "network": f"[{layers}]"}
+    excluded = str(sorted(Features().exclude))
+    return {"algorithm": learner.name, "network": f"[{layers}]", "Features.exclude": excluded}

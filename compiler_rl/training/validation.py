@@ -47,7 +47,7 @@ def split(corpora: Sequence[Corpus]) -> Split:
     settings = Validation()
     names = settings.programs
     if names is None:
-        sizes = {c.name: sum(sampler.work(c, name) for name in c.modules) for c in corpora}
+        sizes = {corpus.name: sampler.total_work(corpus) for corpus in corpora}
         wanted = _HELD_OUT_SHARE * sum(sizes.values())
         names = [min(sizes, key=lambda name: abs(np.log(sizes[name] / wanted)))]
     known = [corpus.name for corpus in corpora]
@@ -78,8 +78,7 @@ class Validator:
     def __init__(self, corpora: Sequence[Corpus], collector: Collector) -> None:
         self._corpora = corpora
         self._collector = collector
-        work = sum(sampler.work(corpus, name) for corpus in corpora for name in corpus.modules)
-        self.interval_work = work * Validation().interval
+        self.interval_work = sum(map(sampler.total_work, corpora)) * Validation().interval
 
     def start(self, policy: PortablePolicy) -> Future[Verdict]:
         """Scores `policy` in the background. Its compiles queue with those of training."""

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests import toy_problems
-from tests.toy_problems import Columns, Line, Needle, Threshold, Toy, Unrewarded
+from tests.toy_problems import Columns, Line, Needle, Postponed, Threshold, Toy, Unrewarded
 
 # The toys give little data and need no protection for a warm start.
 BRISK = (
@@ -28,6 +28,14 @@ class ShownLine(Unrewarded, Line):
     pass
 
 
+class PostponedThreshold(Postponed, Threshold):
+    pass
+
+
+class PostponedLine(Postponed, Line):
+    pass
+
+
 def regrets(gin_file, toy, iterations, *bindings):
     """Before and after training."""
     learner = toy_problems.learner(toy, gin_file, *BRISK, *bindings)
@@ -40,6 +48,9 @@ def regrets(gin_file, toy, iterations, *bindings):
     ("gin_file", "toy", "limit"),
     [
         ("inlining/ppo.gin", Threshold(), 0.08),
+        ("regalloc_eviction/ppo.gin", Columns(), 0.02),
+        ("regalloc_priority/ppo.gin", Line(), 0.08),
+        ("regalloc_priority/vpg.gin", Line(), 0.08),
         ("inlining/dqn.gin", Threshold(), 0.08),
         ("inlining/dqn.gin", Columns(), 0.02),
         ("inlining/vpg.gin", Threshold(), 0.08),
@@ -83,6 +94,33 @@ def test_dqn_sums_later_rewards_if_they_are_discounted():
     bindings = ("Replay.discount = 0.7", "Replay.n_step = 2", "Replay.priority_exponent = 0.5")
     before, after = regrets("inlining/dqn.gin", Delayed(), 40, *bindings)
     assert after < 0.15 < before / 3
+
+
+@pytest.mark.parametrize(
+    ("gin_file", "toy"),
+    [
+        ("inlining/sac.gin", PostponedThreshold()),
+        ("regalloc_priority/sac.gin", PostponedLine()),
+        ("regalloc_priority/ddpg.gin", PostponedLine()),
+        ("regalloc_priority/td3.gin", PostponedLine()),
+    ],
+    ids=["discrete_sac", "sac", "ddpg", "td3"],
+)
+def test_a_critic_bootstraps_from_targets_that_follow_it(gin_file, toy):
+    bindings = ("Replay.discount = 0.9", "OffPolicy.replay_ratio = 16", "Updates.actor_delay = 50")
+    _, following = regrets(gin_file, toy, 30, *bindings, "Updates.target_tau = 0.1")
+    _, frozen = regrets(gin_file, toy, 30, *bindings, "Updates.target_tau = 0")
+    assert following < 0.12 < frozen / 2
+
+
+def test_the_q_filter_passes_some_demonstrations_once_the_critic_has_preferences():
+    def weights(cloning_weight):
+        binding = f"TD3fDAgentConfig.cloning_weight = {cloning_weight}"
+        learner = toy_problems.learner(Line(), "regalloc_priority/td3fd.gin", *BRISK, binding)
+        toy_problems.train(learner, Line(), 5)
+        return learner.policy().weights()
+
+    assert not np.array_equal(weights(10), weights(0))
 
 
 def test_td3fd_learns_from_demonstrations_alone_unless_the_critic_filters_them_out():

@@ -60,10 +60,12 @@ def test_a_wrong_flag(evaluate, flag, message):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_a_gin_file_with_a_bom_and_crlf(tmp_path, encoding):
+@pytest.mark.parametrize("name", ["a.gin", "includes.gin"])
+def test_a_gin_file_with_a_bom_and_crlf(tmp_path, encoding, name):
     text = "CorpusFlags.add = \\\n  ['-DA=é',\n  '-g']  # Two flags.\n"
     (tmp_path / "a.gin").write_text(text, encoding, newline="\r\n")
-    configuration.load([str(tmp_path / "a.gin")], [])
+    (tmp_path / "includes.gin").write_text(f"include '{tmp_path / 'a.gin'}'")
+    configuration.load([str(tmp_path / name)], [])
     assert list(configuration.corpus_flags().add) == ["-DA=é", "-g"]
 
 

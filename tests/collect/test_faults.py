@@ -138,6 +138,20 @@ def test_a_failure_comes_with_a_command_that_reproduces_it(corpus, collector):
     assert again.returncode and "-no-such-option" in again.stderr
 
 
+def test_that_command_repeats_the_decisions_of_the_failed_compile(
+    tmp_path, fake_clang, clang, collector, corpus, policy
+):
+    fake = fake_clang(f'{clang.clang} "$@"; exit 1')
+    failure = compile_hull(fake, corpus, policy).failure
+    plays = [Play(keep_object=True), Play(policy=policy, keep_object=True)]
+    plain, advised = collector.submit(Request(corpus, "hull.cpp", plays)).result().rollouts
+
+    command = shlex.split(failure.splitlines()[-1].partition(": ")[2])
+    again = subprocess.run([*command, "-o", tmp_path / "again.o"], timeout=120)
+    assert again.returncode == 1
+    assert (tmp_path / "again.o").read_bytes() == advised.object != plain.object
+
+
 def test_when_most_modules_fail_it_stops_with_the_cause(cli, tmp_path, fake_clang, flags):
     fake = fake_clang("echo 'LLVM ERROR: out of memory' >&2; exit 1", modules=".cpp")
     status, out, err = cli("evaluate", *flags, "--clang_path", fake, "--json", tmp_path / "r.json")

@@ -11,11 +11,9 @@ from pathlib import Path
 import pytest
 
 from compiler_rl.collect.collector import Request
-from compiler_rl.launcher import policies
 from compiler_rl.llvm.wire import TensorSpec
 from compiler_rl.policy import file, locate, tuned
 from compiler_rl.problems.episode import Play
-from compiler_rl.problems.inlining import Inlining
 from compiler_rl.problems.regalloc_eviction import RegallocEviction
 from compiler_rl.problems.regalloc_priority import RegallocPriority
 from tests import regalloc_support, support
@@ -39,7 +37,6 @@ def test_gives_the_object_that_evaluate_measures(sh, clang, corpus, collector, p
     assert sh.read("hull.o") == measured.object != sh.read("plain.o") == sh.read("default.o")
     assert "numpy" in imported_by(result)
     assert not imported_by(result) & {"gin", "absl", "tqdm", "tensorflow"}
-    assert Inlining.optimisation_levels == policies.SIZE_LEVELS
 
 
 def test_the_pretrained_policy_is_the_default(sh, each_clang):
@@ -280,14 +277,15 @@ def test_suspends_with_clang_and_dies_of_its_signal(sh, clang, policy_path):
         assert launcher.wait() == -signal.SIGKILL
 
 
-def test_each_level_gets_the_policy_of_its_problem(sh, clang, never):
+@pytest.mark.parametrize("level", ["-O2", "-O3"])
+def test_each_level_gets_the_policy_of_its_problem(sh, clang, never, level):
     for problem in (RegallocEviction(), RegallocPriority()):
         file.save(regalloc_support.random_policy(problem, clang), sh.folder / problem.name)
     joined = f"{never}:regalloc_eviction:regalloc_priority"
     sources = [regalloc_support.PRESSURE / name for name in ("kernels.c", "main.c")]
-    sh(clang.clang, "-O2", *sources, "-o", "plain")
+    sh(clang.clang, level, *sources, "-o", "plain")
 
-    sh(CC, clang.clang, "-O2", *sources, "-o", "advised", policy=joined)
+    sh(CC, clang.clang, level, *sources, "-o", "advised", policy=joined)
     sh(CC, clang.clang, "-Oz", "-c", "hull.cpp", policy=joined)
     sh(CC, clang.clang, "-Oz", "-c", "hull.cpp", "-o", "alone.o", policy=never)
     unfit = sh(CC, clang.clang, "-O2", "--target=ve", "-c", "hull.cpp", policy=joined, check=False)

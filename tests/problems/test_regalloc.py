@@ -50,7 +50,7 @@ def query_with(clang, problem, context="f", **features):
     for name, values in features.items():
         for column, value in values.items():
             record[name].reshape(-1)[column] = value
-    return Query(problem.advisor, header, 0, context, record.tobytes(), -1)
+    return Query(problem.advisor, header, 0, context, record.tobytes(), None)
 
 
 @both_problems

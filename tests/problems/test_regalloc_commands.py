@@ -17,13 +17,14 @@ from tests.regalloc_support import PRESSURE, make_corpus
 def test_from_traces_to_a_build(tmp_path, cli, clang, collector, name):
     corpus = make_corpus(tmp_path / "pressure", clang, sources=["kernels.c"])
     traces, cloned, run, exported = (tmp_path / each for each in ("t", "bc", "ppo", "export"))
-    problem = ("--problem", name)
+    problem, on_dask = ("--problem", name), tmp_path / "on_dask"
     data = (*problem, "--data_path", corpus.path, "--num_workers", 1)
     brief = ("--num_iterations", 2, "--gin_bindings", "Batching.modules=1")
     for command in (
         ("collect_traces", *data, "--output_path", traces),
         ("train_bc", *problem, "--data_path", traces, "--root_dir", cloned),
         ("train_locally", *data, *brief, "--policy_path", cloned, "--root_dir", run),
+        ("train_distributed", *data, *brief, "--policy_path", cloned, "--root_dir", on_dask),
         ("evaluate", *data, "--policy_path", run, "--json", run / "evaluation.json"),
         ("export_policy", "--policy_path", run, "--output_path", exported),
         ("report", "--root_dir", run),
@@ -35,7 +36,7 @@ def test_from_traces_to_a_build(tmp_path, cli, clang, collector, name):
     (score,) = json.loads((run / "evaluation.json").read_text())["programs"]
 
     assert clone["agreement"] > 0.6
-    assert summary["updates"] == 2
+    assert summary["updates"] == json.loads((on_dask / "run.json").read_text())["updates"] == 2
     assert score["cost_ratio"] == pytest.approx(1 - summary["best_gain"])
     assert (exported / "model.tflite").stat().st_size
 

@@ -30,6 +30,15 @@ def test_a_killed_write_is_unseen_and_cleaned_up(tmp_path):
     assert os.listdir(tmp_path) == [".theirs.partial"]
 
 
+def test_the_remains_of_one_output_are_removed_and_no_others(tmp_path):
+    files.partial_name(tmp_path / "t[1]").touch()
+    (files.partial_name(tmp_path / "t[1]") / "variables").mkdir(parents=True)
+    other = files.partial_name(tmp_path / "t1")
+    other.touch()
+    files.remove_partial_copies(tmp_path / "t[1]")
+    assert list(tmp_path.iterdir()) == [other]
+
+
 def test_links_and_pipes_are_not_replaced(tmp_path):
     (tmp_path / "link").symlink_to("target")
     files.write_text(tmp_path / "link", "text")

@@ -1,4 +1,5 @@
 import dataclasses
+import types
 
 import gin
 import numpy as np
@@ -6,8 +7,8 @@ import pytest
 
 from compiler_rl.collect.collector import Request
 from compiler_rl.corpus import sampler
-from compiler_rl.errors import InputError
-from compiler_rl.problems.episode import Play
+from compiler_rl.errors import Error, InputError
+from compiler_rl.problems.episode import ModuleResult, Play
 from compiler_rl.training.batches import Batching
 from compiler_rl.training.experience import Experience
 from compiler_rl.training.summary import Summary
@@ -31,3 +32,22 @@ def test_balance_gives_a_small_program_larger_rewards(corpus, collector, policy)
 def test_a_balance_out_of_range_is_refused():
     with pytest.raises(InputError, match="program_balance is 2"):
         Batching(program_balance=2)
+
+
+def test_a_module_that_keeps_failing_is_set_aside_and_many_failures_stop_the_run(corpus, collector):
+    experience = Experience([corpus], collector, Summary(problem="inlining", seed=0))
+    failed = ModuleResult(program=corpus.name, name="gaps.cpp", failure="clang crashed")
+    learner = types.SimpleNamespace(plays=lambda seed: [])
+
+    def drawn():
+        return {each.module for number in range(5) for each in experience.requests(learner, number)}
+
+    for _ in range(3):
+        assert "gaps.cpp" in drawn()
+        assert experience.absorb(failed) == []
+    assert drawn() == set(corpus.modules) - {"gaps.cpp"}
+
+    for _ in range(29):
+        experience.absorb(failed)
+    with pytest.raises(Error, match=r"33 of 64 .* clang crashed"):
+        experience.absorb(failed)

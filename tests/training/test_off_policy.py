@@ -17,7 +17,7 @@ from compiler_rl.traces import files
 from compiler_rl.training import bonuses
 from compiler_rl.training.demonstrations import Demonstrations
 from compiler_rl.training.learner import Setup
-from compiler_rl.training.objectives import Hindsight
+from compiler_rl.training.objectives import Adversarial, Hindsight
 from compiler_rl.training.steps import Steps
 from tests import toy_problems
 from tests.toy_problems import Line, Needle, Threshold
@@ -98,6 +98,8 @@ def test_sac_takes_its_entropies_from_the_action_spec():
         ("regalloc_priority/dac.gin", Line(), ["Replay.discount = 0.5"]),
         ("regalloc_priority/sac.gin", Line(), ["Replay.priority_exponent = 0.7"]),
         ("regalloc_priority/ddpg_her.gin", Needle(), []),
+        ("regalloc_priority/vpg.gin", Line(), []),
+        ("inlining/dqn.gin", Threshold(), []),
         ("inlining/sac.gin", Threshold(), [*WITH_BONUS, "WithBonus.bonus = @bonuses.Influence"]),
     ],
 )
@@ -115,6 +117,42 @@ def test_a_resumed_learner_goes_on_exactly_alike(gin_file, toy, bindings):
     assert not np.array_equal(first.policy().weights(), policy.weights())
     np.testing.assert_array_equal(second.policy().weights(), first.policy().weights())
     assert len(archive.pack("test", 1, {}, second.state())) == len(saved)
+
+
+def test_resuming_with_another_critic_is_refused():
+    toy = Line()
+    first = toy_problems.learner(toy, "regalloc_priority/ddpg.gin")
+    toy_problems.train(first, toy, 1)
+    binding = "ActionValueNetwork.fc_layer_params = (8, 8)"
+    second = toy_problems.learner(toy, "regalloc_priority/ddpg.gin", binding)
+    second.restore(first.state())
+    with pytest.raises(InputError, match="its critic or baseline is another network"):
+        toy_problems.train(second, toy, 1)
+
+
+def test_the_return_limit_bounds_what_the_critic_is_told():
+    def loss(limit):
+        binding = f"DDPGAgentConfig.return_limit = {limit}"
+        learner = toy_problems.learner(Line(), "regalloc_priority/ddpg.gin", binding)
+        return toy_problems.train(learner, Line(), 1)["loss"]
+
+    assert loss(0.01) < 0.2 < 0.7 < loss(10)  # Rewards arrive with a mean square of 1.
+
+
+def test_the_discriminators_entropy_term_and_gradient_penalty_restrain_it():
+    toy = Line()
+    setup, random = Setup(toy.blueprint(), 0), np.random.default_rng(0)
+    own, shown = (random_steps(random, np.full(500, each, np.float32)) for each in (-0.5, 0.5))
+
+    def margin(entropy_weight, gradient_penalty):
+        objective = Adversarial(setup, 100, entropy_weight, gradient_penalty)
+        objective.update(own, shown, random)
+        low, high = (objective.label(each, random).reward.mean() for each in (own, shown))
+        return high - low
+
+    assert margin(0, 0) > 10
+    assert 0 < margin(2, 0) < 3
+    assert margin(0, 10) == pytest.approx(1, abs=0.25)  # The actions lie 1 apart.
 
 
 def test_the_actor_keeps_its_warm_start_while_the_critic_is_new():

@@ -2,6 +2,7 @@ import errno
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -115,12 +116,18 @@ def test_a_warm_start_of_another_shape_is_distilled(cli, tmp_path, corpus, polic
     assert np.array_equal(trained.normaliser.knots, policy.normaliser.knots)
 
 
-def test_a_killed_run_resumes_and_says_so(cli, corpus, run):
+def test_minutes_end_a_run_that_has_iterations_left(cli, corpus, run):
+    assert cli(*command(corpus, run, 10**9, "--minutes", 0.05))[0] == 0
+    assert summary_of(run)["updates"] > 4
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
+def test_a_killed_run_resumes_and_says_so(cli, corpus, run, number):
     arguments = [sys.executable, "-m", "compiler_rl", *map(str, command(corpus, run, 1000))]
     with subprocess.Popen(arguments, cwd=support.ROOT, stderr=subprocess.PIPE) as trainer:
         while summary_of(run)["iterations"] < 5 and trainer.poll() is None:
             time.sleep(0.05)
-        trainer.kill()
+        trainer.send_signal(number)
         trainer.communicate(timeout=120)  # A worker that outlived it would hold the pipe open.
     reached = summary_of(run)["iterations"]
 
@@ -177,6 +184,7 @@ def test_a_run_without_an_update_fails(cli, tmp_path, corpus, run, monkeypatch):
         (("--problem", "regalloc_priority"), "its problem is inlining, not regalloc_priority"),
         (("--gin_files", "inlining/es.gin"), "its algorithm is PPOAgentConfig, not Evolution"),
         (("--gin_bindings", "ActorDistributionNetwork.fc_layer_params=(8,)"), "not [8 relu]"),
+        (("--gin_bindings", "Features.exclude=()"), "Features.exclude is ['edge_count'], not []"),
     ],
 )
 def test_resuming_with_other_settings_says_what_differs(cli, corpus, run, flags, difference):

@@ -28,7 +28,7 @@ class Inlining(Problem):
     name = "inlining"
     advisor = channel.INLINER
     action = Action("inlining_decision", choices=2)
-    optimisation_levels = rollout.SIZE_LEVELS
+    optimisation_levels = cc1.SIZE_LEVELS
 
     # Shell patterns for the functions whose call sites are left to the heuristic.
     exclude: Sequence[str] = ()

@@ -15,8 +15,6 @@ from compiler_rl.storage import cache
 
 __all__ = ["Measured", "Script", "is_advised", "play"]
 
-SIZE_LEVELS = ("-Oz", "-Os")
-
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Measured(Measurement):
@@ -45,7 +43,7 @@ def is_advised(module: Module) -> bool:
     if module.link:
         return bool(module.link.lto)
     # A ThinLTO back end has no size level: that is recorded in its bitcode.
-    return bool(module.thinlto_index) or cc1.optimisation_level(module.arguments) in SIZE_LEVELS
+    return bool(module.thinlto_index) or cc1.optimisation_level(module.arguments) in cc1.SIZE_LEVELS
 
 
 def play(
