@@ -51,8 +51,8 @@ CONTESTS = {
     "regalloc_priority": Contest(
         ("ppo", "vpg", "sac", "ddpg", "td3", "td3fd", "dac", "ddpg_her"),
         ("-O2", "-DNDEBUG"),
-        ("lua",),
-        "libuv",
+        ("box2d", "c-ares", "lua"),
+        "re2",
     ),
 }
 

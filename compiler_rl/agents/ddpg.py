@@ -11,10 +11,11 @@ from tf_agents.trajectories import TimeStep
 from compiler_rl.agents import networks
 from compiler_rl.agents.actor_critic import ActionValueNetwork, DeterministicActorNetwork
 from compiler_rl.agents.agent_config import NetworkFactory
-from compiler_rl.agents.checks import require_action, require_between
+from compiler_rl.agents.checks import require_action
 from compiler_rl.agents.defaults import unbound
 from compiler_rl.agents.off_policy import OffPolicyAgentConfig, SquaredError, Updates
 from compiler_rl.policy.portable import Exploration, Head
+from compiler_rl.settings import require_between
 
 
 @gin.configurable(module="agents")

@@ -15,6 +15,7 @@ from compiler_rl.agents.agent_config import NetworkFactory
 from compiler_rl.agents.defaults import unbound
 from compiler_rl.agents.ppo import PLAIN_CLIPPED_PPO, BarrierPPOAgent, PPOAgentConfig
 from compiler_rl.errors import InputError
+from compiler_rl.settings import require_positive
 
 _VARIANCE_EPSILON = 1e-8  # As in `PPOAgent`.
 
@@ -123,11 +124,7 @@ class DistributedPPOAgentConfig(PPOAgentConfig):
             learning_rate=learning_rate,
             value_network=value_network,
         )
-        if not isinstance(loss_scaling_factor, int | float) or loss_scaling_factor <= 0:
-            raise InputError(
-                f"DistributedPPOAgentConfig.loss_scaling_factor is {loss_scaling_factor!r}. "
-                "Make it a number above 0."
-            )
+        require_positive("DistributedPPOAgentConfig", loss_scaling_factor=loss_scaling_factor)
         self._loss_scaling_factor = loss_scaling_factor
         self._devices = devices
 

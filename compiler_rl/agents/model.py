@@ -59,10 +59,14 @@ class Model:
     ) -> None:
         tf.keras.utils.set_random_seed(seed % 2**31)
         self.config = agent_config(**blueprint.specs())
+        bound = gin.get_bindings(create_agent)
+        if "preprocessing_layer_creator" in bound:
+            raise InputError(
+                "create_agent.preprocessing_layer_creator is for agents that you create yourself. "
+                "Training normalises features in the portable policy, so remove the binding."
+            )
         factory = (
-            policy_network
-            or gin.get_bindings(create_agent).get("policy_network")
-            or self.config.default_policy_network()
+            policy_network or bound.get("policy_network") or self.config.default_policy_network()
         )
         built: list[Network] = []
 
@@ -126,7 +130,8 @@ class Model:
 
     def _apply(self, state: Arrays) -> None:
         for index, variable in enumerate(self._variables()):
-            if (stored := state.get(str(index))) is None:
+            # A learning rate is a setting, which the user may change on resuming.
+            if (stored := state.get(str(index))) is None or "learning_rate" in variable.name:
                 continue
             if stored.shape != tuple(variable.shape):
                 raise InputError(

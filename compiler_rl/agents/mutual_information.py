@@ -12,8 +12,8 @@ import gin
 import numpy as np
 import tensorflow as tf
 
-from compiler_rl.agents.checks import require_one_of
 from compiler_rl.agents.perceptron import Perceptron
+from compiler_rl.settings import require_one_of
 from compiler_rl.storage import archive
 
 BOUNDS = ("donsker_varadhan", "kl", "jensen_shannon", "likelihood")

@@ -13,8 +13,8 @@ import tensorflow as tf
 from tf_agents.agents.tf_agent import LossInfo
 
 from compiler_rl.agents.agent_config import AgentConfig
-from compiler_rl.agents.checks import require_between
 from compiler_rl.policy.portable import Exploration
+from compiler_rl.settings import require_between
 
 DEMONSTRATION = "demonstration"  # In a batch's policy info: 1 for the teacher's steps, else 0.
 

@@ -12,11 +12,11 @@ from tf_agents.trajectories import TimeStep
 from compiler_rl.agents import networks
 from compiler_rl.agents.actor_critic import ActionValueNetwork, SquashedActorNetwork
 from compiler_rl.agents.agent_config import NetworkFactory
-from compiler_rl.agents.checks import require_between
 from compiler_rl.agents.defaults import unbound
 from compiler_rl.agents.discrete_sac import DiscreteSacAgent
 from compiler_rl.agents.off_policy import OffPolicyAgentConfig, SquaredError, Updates, step_noise
 from compiler_rl.policy.portable import Head
+from compiler_rl.settings import require_between
 
 # The customary 0.98 of the maximum would make a coin toss of every decision.
 _DISCRETE_SHARE = 0.25

@@ -9,10 +9,10 @@ from tf_agents.agents.tf_agent import LossInfo
 from tf_agents.trajectories import TimeStep, Transition
 
 from compiler_rl.agents.agent_config import NetworkFactory
-from compiler_rl.agents.checks import require_between
 from compiler_rl.agents.ddpg import DeterministicAgentConfig
 from compiler_rl.agents.defaults import unbound
 from compiler_rl.agents.off_policy import DEMONSTRATION, SquaredError, step_noise, weighted_mean
+from compiler_rl.settings import require_between
 
 
 @gin.configurable(module="agents")

@@ -14,9 +14,9 @@ from tf_agents.trajectories import StepType, Trajectory
 
 from compiler_rl.agents import networks
 from compiler_rl.agents.agent_config import AgentConfig, NetworkFactory
-from compiler_rl.agents.checks import require_between
 from compiler_rl.agents.defaults import unbound
 from compiler_rl.errors import InputError
+from compiler_rl.settings import require_between
 
 
 @gin.configurable(module="agents")

@@ -1,7 +1,8 @@
 """Runs the whole pipeline on real open-source code.
 
 It fetches and extracts a few programs, trains an inlining policy on them from scratch, exports it,
-and links LibSass, which the policy has never seen, with and without it.
+and links LibSass, which the policy has never seen, with and without it. --minutes is for the
+training alone.
 
 Example:
   compiler-rl demo --root_dir runs/demo

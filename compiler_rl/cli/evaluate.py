@@ -34,7 +34,7 @@ def define_flags(values: flags.FlagValues) -> None:
     text = "How often to run the benchmark on each build."
     flags.DEFINE_integer("benchmark_runs", 10, text, 2, flag_values=values)
     text = "A shell command that links {objects} into {program}. Default: clang++ with no flags."
-    flags.DEFINE_string("link_command", None, text, flag_values=values)
+    flags.DEFINE_string("benchmark_link", None, text, flag_values=values)
     options.define_compiling(values)
 
 
@@ -78,8 +78,8 @@ def score_all(
 
 def _check_benchmark_flags(values: flags.FlagValues, corpora: Sequence[Corpus]) -> None:
     if values.benchmark_command is None:
-        if values["link_command"].present or values["benchmark_runs"].present:
-            raise InputError("--link_command and --benchmark_runs need a --benchmark_command.")
+        if values["benchmark_link"].present or values["benchmark_runs"].present:
+            raise InputError("--benchmark_link and --benchmark_runs need a --benchmark_command.")
         return
     if len(corpora) > 1:
         raise InputError("--benchmark_command runs one program. Give one --data_path.")
@@ -90,8 +90,8 @@ def _check_benchmark_flags(values: flags.FlagValues, corpora: Sequence[Corpus]) 
         )
     for flag, wanted in (
         ("benchmark_command", builds.PROGRAM),
-        ("link_command", builds.PROGRAM),
-        ("link_command", builds.OBJECTS),
+        ("benchmark_link", builds.PROGRAM),
+        ("benchmark_link", builds.OBJECTS),
     ):
         command = values[flag].value
         if command is not None and wanted not in command:
@@ -103,7 +103,7 @@ def _benchmark(
 ) -> benchmark.Comparison:
     with scratch.directory() as folder:
         with options.showing_progress(collector, "Building", len(corpus.modules)) as watched:
-            programs = builds.link_both(corpus, policy, watched, folder, values.link_command)
+            programs = builds.link_both(corpus, policy, watched, folder, values.benchmark_link)
         with progress.bar("Benchmarking", values.benchmark_runs, "pair") as bar:
             return benchmark.compare(
                 values.benchmark_command, programs, values.benchmark_runs, bar.update

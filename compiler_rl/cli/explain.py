@@ -15,10 +15,10 @@ from compiler_rl import progress
 from compiler_rl.cli import options
 from compiler_rl.collect.collector import Collector, Request, check_most_succeeded
 from compiler_rl.collect.task import derive_seed
-from compiler_rl.errors import InputError
 from compiler_rl.evaluate import report, table
 from compiler_rl.policy import locate
 from compiler_rl.problems.episode import Episode, Play
+from compiler_rl.problems.problem import no_decisions
 
 _MOST_MODULES = 200
 
@@ -52,10 +52,7 @@ def run(values: flags.FlagValues) -> None:
     ):
         episodes = cloning.bounded_sample(_collect(watched, requests), values.seed)
     if not episodes:
-        raise InputError(
-            f"The compiler asked for no {problem.name} decision in any module. Extract the "
-            f"corpus from a build with {' or '.join(problem.optimisation_levels)}."
-        )
+        raise no_decisions(problem)
     ranking, total = explanation.rank(problem.action, episodes, values.seed)
     rows = [{"feature": name, "bits": f"{bits:.3f}"} for name, bits in ranking.items()]
     print(table.format_rows(rows))

@@ -17,9 +17,13 @@ if TYPE_CHECKING:
 _DEFAULT_MINUTES = 10.0
 
 
-def define_budget(values: flags.FlagValues, default_minutes: float = _DEFAULT_MINUTES) -> None:
+def define_minutes(values: flags.FlagValues, default_minutes: float = _DEFAULT_MINUTES) -> None:
     text = f"Wall-clock budget of this invocation; {default_minutes:g} if no budget is given."
     flags.DEFINE_float("minutes", None, text, flag_values=values)
+
+
+def define_budget(values: flags.FlagValues, default_minutes: float = _DEFAULT_MINUTES) -> None:
+    define_minutes(values, default_minutes)
     text = "Iterations in this invocation. Unlike --minutes, this repeats exactly."
     flags.DEFINE_integer("num_iterations", None, text, 1, flag_values=values)
 
@@ -35,7 +39,7 @@ def define_training(values: flags.FlagValues) -> None:
 
 def minutes(values: flags.FlagValues, default_minutes: float = _DEFAULT_MINUTES) -> float | None:
     if values.minutes is None:
-        return None if values.num_iterations else default_minutes
+        return default_minutes if values.num_iterations is None else None
     if not values.minutes > 0:
         raise InputError(f"--minutes is {values.minutes:g}. Make it more than 0.")
     return values.minutes

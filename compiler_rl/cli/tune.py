@@ -12,13 +12,11 @@ from pathlib import Path
 
 from absl import flags
 
-from compiler_rl.cli import options
+from compiler_rl.cli import options, training_options
 from compiler_rl.errors import InputError
 from compiler_rl.policy import locate
 from compiler_rl.tune import state
 from compiler_rl.tune.run import Settings, tune
-
-_DEFAULT_MINUTES = 10
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -29,8 +27,7 @@ def define_flags(values: flags.FlagValues) -> None:
     )
     text = "The network to start from: an exported policy, a run's --root_dir or `pretrained`."
     flags.DEFINE_string("policy_path", locate.PRETRAINED, text, flag_values=values)
-    text = f"Wall-clock budget of this invocation; {_DEFAULT_MINUTES} if no budget is given."
-    flags.DEFINE_float("minutes", None, text, flag_values=values)
+    training_options.define_minutes(values)
     text = "Builds with experiments in this invocation. 0 only stores what was found before."
     flags.DEFINE_integer("num_iterations", None, text, 0, flag_values=values)
     text = "The bytes by which a function's stack frame may exceed the default build's."
@@ -68,9 +65,5 @@ def run(values: flags.FlagValues) -> None:
 
 
 def _deadline(values: flags.FlagValues) -> float | None:
-    if values.minutes is None and values.num_iterations is not None:
-        return None
-    minutes = _DEFAULT_MINUTES if values.minutes is None else values.minutes
-    if not minutes > 0:
-        raise InputError(f"--minutes is {minutes:g}. Make it more than 0.")
-    return time.monotonic() + 60 * minutes
+    minutes = training_options.minutes(values)
+    return None if minutes is None else time.monotonic() + 60 * minutes

@@ -26,7 +26,7 @@ def describe(error: ToolError, module: Module, workspace: Workspace) -> str:
 
 def _replay_flags(error: AdvisedError) -> list[str]:
     """LLVM reads an advisor's replies from an ordinary file as it does from a FIFO."""
-    options = []
+    options: list[str] = []
     for advisor, replies in error.replies.items():
         folder = cache.directory() / "failures" / hashlib.sha256(replies).hexdigest()[:16]
         files.write_bytes(folder / f"{advisor.name}.in", replies, durable=False)

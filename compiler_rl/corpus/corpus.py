@@ -45,11 +45,13 @@ class Module:
     bitcode: str
     thinlto_index: str | None = None
     link: Link | None = None  # Instead of all the above, for the module that is a link.
+    profiles: tuple[str, ...] = ()  # They stay outside the corpus, and may be made anew.
 
     @property
     def content(self) -> tuple[object, ...]:
         """A cache key: equal for modules that compile alike, whatever they are called."""
-        return (self.arguments, self.bitcode, self.thinlto_index, *filter(None, [self.link]))
+        optional = filter(None, [self.link, self.profiles])
+        return (self.arguments, self.bitcode, self.thinlto_index, *optional)
 
     def command(self, clang: Path, paths: Mapping[str, Path], output: Path) -> list[str]:
         if self.link:
@@ -62,6 +64,12 @@ class Module:
             index = paths[self.thinlto_index]
             command += [f"-fthinlto-index={index}", "-mllvm", "-thinlto-assume-merged"]
         return [*command, "-o", str(output)]
+
+
+def _profiles(arguments: tuple[str, ...]) -> tuple[str, ...]:
+    """Clang reports one that is missing."""
+    paths = (Path(word.partition("=")[2]) for word in arguments if word.startswith(cc1.PROFILES))
+    return tuple(_digest(path, path.stat().st_mtime_ns) for path in paths if path.is_file())
 
 
 @functools.lru_cache(maxsize=64)
@@ -127,7 +135,8 @@ class Corpus:
             ) from None
         edited = self.flags.apply(cc1.without_side_effects(stored))
         arguments = tuple(word.replace(_MODULE_PATH, str(self.path / name)) for word in edited)
-        module = Module(self.name, name, arguments, digests[0], next(iter(digests[1:]), None))
+        index = next(iter(digests[1:]), None)
+        module = Module(self.name, name, arguments, digests[0], index, None, _profiles(arguments))
         return module, dict(zip(digests, paths, strict=True))
 
     def _link_paths(self, link: Link) -> dict[str, Path]:

@@ -11,19 +11,16 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from compiler_rl.corpus import capture, driver, stored_link
+from compiler_rl.corpus import baseline_link, driver
 from compiler_rl.corpus.compile_commands import CompileCommand
 from compiler_rl.corpus.corpus import DESCRIPTION, FORMAT_VERSION, Corpus
 from compiler_rl.corpus.link_command import LinkCommand
 from compiler_rl.errors import InputError, ToolError
 from compiler_rl.llvm import cc1, process, toolchain
-from compiler_rl.llvm.link import Link
 from compiler_rl.storage import files, scratch
 
 # Use-list order steers the optimiser, so it is kept for the object to come out the same.
 _EMIT_BITCODE = ("-emit-llvm-bc", "-emit-llvm-uselists", "-disable-llvm-passes")
-# The optimiser reads these files, and it will not run in the build's folder.
-_PROFILES = ("-fprofile-instrument-use-path=", "-fprofile-sample-use=", "-fprofile-remapping-file=")
 _TIMEOUT_SECONDS = 1800
 
 
@@ -102,58 +99,15 @@ def extract(
     notes = summary.notes()
     if link_command or has_lto:
         corpus = Corpus(output, output.name, tuple(modules), description)
-        link = _store_link(corpus, link_command, objects, summary.newest, workers, notes)
-        modules = _linked_modules(corpus, link)
+        link = baseline_link.store(
+            corpus, link_command, objects, summary.newest, workers, _TIMEOUT_SECONDS, notes
+        )
+        modules = baseline_link.linked_modules(corpus, link)
         description |= {"modules": modules, "has_link": True, "lto": link.lto}
     files.write_json(output / DESCRIPTION, description)
     if others := [each.source for each in commands if each.has_c_suffix and not each.arguments]:
         notes.append(f"{len(others)} entries of C or C++ files run no compiler, as for {others[0]}")
     return Extraction(modules, failures, skipped, notes)
-
-
-def _store_link(
-    corpus: Corpus,
-    command: LinkCommand | None,
-    objects: Mapping[str, Path],
-    clang: toolchain.Toolchain,
-    workers: int,
-    notes: list[str],
-) -> Link:
-    with scratch.directory() as folder, ThreadPoolExecutor(workers) as pool:
-        store = capture.Inputs(folder)
-        link = capture.capture(command, objects, clang, store) if command else None
-        link = link or capture.stand_in(list(corpus.modules))
-        names = _linked_modules(corpus, link)
-
-        def compile_default(number: int) -> Path:
-            module, paths = corpus.load(names[number])
-            made = folder / f"{number}.o"
-            process.run(module.command(clang.clang, paths, made), timeout=_TIMEOUT_SECONDS)
-            return made
-
-        # The build's own objects may be stale or made with a policy, so they are not the baseline.
-        made = zip(names, pool.map(compile_default, range(len(names))), strict=True)
-        link = link.with_objects({name: store.add(path.read_bytes()) for name, path in made})
-        link = capture.with_lto(link, [corpus.load(name)[0].arguments for name in names])
-        if command:
-            notes.append(capture.verify(link, command.output, clang, store))
-        else:
-            notes.append(
-                "This build uses LTO, and without --link_command nothing says what its program "
-                "uses. Sizes will be those of an LTO link that keeps every symbol."
-            )
-        stored_link.write(corpus.path, link, store.paths)
-    if unused := sorted(set(corpus.modules).difference(names)):
-        notes.append(f"Left out {len(unused)} modules that the link does not read, as {unused[0]}")
-        for name in unused:
-            for suffix in (".bc", ".cmd"):
-                (corpus.path / f"{name}{suffix}").unlink()
-    return link
-
-
-def _linked_modules(corpus: Corpus, link: Link) -> list[str]:
-    linked = {each.module for each in link.inputs}
-    return [name for name in corpus.modules if name in linked]
 
 
 def _is_ours(path: Path) -> bool:
@@ -209,7 +163,7 @@ def _with_textual_headers(
 
 def _anchored(word: str, directory: Path) -> str:
     flag, _, path = word.partition("=")
-    return f"{flag}={directory / path}" if word.startswith(_PROFILES) else word
+    return f"{flag}={directory / path}" if word.startswith(cc1.PROFILES) else word
 
 
 def _cause(error: InputError | ToolError) -> str:

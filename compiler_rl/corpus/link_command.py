@@ -5,13 +5,11 @@ import os
 import re
 from pathlib import Path
 
-from compiler_rl.corpus import compile_commands
+from compiler_rl.corpus import compile_commands, link_record
 from compiler_rl.errors import InputError, ToolError
 from compiler_rl.llvm import cc1, process, response, toolchain
 from compiler_rl.storage import files
 
-_RECORD = re.compile(r"# compiler-rl link record, version (\d+)\n")
-_RECORD_VERSION = 1
 _LINKER = re.compile(r"(.*-)?ld(\.\w+)?(-\d+)?")
 
 
@@ -33,9 +31,7 @@ def read(text_or_path: str, directory: Path) -> LinkCommand:
         text, source = files.read_text(path), text_or_path
         if path.parent.parent.name == "CMakeFiles":  # CMake's link.txt.
             directory = path.parent.parent.parent
-    if record := _RECORD.match(text):
-        files.check_version(int(record[1]), _RECORD_VERSION, source)
-        text = text[record.end() :]
+    text = link_record.without_heading(text, source)
     try:
         steps = compile_commands.simple_commands(text)
     except ValueError:

@@ -58,8 +58,8 @@ def link_both(
         except ToolError as error:
             raise InputError(
                 f"Cannot link {corpus.path} with `{template}`:\n{error.stderr[:2000].strip()}\n"
-                "Give --link_command the libraries and flags that the program needs."
+                "Give --benchmark_link the libraries and flags that the program needs."
             ) from None
         if not program.is_file():
-            raise InputError(f"`{template}` did not write {PROGRAM}. Correct --link_command.")
+            raise InputError(f"`{template}` did not write {PROGRAM}. Correct --benchmark_link.")
     return programs

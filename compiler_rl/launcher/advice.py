@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from compiler_rl.errors import InputError
 from compiler_rl.launcher import notes
-from compiler_rl.launcher.policies import INLINING, Named
-from compiler_rl.llvm.channel import Query
+from compiler_rl.launcher.policies import Named
+from compiler_rl.llvm.channel import INLINER, Query
 from compiler_rl.llvm.guard import Guard
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ class Advice:
     def _answerer(self, query: Query) -> Callable[[Query], float]:
         self.load()
         named, policy = self._named[query.advisor.name], self._policies[query.advisor.name]
-        if named.problem_name != INLINING:
+        if query.advisor != INLINER:
             return named.problem().answerer(policy, query.header)
         actor = policy.actor(query.header)
         self._inliners.append(actor)

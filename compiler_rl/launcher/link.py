@@ -1,7 +1,6 @@
-"""Links: which of them optimise, what lld must be told, and recording them."""
+"""Links: which of them optimise, and what lld must be told."""
 
 import os
-import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -14,7 +13,6 @@ if TYPE_CHECKING:
     from compiler_rl.llvm.bitcode import Summary
 
 _SAMPLES = 4
-_RECORD_HEADING = "# compiler-rl link record, version 1\n"
 
 
 class Lto(NamedTuple):
@@ -90,20 +88,6 @@ def cache_directory(command: Command, digest: str) -> tuple[str, Path] | None:
 
     cache = lld.cache_directory(driver.commands(command)[-1])
     return (cache[0], Path(cache[1], f"compiler-rl-{digest}")) if cache else None
-
-
-def record(command: Command) -> None:
-    """Writes the command as shell text. Response files are expanded, as Ninja deletes them."""
-    from compiler_rl.storage import files
-
-    output = command.outputs()[0]
-    if output.startswith("/dev/"):
-        return
-    path = Path(f"{output}.link")
-    ours = _RECORD_HEADING.partition(",")[0].encode()
-    files.check_replaceable(path, "a recorded link", lambda old: _starts_with(old, (ours,)))
-    line = shlex.join([command.compiler, *command.arguments])
-    files.write_text(path, f"{_RECORD_HEADING}cd {shlex.quote(os.getcwd())} && {line}\n")
 
 
 def _input_files(command: Command) -> Iterator[str]:

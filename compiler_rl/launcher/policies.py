@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from compiler_rl.policy.interface import Policy
     from compiler_rl.problems.problem import Problem
 
-INLINING = "inlining"
+_INLINING = "inlining"
 
 _FILE_NAME = "policy.npz"
 _PRETRAINED = Path(__file__).parent.parent / "policy" / "pretrained" / _FILE_NAME
@@ -42,11 +42,11 @@ class Named(NamedTuple):
     def advisor(self) -> "Advisor":
         from compiler_rl.llvm.channel import INLINER
 
-        return INLINER if self.problem_name == INLINING else self.problem().advisor
+        return INLINER if self.problem_name == _INLINING else self.problem().advisor
 
     @property
     def levels(self) -> tuple[str, ...]:
-        return SIZE_LEVELS if self.problem_name == INLINING else self.problem().optimisation_levels
+        return SIZE_LEVELS if self.problem_name == _INLINING else self.problem().optimisation_levels
 
     def load(self) -> "Policy":
         policy = _load(self.name)
@@ -84,7 +84,7 @@ def _identify(name: str) -> Named:
     digest = _digest(files)
     try:
         meta = _peek(path)
-        return Named(name, files, digest, meta.get("problem", INLINING), dict(meta["metadata"]))
+        return Named(name, files, digest, meta.get("problem", _INLINING), dict(meta["metadata"]))
     except Exception:  # Another format, or damage. The real reader knows which, and how to say it.
         policy = _load(name)
         return Named(name, files, digest, policy.problem, policy.metadata)

@@ -14,7 +14,10 @@ def with_policy(command: Command) -> None:
     gc.disable()  # This process is short, and imports are most of what it allocates.
     try:
         if command.links and _is_set("COMPILER_RL_RECORD_LINK"):
-            link.record(command)
+            from compiler_rl.corpus import link_record
+
+            # Response files are expanded, as Ninja deletes them.
+            link_record.write(command.outputs()[0], [command.compiler, *command.arguments])
         setting = os.environ.get("COMPILER_RL_POLICY", "")
         if setting == "default" or not shutil.which(command.words[0]):
             return

@@ -14,7 +14,7 @@ from compiler_rl.errors import Error, InputError
 from compiler_rl.launcher import driver, link, notes, signals
 from compiler_rl.launcher.advice import Advice, warn_of_architecture
 from compiler_rl.launcher.command import WRAPPERS, Command
-from compiler_rl.launcher.policies import INLINING, Named
+from compiler_rl.launcher.policies import Named
 from compiler_rl.llvm import ir2vec
 from compiler_rl.llvm.channel import INLINER, Channel, mllvm
 from compiler_rl.llvm.guard import Guard
@@ -37,7 +37,7 @@ class Session:
         self, command: Command, lto: link.Lto | None, policies: Sequence[Named], settings: Settings
     ) -> None:
         self._command, self._lto, self._policies, self._settings = command, lto, policies, settings
-        self._inlining = next((each for each in policies if each.problem_name == INLINING), None)
+        self._inlining = next((each for each in policies if each.advisor == INLINER), None)
         identity = (_BEHAVIOUR, sorted(each.digest for each in policies), tuple(settings))
         self._digest = hashlib.sha256(ascii(identity).encode()).hexdigest()[:32]
         self._environment = dict(os.environ)  # Before BLAS's settings are added to it.

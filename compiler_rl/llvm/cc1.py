@@ -5,6 +5,8 @@ import re
 from collections.abc import Collection, Sequence
 
 SIZE_LEVELS = ("-Oz", "-Os")
+# These name files that the optimiser reads.
+PROFILES = ("-fprofile-instrument-use-path=", "-fprofile-sample-use=", "-fprofile-remapping-file=")
 
 # Flags that name an input, write a file beside the object, or connect an advisor. A stored
 # command line must not do any of that when it runs again.

@@ -20,7 +20,6 @@ from compiler_rl.llvm.remarks import CallSite
 
 # Clang puts C++ initialisers there by itself, as a hint for locality.
 _COMPILER_SECTIONS = re.compile(r"\.text\.startup|__TEXT,__StaticInit.*")
-_LTO_SUFFIX = re.compile(r"(\.llvm)?\.\d+$")
 
 
 class DefaultBuild:
@@ -134,7 +133,7 @@ class Guard:
 
     def _matching(self, symbols: Collection[str]) -> set[str]:
         """The symbols that a pattern matches, as they are or as C++ names without parameters."""
-        plain = readable = [_LTO_SUFFIX.sub("", symbol) for symbol in symbols]
+        plain = readable = [definitions.source_name(symbol) for symbol in symbols]
         if any(name.startswith("_Z") for name in plain):
             command = [str(self._demangler()), "--no-params", "--no-strip-underscore"]
             listing = "\n".join(plain).encode()

@@ -15,12 +15,12 @@ from pathlib import Path
 from typing import IO, Any, Self
 
 from compiler_rl.errors import ToolError
-from compiler_rl.llvm import definitions, process
+from compiler_rl.llvm import definitions, probe, process
 from compiler_rl.llvm.channel import INLINER, Channel, Query, mllvm
 from compiler_rl.llvm.remarks import CallSite
 
 _DECLINE_ALL = (
-    "-inliner-interactive-include-default",
+    probe.INCLUDE_DEFAULT,
     "-inline-threshold=-1000000",
     "-inlinehint-threshold=-1000000",
 )

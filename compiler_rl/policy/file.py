@@ -72,6 +72,8 @@ def read_bounded(path: Path) -> bytes:
 
 
 def _assemble(meta: dict[str, Any], arrays: archive.Arrays) -> PortablePolicy:
+    if unknown := {layer["kind"] for layer in meta["layers"]} - {"dense"}:
+        raise ValueError(f"unknown kind of layer {unknown}")
     layout = Layout(
         tuple(map(TensorSpec.from_json, meta["features"])),
         TensorSpec.from_json(meta["mask"]) if meta["mask"] else None,

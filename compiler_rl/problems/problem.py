@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from compiler_rl.corpus.corpus import Corpus, Module
+from compiler_rl.errors import InputError
 from compiler_rl.llvm.channel import Advisor, Query
 from compiler_rl.llvm.toolchain import Toolchain
 from compiler_rl.llvm.wire import Header
@@ -86,3 +87,10 @@ class Problem(abc.ABC):
         """
         actor = policy.actor(header)
         return lambda query: actor.act(query.observation)
+
+
+def no_decisions(problem: Problem) -> InputError:
+    return InputError(
+        f"The compiler asked for no {problem.name} decision in any module. Extract the corpus "
+        f"from a build with {' or '.join(problem.optimisation_levels)}."
+    )

@@ -8,9 +8,8 @@ from typing import Protocol
 import gin
 
 from compiler_rl.collect.collector import Collector, Pending, Request
-from compiler_rl.errors import InputError
 from compiler_rl.problems.episode import ModuleResult
-from compiler_rl.training.settings import require_at_least
+from compiler_rl.settings import require_at_least, require_between
 
 # The requests of batch number n, under the policy as it is when this is called.
 RequestBatch = Callable[[int], list[Request]]
@@ -39,11 +38,7 @@ class Batching:
     def __post_init__(self) -> None:
         require_at_least("Batching", 1, modules=self.modules)
         require_at_least("Batching", 0, policy_lag=self.policy_lag)
-        if not isinstance(self.program_balance, int | float) or not 0 <= self.program_balance <= 1:
-            raise InputError(
-                f"The gin setting Batching.program_balance is {self.program_balance!r}. "
-                "Make it a number from 0 to 1."
-            )
+        require_between("Batching", 0, 1, program_balance=self.program_balance)
 
 
 class OrderedBatches:

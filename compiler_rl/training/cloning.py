@@ -1,9 +1,8 @@
-"""Fitting a normaliser and a network to recorded decisions."""
+"""Fitting a network to recorded decisions."""
 
 import dataclasses
 import functools
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
 import gin
 import numpy as np
@@ -12,26 +11,13 @@ from tf_agents.trajectories import Trajectory
 
 from compiler_rl.agents import BCAgentConfig, networks
 from compiler_rl.agents.model import Blueprint, Model, hidden_layers
-from compiler_rl.errors import InputError
-from compiler_rl.llvm import probe
-from compiler_rl.policy import buckets
-from compiler_rl.policy.interface import Action, require_features
-from compiler_rl.policy.normaliser import Layout, Normaliser
 from compiler_rl.policy.portable import PortablePolicy
 from compiler_rl.problems.episode import Episode
+from compiler_rl.settings import require_at_least
 from compiler_rl.traces import trajectories
-from compiler_rl.training.settings import require_at_least
 
 _ROWS = 4
-_FITTING_BYTES = 32 << 20
 _UNIT_TOLERANCE = 0.05  # A continuous action this close to the teacher's agrees with it.
-
-
-@gin.configurable(module="training")
-@dataclasses.dataclass(frozen=True)
-class Features:
-    exclude: Sequence[str] = ()  # Features that the policy must not see.
-    vocabulary: str | None = None  # A folder of MLGO's *.buckets files, to take quantiles from.
 
 
 @gin.configurable(module="training")
@@ -59,31 +45,6 @@ def bounded_sample(episodes: Iterable[Episode], seed: int) -> list[Episode]:
             kept = [each for each in kept if each[0] < share] or kept[:1]
             size = sum(each.observations.nbytes for _, each in kept)
     return [episode for _, episode in kept]
-
-
-def fit_normaliser(action: Action, episodes: Sequence[Episode]) -> Normaliser:
-    settings = Features()
-    specs = {spec.name: spec for spec in episodes[0].specs}
-    if unknown := {*settings.exclude, *filter(None, [action.mask])} - set(specs):
-        raise InputError(
-            f"There is no feature {', '.join(sorted(unknown))}. Check Features.exclude and "
-            f"--problem. The features are: {', '.join(specs)}."
-        )
-    # The default decision is a label: LLVM's release mode does not supply it.
-    hidden = {*settings.exclude, probe.DEFAULT_FEATURE, action.mask}
-    inputs = tuple(spec for name, spec in specs.items() if name not in hidden)
-    layout = Layout(inputs, specs[action.mask] if action.mask else None)
-    for episode in episodes:
-        require_features(layout.specs, episode.specs)
-    stride = 1 + sum(episode.observations.nbytes for episode in episodes) // _FITTING_BYTES
-    sample = {
-        spec.name: np.concatenate(
-            [each.observations[spec.name].reshape(-1, spec.size)[::stride] for each in episodes]
-        )
-        for spec in layout.specs
-    }
-    vocabulary = buckets.load(Path(settings.vocabulary)) if settings.vocabulary else None
-    return Normaliser.fit(layout, sample, vocabulary)
 
 
 def cloning_model(blueprint: Blueprint, seed: int, like: PortablePolicy | None = None) -> Model:

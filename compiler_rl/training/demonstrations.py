@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import gin
 import numpy as np
 
-from compiler_rl.agents.checks import require_between
 from compiler_rl.errors import InputError
 from compiler_rl.policy.portable import PortablePolicy
+from compiler_rl.settings import require_between
 from compiler_rl.traces import files
 from compiler_rl.training import cloning
 from compiler_rl.training.learner import Setup

@@ -13,7 +13,7 @@ from compiler_rl.policy.interface import Action
 from compiler_rl.policy.normaliser import Normaliser
 from compiler_rl.problems.episode import Episode
 from compiler_rl.storage import files
-from compiler_rl.training import cloning
+from compiler_rl.training.features import fit_normaliser
 
 FILE_NAME = "explanation.json"
 FORMAT_VERSION = 1
@@ -29,7 +29,7 @@ def rank(action: Action, episodes: Sequence[Episode], seed: int) -> tuple[dict[s
     The estimator trains on half of the decisions and is scored on the others.
     """
     random = np.random.default_rng(seed)
-    normaliser = cloning.fit_normaliser(action, episodes)
+    normaliser = fit_normaliser(action, episodes)
     inputs, labels = _rows(action, normaliser, episodes, random)
     if len(labels) < _LEAST_ROWS:
         raise InputError(f"{len(labels)} decisions are too few to explain. Give it more code.")

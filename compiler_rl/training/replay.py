@@ -6,9 +6,8 @@ import gin
 import numpy as np
 from tf_agents.trajectories import PolicyStep, StepType, TimeStep, Transition
 
-from compiler_rl.agents.checks import require_between
+from compiler_rl.settings import require_at_least, require_between
 from compiler_rl.storage.archive import Arrays
-from compiler_rl.training.settings import require_at_least
 from compiler_rl.training.steps import Steps
 
 

@@ -19,11 +19,13 @@ from compiler_rl.llvm import cc1
 from compiler_rl.policy.interface import Policy
 from compiler_rl.policy.portable import PortablePolicy
 from compiler_rl.problems.episode import Episode, ModuleResult, Play
+from compiler_rl.problems.problem import no_decisions
+from compiler_rl.settings import require_at_least
 from compiler_rl.training import cloning
 from compiler_rl.training.budget import Budget
+from compiler_rl.training.features import Features, fit_normaliser
 from compiler_rl.training.learner import Learner, Setup
 from compiler_rl.training.learners.on_policy import OnPolicy
-from compiler_rl.training.settings import require_at_least
 
 _SURVEY_SHARE = 0.25  # Of a budget in minutes.
 
@@ -53,7 +55,9 @@ class Starter:
         episodes = self._survey(policy, observe)
         action = self.collector.problem.action
         network = policy if isinstance(policy, PortablePolicy) else None
-        normaliser = network.normaliser if network else cloning.fit_normaliser(action, episodes)
+        if network:
+            _note_ignored_features(network)
+        normaliser = network.normaliser if network else fit_normaliser(action, episodes)
         metadata = {**(network.metadata if network else {}), **self._metadata()}
         blueprint = Blueprint(self.collector.problem.name, action, normaliser, metadata)
         learner = self.learner(blueprint)
@@ -102,11 +106,7 @@ class Starter:
         sample = cloning.bounded_sample(episodes(), self.seed)
         check_most_succeeded("the corpus", next(attempts), failures)
         if not sample:
-            problem = self.collector.problem
-            raise InputError(
-                f"The compiler asked for no {problem.name} decision in any module. Extract the "
-                f"corpus from a build with {' or '.join(problem.optimisation_levels)}."
-            )
+            raise no_decisions(self.collector.problem)
         return sample
 
     def _metadata(self) -> dict[str, Any]:
@@ -123,3 +123,13 @@ class Starter:
             if triple:
                 return {**metadata, "triple": triple}
         return metadata
+
+
+def _note_ignored_features(network: PortablePolicy) -> None:
+    settings, read = Features(), {spec.name for spec in network.normaliser.layout.features}
+    ignored = [f"exclusion of {name}" for name in settings.exclude if name in read]
+    if ignored := ignored + ["vocabulary"] * bool(settings.vocabulary):
+        progress.say(
+            f"The policy to start from brings its own features, so Features' {ignored[0]} has no "
+            "effect. Start without --policy_path to change them."
+        )

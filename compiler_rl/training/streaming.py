@@ -10,8 +10,8 @@ import gin
 
 from compiler_rl.collect.collector import Collector, Pending
 from compiler_rl.problems.episode import ModuleResult
+from compiler_rl.settings import require_at_least
 from compiler_rl.training.batches import Batching, RequestBatch
-from compiler_rl.training.settings import require_at_least
 
 # An iteration asks for as many request batches as its workers need. Numbering those from the
 # iteration keeps seeds and episode ids from repeating when a run is resumed.

@@ -17,8 +17,8 @@ from compiler_rl.storage import archive
 from compiler_rl.training import monitor, run_directory, validation
 from compiler_rl.training.batches import OrderedBatches
 from compiler_rl.training.budget import Budget
-from compiler_rl.training.cloning import Features
 from compiler_rl.training.experience import Experience
+from compiler_rl.training.features import Features
 from compiler_rl.training.learner import Learner
 from compiler_rl.training.loop import BatchesFactory, Loop
 from compiler_rl.training.meter import Meter

@@ -12,6 +12,7 @@ from compiler_rl.errors import InputError
 from compiler_rl.problems.problem import Problem
 from compiler_rl.traces import files
 from compiler_rl.training import cloning, run_directory
+from compiler_rl.training.features import fit_normaliser
 from compiler_rl.training.summary import Summary
 
 _HELD_OUT_EVERY = 10
@@ -31,7 +32,7 @@ def train_bc(root_dir: Path, traces: Sequence[str | Path], problem: Problem, see
             [episodes[index] for index in part]
             for part in np.split(order, [len(episodes) // _HELD_OUT_EVERY])
         )
-        normaliser = cloning.fit_normaliser(problem.action, train)
+        normaliser = fit_normaliser(problem.action, train)
         blueprint = Blueprint(problem.name, problem.action, normaliser, problem.policy_metadata())
         model = cloning.cloning_model(blueprint, seed)
         policy, updates = cloning.clone(model, train, seed)

@@ -15,7 +15,7 @@ from compiler_rl.corpus.corpus import Corpus
 from compiler_rl.errors import InputError
 from compiler_rl.policy.portable import PortablePolicy
 from compiler_rl.problems.problem import Score
-from compiler_rl.training.settings import require_at_least
+from compiler_rl.settings import require_at_least
 
 _HELD_OUT_SHARE = 0.1
 

@@ -147,6 +147,7 @@ class _Run:
         score = self._collector.problem.evaluate(self._corpus, _Strict(policy), self._collector)
         assert isinstance(score, SizeScore)
         verdict = f"{score.policy_bytes:,} bytes linked, {score.gain:z.2%} smaller"
+        verdict += f" (objects: {score.default_object_bytes:,} -> {score.policy_object_bytes:,})"
         if flaw := self._find_flaw(score):
             self._say(f"{verdict}; not stored, because {flaw}")
             return

@@ -7,10 +7,10 @@ import sys
 import numpy as np
 
 from compiler_rl.collect import task
+from compiler_rl.llvm.definitions import source_name
 from compiler_rl.llvm.wire import Header
 from compiler_rl.policy.tuned import Chain
 from compiler_rl.problems.episode import Episode, Rollout, Workspace
-from compiler_rl.problems.inlining.image import source_name
 from compiler_rl.tune.program import Outcome, Site
 from compiler_rl.tune.symbols import Emitted, Object
 

@@ -28,6 +28,15 @@ class ShownLine(Unrewarded, Line):
     pass
 
 
+class MirroredColumns(Columns):
+    """Choose the greatest x: the untrained network of this gin file happens to choose the least."""
+
+    def costs(self, observations, actions):
+        mirrored = observations.copy()
+        mirrored["x"] *= -1
+        return super().costs(mirrored, actions)
+
+
 class PostponedThreshold(Postponed, Threshold):
     pass
 
@@ -48,7 +57,7 @@ def regrets(gin_file, toy, iterations, *bindings):
     ("gin_file", "toy", "limit"),
     [
         ("inlining/ppo.gin", Threshold(), 0.08),
-        ("regalloc_eviction/ppo.gin", Columns(), 0.02),
+        ("regalloc_eviction/ppo.gin", MirroredColumns(), 0.02),
         ("regalloc_priority/ppo.gin", Line(), 0.08),
         ("regalloc_priority/vpg.gin", Line(), 0.08),
         ("inlining/dqn.gin", Threshold(), 0.08),

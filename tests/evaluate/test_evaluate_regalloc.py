@@ -76,7 +76,7 @@ def test_the_benchmarks_output_is_compared(evaluate, command, status, verdict):
     ],
 )
 def test_a_wrong_benchmark_is_explained(evaluate, benchmark, link, message):
-    given = {"benchmark_command": benchmark, "link_command": link}
+    given = {"benchmark_command": benchmark, "benchmark_link": link}
     status, _, errors, _ = evaluate(*(f"--{flag}={text}" for flag, text in given.items() if text))
     assert status == 2 and message in errors
 

@@ -9,7 +9,7 @@ from compiler_rl.llvm.remarks import CallSite
 from compiler_rl.policy import locate
 from compiler_rl.problems.episode import Play
 from compiler_rl.problems.inlining import Inlining
-from compiler_rl.problems.inlining.rollout import Script
+from compiler_rl.problems.inlining.advising import Script
 from tests import support
 
 SOURCE = """

@@ -13,7 +13,7 @@ from compiler_rl.llvm.elf import Elf
 from compiler_rl.policy import locate
 from compiler_rl.problems.episode import Play
 from compiler_rl.problems.inlining import Inlining, image
-from compiler_rl.problems.inlining.rollout import Script
+from compiler_rl.problems.inlining.advising import Script
 from tests import support
 
 CC = "compiler-rl-cc"
@@ -169,6 +169,14 @@ def test_an_lto_corpus_without_its_link_keeps_every_symbol(tmp_path, clang, coll
 
     assert not (score.own_link or score.failures)
     assert 1000 < score.default_bytes < score.policy_bytes
+
+
+def test_an_lto_corpus_for_speed_is_refused(cli, tmp_path, clang):
+    corpus = support.make_corpus(
+        tmp_path / "fast", clang, [support.SHAPES / "gaps.cpp"], ("-O2", "-flto")
+    )
+    status, _, errors = cli("evaluate", "--data_path", corpus.path, "--policy_path=pretrained")
+    assert status == 2 and "built with -O2" in errors
 
 
 def test_a_link_with_other_objects_is_said_not_to_match(sh, cli, clang, never):

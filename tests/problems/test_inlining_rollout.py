@@ -7,7 +7,7 @@ from compiler_rl.collect.collector import Collector, Request
 from compiler_rl.collect.local import LocalExecutor
 from compiler_rl.problems.episode import Play
 from compiler_rl.problems.inlining import Inlining
-from compiler_rl.problems.inlining.rollout import Script
+from compiler_rl.problems.inlining.advising import Script
 from tests import support
 
 

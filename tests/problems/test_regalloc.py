@@ -231,9 +231,8 @@ def test_costs_follow_the_profile(tmp_path, clang, compile_with):
         "  return sum;\n"
         "}\n"
     )
-    costs = []
-    for trips in (2, 500):
-        profile = tmp_path / f"{trips}.prof"
+    costs, profile = [], tmp_path / "loop.prof"
+    for trips in (2, 500):  # At the same path, which no cache may take for the same profile.
         body = 1000 * trips
         profile.write_text(f"loop:{2 * body}:1000\n 0: 1000\n 1: {body}\n 2: {body}\n 3: 1000\n")
         flags = ("-O2", "-gline-tables-only", f"-fprofile-sample-use={profile}")

@@ -104,7 +104,7 @@ def test_sac_takes_its_entropies_from_the_action_spec():
     ],
 )
 def test_a_resumed_learner_goes_on_exactly_alike(gin_file, toy, bindings):
-    bindings = [*bindings, "Updates.actor_delay = 0", "Replay.capacity = 300"]
+    bindings = [*bindings, "Updates.actor_delay = 0", "Replay.capacity = 100"]
     first = toy_problems.learner(toy, gin_file, *bindings)
     toy_problems.train(first, toy, 3)
     saved, policy = archive.pack("test", 1, {}, first.state()), first.policy()
@@ -117,6 +117,19 @@ def test_a_resumed_learner_goes_on_exactly_alike(gin_file, toy, bindings):
     assert not np.array_equal(first.policy().weights(), policy.weights())
     np.testing.assert_array_equal(second.policy().weights(), first.policy().weights())
     assert len(archive.pack("test", 1, {}, second.state())) == len(saved)
+
+
+def test_a_learning_rate_can_be_changed_on_resuming():
+    toy = Line()
+    first = toy_problems.learner(toy, "regalloc_priority/vpg.gin")
+    toy_problems.train(first, toy, 1)
+    second = toy_problems.learner(
+        toy, "regalloc_priority/vpg.gin", "VPGAgentConfig.learning_rate=0.0"
+    )
+    second.start_from(first.policy())
+    second.restore(first.state())
+    toy_problems.train(second, toy, 1)
+    np.testing.assert_array_equal(second.policy().weights(), first.policy().weights())
 
 
 def test_resuming_with_another_critic_is_refused():

@@ -3,7 +3,7 @@
 import dataclasses
 from pathlib import Path
 
-from compiler_rl.errors import InputError
+from compiler_rl.settings import require_positive
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,8 +23,4 @@ class Cluster:
     wait_seconds: float = 1800  # Without any usable worker, before the command gives up.
 
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            if not isinstance(value, int | float) or value <= 0:
-                raise InputError(
-                    f"The gin setting Cluster.{name} is {value!r}. Make it a number above 0."
-                )
+        require_positive("Cluster", **vars(self))

@@ -2,13 +2,13 @@
 
 import dataclasses
 import hashlib
-import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from compiler_rl.collect import task
 from compiler_rl.corpus.corpus import LINK, Corpus
 from compiler_rl.errors import Error
+from compiler_rl.llvm.definitions import source_name
 from compiler_rl.llvm.link import link_objects
 from compiler_rl.problems.episode import Play, Rollout
 from compiler_rl.problems.inlining import rollout
@@ -16,8 +16,6 @@ from compiler_rl.storage import scratch
 
 if TYPE_CHECKING:
     from compiler_rl.collect.collector import Collector
-
-_LTO_SUFFIX = re.compile(r"(\.llvm)?\.\d+$")
 
 
 def link(
@@ -64,8 +62,3 @@ def kept_functions(corpus: Corpus, collector: "Collector") -> frozenset[str] | N
     sites = measured.credit.sites if measured.credit else ()
     names = measured.symbols.union(*sites)
     return names | {source_name(name) for name in names}
-
-
-def source_name(symbol: str) -> str:
-    """`symbol` without what LTO adds to keep the names of static functions apart."""
-    return _LTO_SUFFIX.sub("", symbol)

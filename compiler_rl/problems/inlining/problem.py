@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from compiler_rl.corpus.corpus import Corpus, Module
+from compiler_rl.corpus.corpus import LINK, Corpus, Module
 from compiler_rl.errors import InputError
 from compiler_rl.llvm import cc1, channel, ir2vec, probe
 from compiler_rl.llvm.toolchain import Toolchain
@@ -66,7 +66,9 @@ class Inlining(Problem):
                     "ELF objects. Extract it for an ELF target; compiler-rl-cc can then apply the "
                     f"policy to a build for {triple}."
                 )
-            if not any(_may_be_advised(corpus, name) for name in corpus.modules):
+            # The launcher judges an LTO link by the level of its objects.
+            names = [name for name in corpus.modules if name != LINK] or [LINK]
+            if not any(_may_be_advised(corpus, name) for name in names):
                 raise InputError(
                     f"The corpus {corpus.path} is built with "
                     f"{cc1.optimisation_level(module.arguments)}, and inlining policies are only "

@@ -9,11 +9,9 @@ from compiler_rl.errors import ToolError
 from compiler_rl.llvm import cc1, full_lto, ir2vec, process, remarks, twin
 from compiler_rl.llvm.elf import Elf
 from compiler_rl.problems.episode import Play, Rollout, Workspace
-from compiler_rl.problems.inlining.advising import Decisions, Run, Script
+from compiler_rl.problems.inlining.advising import Decisions, Run
 from compiler_rl.problems.inlining.credit import Credit, Measurement, trace_credit
 from compiler_rl.storage import cache
-
-__all__ = ["Measured", "Script", "is_advised", "play"]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from compiler_rl.corpus.corpus import LINK, Corpus
 from compiler_rl.errors import Error
+from compiler_rl.llvm.definitions import source_name
 from compiler_rl.policy.interface import Policy
 from compiler_rl.problems.episode import ModuleResult, Play, Rollout
 from compiler_rl.problems.inlining import frames, image
@@ -129,7 +130,7 @@ def largest_changes(before: Mapping[str, int], after: Mapping[str, int]) -> list
 def _function_sizes(program: Measured) -> dict[str, int]:
     sizes = collections.Counter[str]()
     for symbol, function in program.functions.items():
-        sizes[image.source_name(symbol)] += function.size
+        sizes[source_name(symbol)] += function.size
     return sizes
 
 

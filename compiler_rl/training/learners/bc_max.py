@@ -9,11 +9,11 @@ from tf_agents.trajectories import Trajectory
 from compiler_rl.policy import locate
 from compiler_rl.policy.portable import PortablePolicy
 from compiler_rl.problems.episode import Episode, Play
+from compiler_rl.settings import require_at_least
 from compiler_rl.storage import archive
 from compiler_rl.traces import trajectories
 from compiler_rl.training import cloning
 from compiler_rl.training.learner import Setup
-from compiler_rl.training.settings import require_at_least
 
 
 @gin.configurable(module="learners", denylist=["setup"])

@@ -15,12 +15,12 @@ from compiler_rl.collect.task import derive_seed
 from compiler_rl.errors import InputError
 from compiler_rl.policy.portable import PortablePolicy
 from compiler_rl.problems.episode import Episode, Play
+from compiler_rl.settings import require_at_least
 from compiler_rl.storage import archive
 from compiler_rl.training.demonstrations import Demonstrations
 from compiler_rl.training.learner import Setup
 from compiler_rl.training.objectives import Objective
 from compiler_rl.training.replay import Replay, ReplayBuffer, Transitions
-from compiler_rl.training.settings import require_at_least
 from compiler_rl.training.steps import Steps
 
 _MAX_GRADIENT_STEPS = 200  # Per update, so that one huge module does not hold up the workers.

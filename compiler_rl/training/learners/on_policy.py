@@ -5,23 +5,24 @@ from collections.abc import Callable, Mapping, Sequence
 
 import gin
 import numpy as np
+from tf_agents.agents import PPOAgent
 from tf_agents.trajectories import Trajectory
 
 from compiler_rl.agents import AgentConfig, PPOAgentConfig
 from compiler_rl.agents.model import Model
 from compiler_rl.agents.off_policy import OffPolicyAgentConfig
+from compiler_rl.agents.ppo import PLAIN_CLIPPED_PPO
 from compiler_rl.collect.task import derive_seed
 from compiler_rl.errors import InputError
 from compiler_rl.policy.portable import Head, PortablePolicy
 from compiler_rl.problems.episode import Episode, Play
+from compiler_rl.settings import require_at_least
 from compiler_rl.storage import archive
 from compiler_rl.traces import trajectories
 from compiler_rl.training.learner import Setup
-from compiler_rl.training.settings import require_at_least
 
 _ROWS = 4
 _NEGLIGIBLE = np.float32(1e-12)  # TF-Agents takes a step whose reward is exactly 0 for padding.
-_CLIP_RANGE = 0.2  # For the logged clip fraction only.
 
 
 @gin.configurable(module="learners", denylist=["setup"])
@@ -55,6 +56,7 @@ class OnPolicy:
                 "Bind it to OffPolicy.agent_config, and Training.learner to @learners.OffPolicy."
             )
         self._seed = setup.seed
+        self._clip = (PLAIN_CLIPPED_PPO | gin.get_bindings(PPOAgent))["importance_ratio_clipping"]
         self._rollouts, self._epochs, self._batch_size = rollouts, epochs, batch_size
         self._policy = self._model.policy()
         self._window, self._unrewarded_share = window, unrewarded_share
@@ -147,6 +149,6 @@ class OnPolicy:
             entropy = np.log(scale * math.sqrt(2 * math.pi * math.e))
         return {
             "kl": float(np.mean(np.expm1(log_ratio) - log_ratio)),
-            "clip_fraction": float(np.mean(np.abs(np.expm1(log_ratio)) > _CLIP_RANGE)),
+            "clip_fraction": float(np.mean(np.abs(np.expm1(log_ratio)) > self._clip)),
             "entropy": float(entropy.mean()),
         }

@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 import gin
 import numpy as np
 
-from compiler_rl.agents.checks import require_between
 from compiler_rl.policy.portable import PortablePolicy
 from compiler_rl.problems.episode import Episode, Play
+from compiler_rl.settings import require_between
 from compiler_rl.storage import archive
 from compiler_rl.training.bonuses import Bonus, Novelty
 from compiler_rl.training.learner import Learner, Setup

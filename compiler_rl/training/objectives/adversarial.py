@@ -7,13 +7,12 @@ import gin
 import numpy as np
 import tensorflow as tf
 
-from compiler_rl.agents.checks import require_between
 from compiler_rl.agents.networks import HIDDEN_LAYERS
 from compiler_rl.agents.perceptron import Perceptron
+from compiler_rl.settings import require_at_least, require_between
 from compiler_rl.storage.archive import Arrays
 from compiler_rl.training.learner import Setup
 from compiler_rl.training.objectives.objective import Objective
-from compiler_rl.training.settings import require_at_least
 from compiler_rl.training.steps import Steps, decision_size
 
 _BATCH_SIZE = 256

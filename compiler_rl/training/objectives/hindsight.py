@@ -5,8 +5,8 @@ import dataclasses
 import gin
 import numpy as np
 
-from compiler_rl.agents.checks import require_between
 from compiler_rl.errors import InputError
+from compiler_rl.settings import require_between
 from compiler_rl.training.learner import Setup
 from compiler_rl.training.objectives.objective import Objective
 from compiler_rl.training.steps import Steps
