@@ -61,6 +61,8 @@ def main() -> None:
     parser.add_argument("--kills", type=int, default=50)
     parser.add_argument("--seconds", type=float, default=45)
     options = parser.parse_args()
+    # A background job ignores SIGINT, and its children would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     chance, losses = random.Random(0), []
     with scratch.directory() as folder:
         command = [sys.executable, "-m", "compiler_rl", "train_locally", "--minutes=60"]
