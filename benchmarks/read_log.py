@@ -14,7 +14,8 @@ from pathlib import Path
 
 import numpy as np
 
-from compiler_rl.llvm import channel, log, probe, toolchain
+from compiler_rl.advisors.channel import fifo, probe
+from compiler_rl.llvm import log, toolchain
 from compiler_rl.llvm.wire import TensorSpec
 from compiler_rl.problems import logged
 from compiler_rl.problems.inlining import Inlining
@@ -23,7 +24,7 @@ from compiler_rl.storage import scratch
 
 def write_log(path: Path, decisions: int) -> None:
     labels = [TensorSpec(name, "int64_t") for name in (probe.DEFAULT_FEATURE, Inlining.action.name)]
-    specs = [*probe.header(toolchain.find(), channel.INLINER).features, *labels]
+    specs = [*probe.header(toolchain.find(), fifo.INLINER).features, *labels]
     rows = np.random.default_rng(0).integers(0, 1000, (decisions, len(specs)), np.int64)
     rows[:, -2:] %= 2
     with path.open("wb") as file:

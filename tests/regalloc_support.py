@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from compiler_rl.llvm import probe
+from compiler_rl.advisors.channel import probe
 from compiler_rl.policy.normaliser import Layout, Normaliser
 from compiler_rl.policy.portable import Dense, Head, PortablePolicy
 from tests import support

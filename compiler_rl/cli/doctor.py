@@ -10,9 +10,10 @@ from functools import partial
 
 from absl import flags
 
+from compiler_rl.advisors.channel import fifo, probe
 from compiler_rl.cli import options
 from compiler_rl.errors import Error, InputError
-from compiler_rl.llvm import channel, probe, toolchain
+from compiler_rl.llvm import toolchain
 
 _PACKAGES = {
     "tf_agents": ("training and export", "compiler-rl with its dependencies"),
@@ -31,7 +32,7 @@ def run(values: flags.FlagValues) -> None:
     can_link = _report("linker", lambda: str(found.tool("ld.lld")))
     can_inline, *_ = [
         _report(f"{advisor.name} channel", partial(_features, found, advisor))
-        for advisor in (channel.INLINER, channel.EVICTION, channel.PRIORITY)
+        for advisor in (fifo.INLINER, fifo.EVICTION, fifo.PRIORITY)
     ]
     if can_inline:
         compiles = "one compile" if probe.reports_default(found) else "two compiles (an LLVM bug)"
@@ -51,7 +52,7 @@ def _report(subject: str, check: Callable[[], str]) -> bool:
     return works
 
 
-def _features(found: toolchain.Toolchain, advisor: channel.Advisor) -> str:
+def _features(found: toolchain.Toolchain, advisor: fifo.Advisor) -> str:
     return f"{len(probe.header(found, advisor).features)} features"
 
 

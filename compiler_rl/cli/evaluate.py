@@ -16,7 +16,7 @@ from absl import flags
 from compiler_rl import progress
 from compiler_rl.cli import options
 from compiler_rl.collect.collector import Collector
-from compiler_rl.corpus.corpus import Corpus
+from compiler_rl.corpus.corpus import LINK, Corpus
 from compiler_rl.errors import Error, InputError
 from compiler_rl.evaluate import benchmark, builds, stack, table
 from compiler_rl.policy import locate
@@ -67,7 +67,7 @@ def score_all(
     corpora: Sequence[Corpus], policy: Policy | None, collector: Collector
 ) -> list[Score]:
     """Scores each program, showing progress and failures."""
-    total = sum(len(corpus.modules) for corpus in corpora)
+    total = sum(name != LINK for corpus in corpora for name in corpus.modules)
     with options.showing_progress(collector, "Evaluating", total) as watched:
         scores = [collector.problem.evaluate(corpus, policy, watched) for corpus in corpora]
     for score in scores:

@@ -1,18 +1,22 @@
 """Sending modules to an executor and taking back their results."""
 
 import collections
+import contextlib
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import hashlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
+from pathlib import Path
 
 from compiler_rl.collect import task
 from compiler_rl.collect.executor import Executor, WorkerLost
-from compiler_rl.corpus.corpus import Corpus
+from compiler_rl.corpus.corpus import LINK, Corpus, Module
 from compiler_rl.errors import Error, InputError
 from compiler_rl.llvm.toolchain import Toolchain
 from compiler_rl.policy.interface import Policy
 from compiler_rl.problems.episode import ModuleResult, Play, Rollout
 from compiler_rl.problems.problem import Problem
+from compiler_rl.storage import scratch
 
 _TASKS_AHEAD_PER_WORKER = 8
 
@@ -85,11 +89,7 @@ class Collector:
         *,
         keep_object: bool = False,
     ) -> Iterator[tuple[str, Rollout, Rollout]]:
-        """Each module's name, default rollout and greedy rollout.
-
-        A module that fails under the policy counts at its default. One that fails even without it
-        is left out. Either way, its cause goes into `failures`.
-        """
+        """See `problems.runner.Runner`."""
         default = Play(record=False, keep_object=keep_object)
         plays = [default, dataclasses.replace(default, policy=policy)]
         for result in self.stream(Request(corpus, name, plays) for name in corpus.modules):
@@ -99,6 +99,28 @@ class Collector:
             if not result.failure:
                 yield result.name, result.rollouts[0], result.rollouts[-1]
         check_most_succeeded(corpus.name, len(corpus.modules), list(failures.values()))
+
+    def link(self, corpus: Corpus, objects: Mapping[str, bytes], play: Play) -> ModuleResult:
+        """See `problems.runner.Runner`."""
+        with staged_link(corpus, objects) as (module, paths):
+            work = task.Task(f"{corpus.name}/{LINK}", self.problem, module, (play,), self.timeout)
+            return self.executor.submit(task.run, work, paths).result()
+
+
+@contextlib.contextmanager
+def staged_link(
+    corpus: Corpus, objects: Mapping[str, bytes]
+) -> Iterator[tuple[Module, dict[str, Path]]]:
+    """The link of `corpus` with `objects`, given by module, and the files that it reads."""
+    module, paths = corpus.load(LINK)
+    assert module.link
+    digests = {name: hashlib.sha256(code).hexdigest() for name, code in objects.items()}
+    with scratch.directory() as folder:
+        for name, digest in digests.items():
+            if digest not in paths:
+                paths[digest] = folder / digest
+                paths[digest].write_bytes(objects[name])
+        yield dataclasses.replace(module, link=module.link.with_objects(digests)), paths
 
 
 def check_most_succeeded(what: str, attempts: int, failures: Sequence[str]) -> None:

@@ -6,9 +6,10 @@ import os
 import shlex
 from pathlib import Path
 
+from compiler_rl.advisors.channel.fifo import AdvisedError
 from compiler_rl.corpus.corpus import Module
 from compiler_rl.errors import ToolError
-from compiler_rl.llvm.channel import AdvisedError, mllvm
+from compiler_rl.llvm.options import mllvm
 from compiler_rl.problems.episode import Workspace
 from compiler_rl.storage import cache, files
 

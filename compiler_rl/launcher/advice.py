@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from compiler_rl.advisors.channel.fifo import INLINER, Query
+from compiler_rl.advisors.channel.guard import Guard
 from compiler_rl.errors import InputError
 from compiler_rl.launcher import notes
 from compiler_rl.launcher.policies import Named
-from compiler_rl.llvm.channel import INLINER, Query
-from compiler_rl.llvm.guard import Guard
 
 if TYPE_CHECKING:
     from compiler_rl.policy.interface import Actor, Policy

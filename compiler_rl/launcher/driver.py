@@ -5,10 +5,11 @@ import os
 import shutil
 from pathlib import Path
 
+from compiler_rl.advisors.channel import full_lto
+from compiler_rl.advisors.channel.twin import Job
 from compiler_rl.errors import InputError, ToolError
 from compiler_rl.launcher.command import Command, Refused
-from compiler_rl.llvm import cc1, full_lto, lld, process, toolchain
-from compiler_rl.llvm.twin import Job
+from compiler_rl.llvm import cc1, lld, process, toolchain
 
 _TIMEOUT_SECONDS = 120
 

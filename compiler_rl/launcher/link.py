@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from compiler_rl.errors import InputError
 from compiler_rl.launcher.command import Command
 from compiler_rl.llvm import ar
+from compiler_rl.llvm.options import mllvm
 
 if TYPE_CHECKING:
     from compiler_rl.llvm.bitcode import Summary
@@ -59,8 +60,9 @@ def _level(found: Sequence["Summary"]) -> str | None:
 
 def flags(command: Command, lto: Lto, options: Sequence[str], digest: str) -> list[str]:
     """What connects the link to the channel that `options` name."""
+    from compiler_rl.advisors.channel import fifo
     from compiler_rl.launcher import driver
-    from compiler_rl.llvm import channel, lld
+    from compiler_rl.llvm import lld
 
     linker, *arguments = driver.commands(command)[-1]
     if not lld.is_lld(linker):
@@ -68,8 +70,8 @@ def flags(command: Command, lto: Lto, options: Sequence[str], digest: str) -> li
             f"This is an LTO link, and {linker} cannot consult a policy. Add -fuse-ld=lld (for "
             "ELF, Mach-O or WebAssembly), or link without compiler-rl-cc."
         )
-    words = [*channel.mllvm(*options), lld.ONE_JOB]
-    if not lto.is_thin and channel.INLINER.enable_option in options:
+    words = [*mllvm(*options), lld.ONE_JOB]
+    if not lto.is_thin and fifo.INLINER.enable_option in options:
         words += driver.full_lto_flags(command)
     if any("lto-partitions" in word for word in arguments):
         words.append("--lto-partitions=1")

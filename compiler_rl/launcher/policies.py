@@ -13,7 +13,7 @@ from compiler_rl.errors import Error, InputError
 from compiler_rl.llvm.cc1 import SIZE_LEVELS
 
 if TYPE_CHECKING:
-    from compiler_rl.llvm.channel import Advisor
+    from compiler_rl.advisors.channel.fifo import Advisor
     from compiler_rl.policy.interface import Policy
     from compiler_rl.problems.problem import Problem
 
@@ -40,7 +40,7 @@ class Named(NamedTuple):
     # Importing a problem imports NumPy, which most compiles can do while clang parses.
     @property
     def advisor(self) -> "Advisor":
-        from compiler_rl.llvm.channel import INLINER
+        from compiler_rl.advisors.channel.fifo import INLINER
 
         return INLINER if self.problem_name == _INLINING else self.problem().advisor
 

@@ -10,14 +10,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from compiler_rl.advisors.channel.fifo import INLINER, Channel
+from compiler_rl.advisors.channel.guard import Guard
 from compiler_rl.errors import Error, InputError
 from compiler_rl.launcher import driver, link, notes, signals
 from compiler_rl.launcher.advice import Advice, warn_of_architecture
 from compiler_rl.launcher.command import WRAPPERS, Command
 from compiler_rl.launcher.policies import Named
 from compiler_rl.llvm import ir2vec
-from compiler_rl.llvm.channel import INLINER, Channel, mllvm
-from compiler_rl.llvm.guard import Guard
+from compiler_rl.llvm.options import mllvm
 from compiler_rl.storage import scratch
 
 # Part of the digest. Raise it when the same policy and settings may give other decisions.

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
+from compiler_rl.advisors.channel import probe
 from compiler_rl.errors import InputError
-from compiler_rl.llvm import log, probe, tensors
+from compiler_rl.llvm import log, tensors
 from compiler_rl.policy.interface import LOC, LOGITS, SCALE, Action
 from compiler_rl.problems.episode import Episode
 

@@ -3,19 +3,17 @@
 import abc
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol
 
+from compiler_rl.advisors.channel.fifo import Advisor, Query
 from compiler_rl.corpus.corpus import Corpus, Module
 from compiler_rl.errors import InputError
-from compiler_rl.llvm.channel import Advisor, Query
 from compiler_rl.llvm.toolchain import Toolchain
 from compiler_rl.llvm.wire import Header
 from compiler_rl.policy.interface import Action, Policy
 from compiler_rl.problems.episode import Episode, ModuleResult, Play, Rollout, Workspace
+from compiler_rl.problems.runner import Runner
 from compiler_rl.storage.archive import Arrays
-
-if TYPE_CHECKING:
-    from compiler_rl.collect.collector import Collector
 
 
 class Reward(Protocol):
@@ -71,10 +69,10 @@ class Problem(abc.ABC):
         """Compiles `module`, on a worker. Raises `ToolError` if the compiler fails."""
 
     @abc.abstractmethod
-    def reward(self, corpora: Sequence[Corpus], collector: "Collector") -> Reward: ...
+    def reward(self, corpora: Sequence[Corpus], collector: Runner) -> Reward: ...
 
     @abc.abstractmethod
-    def evaluate(self, corpus: Corpus, policy: Policy | None, collector: "Collector") -> Score:
+    def evaluate(self, corpus: Corpus, policy: Policy | None, collector: Runner) -> Score:
         """Scores the greedy `policy` on all of `corpus`."""
 
     def check_target(self, triple: str) -> None:  # noqa: B027

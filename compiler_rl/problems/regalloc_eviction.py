@@ -10,8 +10,9 @@ import re
 
 import numpy as np
 
+from compiler_rl.advisors.channel import fifo
 from compiler_rl.errors import InputError
-from compiler_rl.llvm import channel, tensors
+from compiler_rl.llvm import tensors
 from compiler_rl.llvm.wire import Header
 from compiler_rl.policy.interface import Action, Actor
 from compiler_rl.problems.regalloc.problem import RegisterAllocation
@@ -43,7 +44,7 @@ class _Guard:
         self._record = tensors.record_type(header.features)
         self._decisions = collections.Counter[str]()
 
-    def decide(self, query: channel.Query) -> tuple[float, float | None]:
+    def decide(self, query: fifo.Query) -> tuple[float, float | None]:
         observation = np.frombuffer(query.observation, self._record)[0]
         mask = observation["mask"].ravel()
         self._decisions[query.context] += 1
@@ -59,7 +60,7 @@ class _Guard:
 @dataclasses.dataclass(frozen=True)
 class RegallocEviction(RegisterAllocation):
     name = "regalloc_eviction"
-    advisor = channel.EVICTION
+    advisor = fifo.EVICTION
     action = Action("index_to_evict", choices=COLUMNS, mask="mask")
     teacher = Rule(name, least_dense)
     noise_growth = 0.5  # Steps are sampled independently.

@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from compiler_rl.llvm import channel
+from compiler_rl.advisors.channel import fifo
 from compiler_rl.llvm.wire import Header
 from compiler_rl.policy.interface import Action, Actor, Policy
 from compiler_rl.policy.portable import Head, PortablePolicy
@@ -32,7 +32,7 @@ def _clamp(priority: float) -> float:
 class _Guard:
     actor: Actor
 
-    def decide(self, query: channel.Query) -> tuple[float, float]:
+    def decide(self, query: fifo.Query) -> tuple[float, float]:
         priority = self.actor.act(query.observation)
         return _clamp(priority), priority
 
@@ -40,7 +40,7 @@ class _Guard:
 @dataclasses.dataclass(frozen=True)
 class RegallocPriority(RegisterAllocation):
     name = "regalloc_priority"
-    advisor = channel.PRIORITY
+    advisor = fifo.PRIORITY
     action = Action("priority", low=LOWEST, high=HIGHEST, logarithmic=True)
     teacher = Rule(name, longest_first)
     noise_growth = 1.0  # Steps share their noise.

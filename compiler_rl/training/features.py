@@ -7,8 +7,8 @@ from pathlib import Path
 import gin
 import numpy as np
 
+from compiler_rl.advisors.channel import probe
 from compiler_rl.errors import InputError
-from compiler_rl.llvm import probe
 from compiler_rl.policy import buckets
 from compiler_rl.policy.interface import Action, require_features
 from compiler_rl.policy.normaliser import Layout, Normaliser

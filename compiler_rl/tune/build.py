@@ -13,7 +13,7 @@ from compiler_rl.collect.executor import WorkerLost
 from compiler_rl.corpus.corpus import LINK, Corpus, Module
 from compiler_rl.errors import Error, InputError
 from compiler_rl.llvm import cc1
-from compiler_rl.llvm.channel import mllvm
+from compiler_rl.llvm.options import mllvm
 from compiler_rl.policy.interface import Policy
 from compiler_rl.problems.episode import Play
 from compiler_rl.storage import scratch

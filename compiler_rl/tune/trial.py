@@ -7,7 +7,7 @@ import sys
 import numpy as np
 
 from compiler_rl.collect import task
-from compiler_rl.llvm.definitions import source_name
+from compiler_rl.llvm.symbols import source_name
 from compiler_rl.llvm.wire import Header
 from compiler_rl.policy.tuned import Chain
 from compiler_rl.problems.episode import Episode, Rollout, Workspace

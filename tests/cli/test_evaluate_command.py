@@ -2,7 +2,7 @@ import json
 import shutil
 import subprocess
 
-from compiler_rl.llvm.channel import INLINER, Channel
+from compiler_rl.advisors.channel.fifo import INLINER, Channel
 from tests import support
 
 PLAIN_LINK = ("-e", "0", "--unresolved-symbols=ignore-all", "--allow-multiple-definition")

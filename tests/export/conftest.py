@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from compiler_rl.advisors.channel import fifo
 from compiler_rl.collect.collector import Request
-from compiler_rl.llvm import channel, tensors
+from compiler_rl.llvm import tensors
 from compiler_rl.policy.interface import Action
 from compiler_rl.policy.normaliser import Layout, Normaliser
 from compiler_rl.policy.portable import Dense, Head, PortablePolicy
@@ -119,14 +120,14 @@ def _allocate_registers(clang, folder):
                 f"{{ {loads} while (n--) {{ {steps} }} {stores} }}",
                 file=source,
             )
-    names = {channel.EVICTION: "regalloc_eviction", channel.PRIORITY: "regalloc_priority"}
+    names = {fifo.EVICTION: "regalloc_eviction", fifo.PRIORITY: "regalloc_priority"}
     specs, seen = {}, {name: [] for name in names.values()}
-    with channel.Channel(list(names), folder) as line:
+    with fifo.Channel(list(names), folder) as line:
         command = [str(clang.clang), "--target=x86_64-linux-gnu", "-O2", "-c", "crowded.c"]
         line.start([*command, *line.mllvm_flags()], timeout=120, cwd=folder)
         for query in line:
             (row,) = tensors.to_records(query.header.features, [query.observation])
-            if query.advisor == channel.EVICTION:
+            if query.advisor == fifo.EVICTION:
                 query.answer(int(random.choice(np.flatnonzero(row["mask"]))))
             else:
                 query.answer(float(row["li_size"][0]))

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from compiler_rl import problems
-from compiler_rl.llvm import channel, log
+from compiler_rl.advisors.channel import fifo
+from compiler_rl.llvm import log
 from compiler_rl.llvm.wire import TensorSpec
 from compiler_rl.policy.interface import LOGITS
 from compiler_rl.traces import files as trace_files
@@ -52,11 +53,11 @@ def convert(cli, tmp_path):
 def test_what_llvms_own_logger_writes_is_read(tmp_path, each_clang):
     # With plain files in place of the FIFOs, the channel leaves a log behind.
     (tmp_path / "file.in").write_bytes(bytes(8000))
-    base = f"{channel.INLINER.channel_option}={tmp_path}/file"
+    base = f"{fifo.INLINER.channel_option}={tmp_path}/file"
     command = [str(each_clang.clang), "-Oz", "-c", str(support.SHAPES / "hull.cpp"), "-o/dev/null"]
-    subprocess.run([*command, *channel.mllvm(channel.INLINER.enable_option, base)], check=True)
+    subprocess.run([*command, *fifo.mllvm(fifo.INLINER.enable_option, base)], check=True)
     live = []
-    with channel.Channel([channel.INLINER], tmp_path) as line:
+    with fifo.Channel([fifo.INLINER], tmp_path) as line:
         line.start([*command, *line.mllvm_flags()], timeout=60)
         for query in line:
             live.append(query.observation)

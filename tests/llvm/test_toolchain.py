@@ -3,9 +3,10 @@ import sys
 
 import pytest
 
+from compiler_rl.advisors.channel import probe
+from compiler_rl.advisors.channel.fifo import INLINER
 from compiler_rl.errors import InputError
-from compiler_rl.llvm import probe, toolchain
-from compiler_rl.llvm.channel import INLINER
+from compiler_rl.llvm import toolchain
 from tests import support
 
 

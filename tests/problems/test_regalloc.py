@@ -5,10 +5,11 @@ import subprocess
 import numpy as np
 import pytest
 
+from compiler_rl.advisors.channel import probe
+from compiler_rl.advisors.channel.fifo import Query
 from compiler_rl.collect import task
 from compiler_rl.errors import InputError
-from compiler_rl.llvm import probe, regalloc_remarks, tensors
-from compiler_rl.llvm.channel import Query
+from compiler_rl.llvm import regalloc_remarks, tensors
 from compiler_rl.policy.interface import LOC, LOGITS, SCALE
 from compiler_rl.problems import regalloc_eviction
 from compiler_rl.problems.episode import Play, Workspace

@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from compiler_rl.llvm import probe, tensors, twin
-from compiler_rl.llvm.channel import INLINER, Channel, mllvm
-from compiler_rl.llvm.guard import Guard
+from compiler_rl.advisors.channel import probe, twin
+from compiler_rl.advisors.channel.fifo import INLINER, Channel
+from compiler_rl.advisors.channel.guard import Guard
+from compiler_rl.llvm import tensors
+from compiler_rl.llvm.options import mllvm
 from compiler_rl.llvm.toolchain import Toolchain
 from compiler_rl.llvm.wire import Header
 from compiler_rl.policy.interface import Actor, Policy

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from compiler_rl.llvm.definitions import source_name
+from compiler_rl.llvm.symbols import source_name
 from compiler_rl.problems.inlining.rollout import Measured
 
 

@@ -4,11 +4,12 @@ import dataclasses
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from compiler_rl.advisors.channel import fifo, probe
 from compiler_rl.corpus.corpus import LINK, Corpus, Module
 from compiler_rl.errors import InputError
-from compiler_rl.llvm import cc1, channel, ir2vec, probe
+from compiler_rl.llvm import cc1, ir2vec
 from compiler_rl.llvm.toolchain import Toolchain
 from compiler_rl.policy.interface import Action, Policy
 from compiler_rl.problems.episode import Play, Rollout, Workspace
@@ -16,9 +17,7 @@ from compiler_rl.problems.inlining import image, rollout, score
 from compiler_rl.problems.inlining.dropped import WithoutDropped
 from compiler_rl.problems.inlining.reward import LinkAwareReward
 from compiler_rl.problems.problem import Problem, Reward
-
-if TYPE_CHECKING:
-    from compiler_rl.collect.collector import Collector
+from compiler_rl.problems.runner import Runner
 
 _NOT_ELF = re.compile(r"^wasm|-apple-|-darwin|-windows(?!.*-elf)|-aix|-zos|-macho$")
 
@@ -26,7 +25,7 @@ _NOT_ELF = re.compile(r"^wasm|-apple-|-darwin|-windows(?!.*-elf)|-aix|-zos|-mach
 @dataclasses.dataclass(frozen=True)
 class Inlining(Problem):
     name = "inlining"
-    advisor = channel.INLINER
+    advisor = fifo.INLINER
     action = Action("inlining_decision", choices=2)
     optimisation_levels = cc1.SIZE_LEVELS
 
@@ -78,14 +77,12 @@ class Inlining(Problem):
     def play(self, module: Module, play: Play, workspace: Workspace, timeout: float) -> Rollout:
         return rollout.play(module, play, workspace, timeout, tuple(self.exclude), self.vocabulary)
 
-    def reward(self, corpora: Sequence[Corpus], collector: "Collector") -> Reward:
+    def reward(self, corpora: Sequence[Corpus], collector: Runner) -> Reward:
         found = {corpus.name: image.kept_functions(corpus, collector) for corpus in corpora}
         kept = {name: functions for name, functions in found.items() if functions is not None}
         return WithoutDropped(LinkAwareReward(), kept) if kept else LinkAwareReward()
 
-    def evaluate(
-        self, corpus: Corpus, policy: Policy | None, collector: "Collector"
-    ) -> score.SizeScore:
+    def evaluate(self, corpus: Corpus, policy: Policy | None, collector: Runner) -> score.SizeScore:
         return score.measure(corpus, policy, collector)
 
 

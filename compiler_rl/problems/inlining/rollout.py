@@ -4,9 +4,10 @@ import dataclasses
 import tempfile
 from pathlib import Path
 
+from compiler_rl.advisors.channel import full_lto, twin
 from compiler_rl.corpus.corpus import Module
 from compiler_rl.errors import ToolError
-from compiler_rl.llvm import cc1, full_lto, ir2vec, process, remarks, twin
+from compiler_rl.llvm import cc1, ir2vec, process, remarks
 from compiler_rl.llvm.elf import Elf
 from compiler_rl.problems.episode import Play, Rollout, Workspace
 from compiler_rl.problems.inlining.advising import Decisions, Run

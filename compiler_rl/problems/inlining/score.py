@@ -4,18 +4,16 @@ import collections
 import dataclasses
 import heapq
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from compiler_rl.corpus.corpus import LINK, Corpus
 from compiler_rl.errors import Error
-from compiler_rl.llvm.definitions import source_name
+from compiler_rl.llvm.symbols import source_name
 from compiler_rl.policy.interface import Policy
-from compiler_rl.problems.episode import ModuleResult, Play, Rollout
+from compiler_rl.problems.episode import Play, Rollout
 from compiler_rl.problems.inlining import frames, image
 from compiler_rl.problems.inlining.rollout import Measured
-
-if TYPE_CHECKING:
-    from compiler_rl.collect.collector import Collector
+from compiler_rl.problems.runner import Runner
 
 _CHANGES_KEPT = 15  # Of those that grew most, and as many of those that shrank most.
 
@@ -65,7 +63,7 @@ class SizeScore:
         return {**dataclasses.asdict(self), "gain": self.gain, "failed_modules": [*self.failures]}
 
 
-def measure(corpus: Corpus, policy: Policy | None, collector: "Collector") -> SizeScore:
+def measure(corpus: Corpus, policy: Policy | None, collector: Runner) -> SizeScore:
     """Links the modules of `corpus` both ways. An LTO stage counts even if it is not selected."""
     failures: dict[str, str] = {}
     defaults, chosen = dict[str, Rollout](), dict[str, Rollout]()
@@ -77,8 +75,6 @@ def measure(corpus: Corpus, policy: Policy | None, collector: "Collector") -> Si
         after = _link(corpus, chosen, policy, collector)
     except Error as error:  # The image no longer fits its memory, say.
         failures[LINK], after, chosen = str(error), before, defaults
-    if LINK in corpus.modules:
-        collector.on_result(ModuleResult(program=corpus.name, name=LINK))
     default_sizes = {name: each.measurement.object_bytes for name, each in defaults.items()}
     policy_sizes = {name: each.measurement.object_bytes for name, each in chosen.items()}
     return SizeScore(
@@ -103,7 +99,7 @@ def measure(corpus: Corpus, policy: Policy | None, collector: "Collector") -> Si
 
 
 def _link(
-    corpus: Corpus, rollouts: Mapping[str, Rollout], policy: Policy | None, collector: "Collector"
+    corpus: Corpus, rollouts: Mapping[str, Rollout], policy: Policy | None, collector: Runner
 ) -> Measured:
     objects = {name: rollout.object or b"" for name, rollout in rollouts.items()}
     play = Play(policy=policy, record=False, keep_object=True)

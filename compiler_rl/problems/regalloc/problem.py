@@ -4,14 +4,15 @@ import abc
 import collections
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, ClassVar, Protocol
+from typing import ClassVar, Protocol
 
 import numpy as np
 
+from compiler_rl.advisors.channel import probe
+from compiler_rl.advisors.channel.fifo import Channel, Query
 from compiler_rl.corpus.corpus import Corpus, Module
 from compiler_rl.errors import InputError
-from compiler_rl.llvm import cc1, probe, tensors
-from compiler_rl.llvm.channel import Channel, Query
+from compiler_rl.llvm import cc1, tensors
 from compiler_rl.llvm.toolchain import Toolchain
 from compiler_rl.llvm.wire import Header
 from compiler_rl.policy.interface import Actor, Policy
@@ -20,9 +21,7 @@ from compiler_rl.problems.problem import Problem
 from compiler_rl.problems.regalloc import backend, score
 from compiler_rl.problems.regalloc.cost import Costs
 from compiler_rl.problems.regalloc.reward import FunctionReward
-
-if TYPE_CHECKING:
-    from compiler_rl.collect.collector import Collector
+from compiler_rl.problems.runner import Runner
 
 
 class Guard(Protocol):
@@ -83,12 +82,10 @@ class RegisterAllocation(Problem):
             object=run.object() if play.keep_object else None,
         )
 
-    def reward(self, corpora: Sequence[Corpus], collector: "Collector") -> FunctionReward:
+    def reward(self, corpora: Sequence[Corpus], collector: Runner) -> FunctionReward:
         return FunctionReward(self.noise_growth)
 
-    def evaluate(
-        self, corpus: Corpus, policy: Policy | None, collector: "Collector"
-    ) -> score.CostScore:
+    def evaluate(self, corpus: Corpus, policy: Policy | None, collector: Runner) -> score.CostScore:
         return score.measure(corpus, policy, collector)
 
     def _check_module(self, module: Module) -> None:

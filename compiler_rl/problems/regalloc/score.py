@@ -4,14 +4,12 @@ import dataclasses
 import math
 import statistics
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from compiler_rl.corpus.corpus import Corpus
 from compiler_rl.errors import InputError
 from compiler_rl.policy.interface import Policy
-
-if TYPE_CHECKING:
-    from compiler_rl.collect.collector import Collector
+from compiler_rl.problems.runner import Runner
 
 _CHANGES_KEPT = 15  # Of those that got worst, and as many of those that got best.
 
@@ -51,7 +49,7 @@ class CostScore:
         return {**dataclasses.asdict(self), "gain": self.gain, "failed_modules": [*self.failures]}
 
 
-def measure(corpus: Corpus, policy: Policy | None, collector: "Collector") -> CostScore:
+def measure(corpus: Corpus, policy: Policy | None, collector: Runner) -> CostScore:
     failures: dict[str, str] = {}
     changes = []
     for module, _, rollout in collector.compare(corpus, policy, failures):

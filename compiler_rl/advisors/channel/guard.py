@@ -13,10 +13,12 @@ from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Self
 
+from compiler_rl.advisors.channel import definitions, twin
+from compiler_rl.advisors.channel.fifo import Query
 from compiler_rl.errors import Error
-from compiler_rl.llvm import definitions, process, twin
-from compiler_rl.llvm.channel import Query
+from compiler_rl.llvm import process
 from compiler_rl.llvm.remarks import CallSite
+from compiler_rl.llvm.symbols import source_name
 
 # Clang puts C++ initialisers there by itself, as a hint for locality.
 _COMPILER_SECTIONS = re.compile(r"\.text\.startup|__TEXT,__StaticInit.*")
@@ -133,7 +135,7 @@ class Guard:
 
     def _matching(self, symbols: Collection[str]) -> set[str]:
         """The symbols that a pattern matches, as they are or as C++ names without parameters."""
-        plain = readable = [definitions.source_name(symbol) for symbol in symbols]
+        plain = readable = [source_name(symbol) for symbol in symbols]
         if any(name.startswith("_Z") for name in plain):
             command = [str(self._demangler()), "--no-params", "--no-strip-underscore"]
             listing = "\n".join(plain).encode()

@@ -52,8 +52,3 @@ def _symbol(name: bytes) -> str:
     if name[:1] == b'"':
         name = _ESCAPE.sub(lambda match: bytes([int(match[1], 16)]), name[1:-1])
     return name.removeprefix(b"\x01").decode(errors="replace")
-
-
-def source_name(symbol: str) -> str:
-    """`symbol` without what LTO adds to keep the names of static functions apart."""
-    return re.sub(r"(\.llvm)?\.\d+$", "", symbol)

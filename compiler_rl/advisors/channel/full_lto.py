@@ -9,9 +9,10 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from compiler_rl.advisors.channel import definitions
 from compiler_rl.errors import ToolError
-from compiler_rl.llvm import definitions, process
-from compiler_rl.llvm.channel import mllvm
+from compiler_rl.llvm import process
+from compiler_rl.llvm.options import mllvm
 from compiler_rl.storage import scratch
 
 MODULE_INLINER = tuple(mllvm("-enable-module-inliner"))

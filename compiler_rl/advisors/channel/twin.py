@@ -14,9 +14,11 @@ import tempfile
 from pathlib import Path
 from typing import IO, Any, Self
 
+from compiler_rl.advisors.channel import definitions, probe
+from compiler_rl.advisors.channel.fifo import INLINER, Channel, Query
 from compiler_rl.errors import ToolError
-from compiler_rl.llvm import definitions, probe, process
-from compiler_rl.llvm.channel import INLINER, Channel, Query, mllvm
+from compiler_rl.llvm import process
+from compiler_rl.llvm.options import mllvm
 from compiler_rl.llvm.remarks import CallSite
 
 _DECLINE_ALL = (

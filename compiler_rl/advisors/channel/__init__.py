@@ -1,0 +1,1 @@
+"""The route through LLVM's interactive advisors, which needs nothing but stock clang."""

@@ -1,0 +1,27 @@
+"""What a session gives back: every inlining decision, with the names of its call site."""
+
+from typing import NamedTuple
+
+from compiler_rl.llvm.wire import Header
+
+
+class Decision(NamedTuple):
+    """One call site. The names are empty if the route could not learn them."""
+
+    caller: str
+    callee: str
+    wish: bool  # What the policy wanted.
+    answer: bool  # What the compiler was told. It differs where the guard overruled the policy.
+    default: bool | None  # The heuristic's answer, where it is known.
+    inlined: bool  # LLVM can still fail to inline a call after a yes.
+
+
+class Stream(NamedTuple):
+    """The decisions of one module, in order. A ThinLTO link has one stream per module."""
+
+    header: Header
+    observations: bytes  # The features of each decision in turn, laid out as `header` says.
+    decisions: list[Decision]
+    outputs: bytes = b""  # From a network that samples: its float32 outputs for each decision.
+    triple: str = ""
+    fallbacks: int = 0  # How many decisions a tuned policy left to its network.
