@@ -27,8 +27,8 @@ from compiler_rl.policy import locate
 from compiler_rl.policy.interface import Policy
 from compiler_rl.problems.episode import Play, Workspace
 from compiler_rl.problems.regalloc import backend
+from compiler_rl.problems.regalloc.eviction import RegallocEviction
 from compiler_rl.problems.regalloc.problem import RegisterAllocation
-from compiler_rl.problems.regalloc_eviction import RegallocEviction
 from compiler_rl.programs import build, catalogue
 from compiler_rl.storage import files, scratch
 

@@ -9,10 +9,12 @@ from compiler_rl.errors import InputError
 if TYPE_CHECKING:
     from compiler_rl.problems.problem import Problem
 
+_NESTED = ("regalloc.eviction", "regalloc.priority")  # Two problems that share one folder.
+
 
 def classes() -> dict[str, type["Problem"]]:
     """Every problem, by the name that `--problem` takes."""
-    names = (info.name for info in pkgutil.iter_modules(__path__))
+    names = [*(info.name for info in pkgutil.iter_modules(__path__)), *_NESTED]
     modules = (importlib.import_module(f"{__name__}.{name}") for name in names)
     return {each.PROBLEM.name: each.PROBLEM for each in modules if hasattr(each, "PROBLEM")}
 

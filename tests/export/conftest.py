@@ -14,8 +14,8 @@ from compiler_rl.policy.normaliser import Layout, Normaliser
 from compiler_rl.policy.portable import Dense, Head, PortablePolicy
 from compiler_rl.problems.episode import Play
 from compiler_rl.problems.inlining import Inlining
-from compiler_rl.problems.regalloc_eviction import RegallocEviction
-from compiler_rl.problems.regalloc_priority import RegallocPriority
+from compiler_rl.problems.regalloc.eviction import RegallocEviction
+from compiler_rl.problems.regalloc.priority import RegallocPriority
 from tests import support
 
 # The standard library gives thousands of real call sites for two lines.

@@ -14,8 +14,8 @@ from compiler_rl.collect.collector import Request
 from compiler_rl.llvm.wire import TensorSpec
 from compiler_rl.policy import file, locate, tuned
 from compiler_rl.problems.episode import Play
-from compiler_rl.problems.regalloc_eviction import RegallocEviction
-from compiler_rl.problems.regalloc_priority import RegallocPriority
+from compiler_rl.problems.regalloc.eviction import RegallocEviction
+from compiler_rl.problems.regalloc.priority import RegallocPriority
 from tests import regalloc_support, support
 
 CC = "compiler-rl-cc"

@@ -11,13 +11,12 @@ from compiler_rl.collect import task
 from compiler_rl.errors import InputError
 from compiler_rl.llvm import regalloc_remarks, tensors
 from compiler_rl.policy.interface import LOC, LOGITS, SCALE
-from compiler_rl.problems import regalloc_eviction
 from compiler_rl.problems.episode import Play, Workspace
-from compiler_rl.problems.regalloc import backend, cost
+from compiler_rl.problems.regalloc import backend, cost, eviction
+from compiler_rl.problems.regalloc.eviction import NO_EVICTION, RegallocEviction
+from compiler_rl.problems.regalloc.priority import RegallocPriority
 from compiler_rl.problems.regalloc.reward import FunctionReward
 from compiler_rl.problems.regalloc.rule import Rule
-from compiler_rl.problems.regalloc_eviction import NO_EVICTION, RegallocEviction
-from compiler_rl.problems.regalloc_priority import RegallocPriority
 from tests import support
 from tests.regalloc_support import PRESSURE, make_corpus, random_policy
 
@@ -195,7 +194,7 @@ def test_a_column_that_is_not_allowed_becomes_the_teachers(clang, wanted, sent):
 
 
 def test_runaway_eviction_is_capped_per_function(clang, pressure, compile_with, monkeypatch):
-    monkeypatch.setattr(regalloc_eviction, "MAX_DECISIONS_PER_FUNCTION", 2)
+    monkeypatch.setattr(eviction, "MAX_DECISIONS_PER_FUNCTION", 2)
     free = query_with(clang, EVICTION, mask={3: 1, 32: 1})
     forced = query_with(clang, EVICTION, mask={1: 1, 3: 1}, use_def_density={3: 1})
     answer = EVICTION.answerer(Rule("", lambda _: 3), free.header)

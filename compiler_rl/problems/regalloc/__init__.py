@@ -1,1 +1,1 @@
-"""What the two register allocation problems share. An episode is one function."""
+"""The two register allocation problems, `eviction` and `priority`. An episode is one function."""
