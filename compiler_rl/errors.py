@@ -1,7 +1,17 @@
 """The failures that reach users as a message instead of a traceback."""
 
+import errno
+import itertools
+import os
 import shlex
 from collections.abc import Sequence
+
+FULL_DISK_ADVICE = "Free some space there; TMPDIR moves temporary files to another disk."
+_FULL_DISK_CODES = (errno.ENOSPC, errno.EDQUOT)
+
+
+def is_disk_full(error: OSError) -> bool:
+    return error.errno in _FULL_DISK_CODES
 
 
 class Error(Exception):
@@ -24,6 +34,12 @@ class ToolError(Error):
     @property
     def cause(self) -> str:
         """One line: how the tool ended and the first error that it printed."""
+        for full in map(os.strerror, _FULL_DISK_CODES):
+            if full in self.stderr:  # LLVM does not say which file it could not write.
+                outputs = [b for a, b in itertools.pairwise(self.command) if a == "-o"]
+                name = os.path.basename(self.command[0]) if self.command else "A tool"
+                what = outputs[-1] if outputs and outputs[-1] != os.devnull else "a temporary file"
+                return f"{name} cannot write {what}: {full}. {FULL_DISK_ADVICE}"
         lines = self.stderr.strip().splitlines()
         errors = [line for line in lines if "error" in line.lower()] or lines
         return f"{self.reason}: {errors[0][:300]}" if errors else self.reason

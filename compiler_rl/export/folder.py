@@ -52,7 +52,7 @@ def _is_export(path: Path) -> bool:
 
 def _publish(staged: Path, output: Path) -> None:
     """By renaming, so that a reader never finds half an export, or a mixture of two."""
-    files.remove_partial_copies(output)
+    files.remove_partial_files(output.parent, output.name)
     partial = files.partial_name(output)
     earlier = partial.with_suffix(".earlier")
     try:

@@ -10,8 +10,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from compiler_rl.errors import InputError
+from compiler_rl.errors import InputError, is_disk_full
 
+MAX_TEXT_BYTES = 1 << 30
 _PARTIAL_ENDING = "[0-9a-f]" * 8 + ".partial"
 
 
@@ -32,6 +33,10 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
             with partial.open("rb") as file:
                 os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        if is_disk_full(error) and error.filename in (None, str(partial)):
+            error.filename = str(path)
+        raise
     finally:
         partial.unlink(missing_ok=True)
 
@@ -40,16 +45,16 @@ def partial_name(path: Path) -> Path:
     return path.with_name(f".{path.name[:100]}.{os.urandom(4).hex()}.partial")
 
 
-def remove_partial_files(directory: Path) -> None:
-    """Deletes what killed calls of `replacing` left. Only for a folder that the caller locked."""
-    for partial in directory.glob(f".*.{_PARTIAL_ENDING}"):
-        partial.unlink(missing_ok=True)
+def remove_partial_files(directory: Path, name: str | None = None) -> None:
+    """Deletes the files and folders with a `partial_name` that killed commands left in `directory`.
 
-
-def remove_partial_copies(output: Path) -> None:
-    """Deletes what killed commands left of this one output, which may be a folder."""
-    output = Path(os.path.realpath(output))
-    for partial in output.parent.glob(f".{glob.escape(output.name[:100])}.{_PARTIAL_ENDING}"):
+    With `name`, only those of that one output go. Without it, the caller must hold a lock on the
+    whole directory.
+    """
+    if name is not None:  # If the output is a symbolic link, they are beside what it points to.
+        output = Path(os.path.realpath(directory / name))
+        directory, name = output.parent, glob.escape(output.name[:100])
+    for partial in directory.glob(f".{name or '*'}.{_PARTIAL_ENDING}"):
         if partial.is_dir():
             shutil.rmtree(partial, ignore_errors=True)
         else:
@@ -85,12 +90,28 @@ def _check_not_special(path: Path) -> None:
         raise InputError(f"{path} is a device or a pipe. Name an ordinary file.")
 
 
-def read_text(path: Path) -> str:
-    """The text of a UTF-8 or UTF-16 file, without byte-order mark and with plain newlines."""
+def read_bytes(path: Path, max_bytes: int) -> bytes:
+    """The content of a file or a pipe. A file over `max_bytes` is refused before it is read."""
+    chunks = []
     try:
-        data = path.read_bytes()
+        with path.open("rb") as file:
+            size, read = os.fstat(file.fileno()).st_size, 0
+            while max(size, read) <= max_bytes and (chunk := file.read(1 << 20)):
+                chunks.append(chunk)
+                read += len(chunk)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    if max(size, read) > max_bytes:
+        raise InputError(
+            f"{path} is larger than the limit of {max_bytes / (1 << 20):,g} MiB for such a file. "
+            "Check the path, or give a smaller file."
+        )
+    return b"".join(chunks)
+
+
+def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
+    """The text of a UTF-8 or UTF-16 file, without byte-order mark and with plain newlines."""
+    data = read_bytes(path, max_bytes)
     if data[:2] in (b"\xff\xfe", b"\xfe\xff"):
         text = data.decode("utf-16", errors="replace")
     else:

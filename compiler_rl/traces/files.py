@@ -19,7 +19,7 @@ from compiler_rl.traces import example
 def write(path: Path, episodes: Iterable[Episode], action: Action) -> int:
     """Writes `episodes`, compressed if the name ends in .gz. Returns how many there were."""
     check_replaceable(path)
-    files.remove_partial_copies(path)
+    files.remove_partial_files(path.parent, path.name)
     count = 0
     options = "GZIP" if path.suffix == ".gz" else ""
     try:
