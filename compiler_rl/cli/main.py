@@ -12,7 +12,7 @@ from typing import NoReturn
 
 from absl import flags
 
-from compiler_rl.errors import Error, InputError
+from compiler_rl.errors import FULL_DISK_ADVICE, Error, InputError, is_disk_full
 from compiler_rl.storage import cache, scratch
 
 COMMANDS = {
@@ -46,7 +46,8 @@ def run(arguments: Sequence[str]) -> int:
         return 2 if isinstance(error, InputError) else 1
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
-        print(f"compiler-rl: {place}{error.strerror or error}", file=sys.stderr)
+        advice = f". {FULL_DISK_ADVICE}" if is_disk_full(error) else ""
+        print(f"compiler-rl: {place}{error.strerror or error}{advice}", file=sys.stderr)
         mistakes = (FileExistsError, IsADirectoryError, NotADirectoryError, PermissionError)
         return 2 if isinstance(error, mistakes) else 1
     except KeyboardInterrupt as interrupt:
@@ -57,9 +58,14 @@ def run(arguments: Sequence[str]) -> int:
 
 def _dispatch(arguments: Sequence[str]) -> None:
     listing = "\n".join(f"  {name:<19}{summary}" for name, summary in COMMANDS.items())
-    usage = f"Usage: compiler-rl COMMAND [--help] [FLAGS]\n\n{listing}"
+    usage = (
+        f"Usage: compiler-rl COMMAND [--help] [FLAGS]\n       compiler-rl --version\n\n{listing}"
+    )
     if not arguments or arguments[0] in ("-h", "--help", "help"):
         print(usage)
+        return
+    if arguments[0] in ("--version", "version"):
+        print(f"compiler-rl {_version()}")
         return
     name, *words = arguments
     if name not in COMMANDS:
@@ -78,9 +84,21 @@ def _dispatch(arguments: Sequence[str]) -> None:
             raise flags.Error(f"unexpected argument {unparsed[0]!r}")
     except flags.Error as error:
         raise InputError(f"{str(error).rstrip('.')}. See `compiler-rl {name} --help`.") from None
+    cache.limit_bytes()  # A mistake in it is reported now, and not by a worker.
     scratch.remove_stale()
-    command.run(values)
-    cache.trim()
+    try:
+        command.run(values)
+    finally:
+        cache.trim()
+
+
+def _version() -> str:
+    from importlib import metadata  # Slow to import, and no other command needs it.
+
+    try:
+        return metadata.version("compiler-rl")
+    except metadata.PackageNotFoundError:
+        return "(run from source that is not installed, so its version is unknown)"
 
 
 def _describe(values: flags.FlagValues) -> str:

@@ -1,13 +1,18 @@
 import errno
 import os
+import pwd
 import sys
 import tempfile
+import tomllib
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from compiler_rl.errors import InputError
+from compiler_rl.errors import InputError, ToolError
+from compiler_rl.llvm import process
 from compiler_rl.storage import archive, cache, files, scratch
+from tests import support
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path, monkeypatch):
@@ -16,7 +21,7 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path, monkeypat
 
     files.write_text(tmp_path / "new" / "a", "old")
     monkeypatch.setattr(os, "fsync", full_disk)
-    with pytest.raises(OSError, match="No space"):
+    with pytest.raises(OSError, match=r"No space.*new/a'"):
         files.write_text(tmp_path / "new" / "a", "new")
     assert [path.read_text() for path in (tmp_path / "new").iterdir()] == ["old"]
 
@@ -35,7 +40,7 @@ def test_the_remains_of_one_output_are_removed_and_no_others(tmp_path):
     (files.partial_name(tmp_path / "t[1]") / "variables").mkdir(parents=True)
     other = files.partial_name(tmp_path / "t1")
     other.touch()
-    files.remove_partial_copies(tmp_path / "t[1]")
+    files.remove_partial_files(tmp_path, "t[1]")
     assert list(tmp_path.iterdir()) == [other]
 
 
@@ -94,14 +99,83 @@ def test_a_cache_that_cannot_be_written_only_costs_time(results, tmp_path):
     assert [cache.cached(("a",), lambda n=n: n) for n in (1, 2)] == [1, 2]
 
 
-def test_trimming_drops_the_least_recently_used(results):
+def test_trimming_drops_the_least_recently_used(results, monkeypatch):
     for key in "ab":
         cache.cached((key,), lambda: "first")
     for path in results():
         os.utime(path, (0, 0))
     cache.cached(("a",), lambda: "second")
-    cache.trim(results()[0].stat().st_size)
+    monkeypatch.setenv(cache.LIMIT_VARIABLE, str(results()[0].stat().st_size))
+    cache.trim()
     assert [cache.cached((key,), lambda: "second") for key in "ab"] == ["first", "second"]
+
+
+def test_the_limit_holds_after_every_write(results, monkeypatch):
+    monkeypatch.setenv(cache.LIMIT_VARIABLE, "10K")
+    for number in range(40):
+        cache.cached((number,), lambda: bytes(700))
+        cache.store(cache.directory() / "failures" / str(number) / "replies", bytes(300))
+        assert sum(path.stat().st_size for path in cache.directory().glob("*/*/*")) <= 10 << 10
+    assert cache.cached((39,), lambda: b"") == bytes(700)
+    assert cache.cached(("too large",), lambda: bytes(20_000)) == bytes(20_000)
+    assert 8 << 10 < cache.used_bytes() <= 10 << 10
+
+
+def test_a_failed_command_trims_only_what_can_be_computed_again(results, monkeypatch, cli):
+    monkeypatch.setenv(cache.LIMIT_VARIABLE, "0")
+    for folder in ("results", "failures", "plugins", "sources", "corpora"):
+        files.write_text(cache.directory() / folder / "00" / "file", "text")
+    assert cli("extract_corpus", "--compile_commands=missing", "--output_path=unused")[0] == 2
+    kept = {path.parent.parent.name for path in cache.directory().glob("*/*/file")}
+    assert kept == {"plugins", "sources", "corpora"}
+
+
+def test_the_limit_is_a_size(monkeypatch, cli):
+    for text, size in {"": 2 << 30, "1.5g": 3 << 29, "500 MiB": 500 << 20, "9": 9}.items():
+        monkeypatch.setenv(cache.LIMIT_VARIABLE, text)
+        assert cache.limit_bytes() == size
+    monkeypatch.setenv(cache.LIMIT_VARIABLE, "lots")
+    status, _, said = cli("doctor")
+    assert status == 2 and "COMPILER_RL_CACHE_LIMIT is 'lots'" in said
+
+
+def test_a_user_without_a_home_gets_a_private_cache(tmp_path, monkeypatch):
+    for name in ("HOME", "XDG_CACHE_HOME", "COMPILER_RL_CACHE"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(pwd, "getpwuid", {}.__getitem__)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    folder = cache.directory()
+    assert folder.parent == tmp_path and folder.stat().st_mode & 0o777 == 0o700
+    folder.chmod(0o777)
+    with pytest.raises(InputError, match="others can write"):
+        cache.directory()
+
+
+def test_a_tool_that_fills_the_disk_is_reported_with_its_file(clang):
+    command = [str(clang.clang), "-cc1", "-emit-obj", "-x", "c", "-", "-o", "/dev/full"]
+    with pytest.raises(ToolError, match="cannot write /dev/full: No space left on device"):
+        process.run(command, timeout=60)
+
+
+def test_a_tool_that_dies_without_a_word_on_a_full_disk_is_explained(monkeypatch):
+    no_room = os.statvfs_result((4096, 4096, 100, 0, 0, 0, 0, 0, 0, 255))
+    monkeypatch.setattr(os, "statvfs", lambda path: no_room)
+    with pytest.raises(ToolError, match=f"the disk of {tempfile.gettempdir()} is full"):
+        process.run(["false"], timeout=60)
+
+
+def test_a_text_over_the_limit_is_refused(tmp_path, cli):
+    with (tmp_path / "compile_commands.json").open("wb") as file:
+        file.truncate(64 << 30)  # Sparse, and too large to read into memory.
+    status, _, said = cli("extract_corpus", "--compile_commands", tmp_path, "--output_path=unused")
+    assert status == 2 and "compile_commands.json is larger than the limit of 1,024 MiB" in said
+    with pytest.raises(InputError, match="limit of 2 MiB"):
+        files.read_text(Path("/dev/zero"), 2 << 20)
+
+
+def test_the_version_is_the_projects(cli):
+    project = tomllib.loads((support.ROOT / "pyproject.toml").read_text())["project"]
+    assert cli("--version")[:2] == (0, f"compiler-rl {project['version']}\n")
 
 
 @pytest.mark.parametrize(
