@@ -26,10 +26,11 @@ from compiler_rl.llvm import toolchain
 from compiler_rl.policy.portable import PortablePolicy
 from compiler_rl.programs import build, catalogue
 from compiler_rl.storage import scratch
-from compiler_rl.training.budget import Budget
-from compiler_rl.training.meter import Meter
+from compiler_rl.training.run.budget import Budget
+from compiler_rl.training.run.meter import Meter
+from compiler_rl.training.run.summary import Summary
+from compiler_rl.training.settings import Settings
 from compiler_rl.training.start import Starter
-from compiler_rl.training.summary import Summary
 from compiler_rl.training.train import train
 
 
@@ -93,7 +94,8 @@ def prepare(
     collector = configuration.collector(configuration.problem(problem), executor)
     # The default compiles are cached, so the first agent must not be the one to pay for them.
     collector.problem.evaluate(corpora[-1], None, collector)
-    learner = Starter(corpora[:-1], collector, seed, Budget()).fresh(None, lambda result: None)
+    starter = Starter(corpora[:-1], collector, seed, Budget(), Settings.from_gin())
+    learner = starter.fresh(None, lambda result: None)
     return corpora, collector, learner.policy()
 
 

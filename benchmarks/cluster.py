@@ -39,18 +39,18 @@ from compiler_rl.policy import locate
 from compiler_rl.problems.episode import ModuleResult, Play
 from compiler_rl.problems.inlining import Inlining
 from compiler_rl.storage import files, scratch
-from compiler_rl.training.batches import Batches, OrderedBatches, RequestBatch
-from compiler_rl.training.budget import Budget
-from compiler_rl.training.loop import BatchesFactory
-from compiler_rl.training.streaming import Streaming, StreamingBatches
-from compiler_rl.training.train import train
+from compiler_rl.training.collection.batches import Batches, RequestBatch
+from compiler_rl.training.collection.streaming import Streaming
+from compiler_rl.training.run.budget import Budget
+from compiler_rl.training.settings import Settings
+from compiler_rl.training.train import streaming_batches, train
 
-# On Dask or not, the gin file, the batches. Both train_locally compile the very same episodes.
+# On Dask or not, the gin file, streaming or not. Both train_locally compile the very same episodes.
 # TensorFlow's warming up is charged to the first way, so Dask is not flattered.
-WAYS: dict[str, tuple[bool, str, BatchesFactory]] = {
-    "train_locally on Dask": (True, "inlining/ppo.gin", OrderedBatches),
-    "train_distributed": (True, "inlining/distributed_ppo.gin", StreamingBatches),
-    "train_locally": (False, "inlining/ppo.gin", OrderedBatches),
+WAYS: dict[str, tuple[bool, str, bool]] = {
+    "train_locally on Dask": (True, "inlining/ppo.gin", False),
+    "train_distributed": (True, "inlining/distributed_ppo.gin", True),
+    "train_locally": (False, "inlining/ppo.gin", False),
 }
 
 
@@ -92,7 +92,7 @@ class Sampled:
         self.samples: list[Sample] = []
 
     def __call__(self, collector: Collector, request: RequestBatch, first: int) -> Batches:
-        self._batches = StreamingBatches(collector, request, first)
+        self._batches = streaming_batches(Settings.from_gin())(collector, request, first)
         return self
 
     def next(self, version: int, last: int | None) -> list[ModuleResult]:
@@ -128,7 +128,7 @@ def compare(arguments: argparse.Namespace, corpora: Sequence[corpus.Corpus], fol
     policy = locate.load(arguments.policy, "inlining")
     print("way | seed | episodes | dropped | CPU-s | in clang | per CPU-s | per s | last gain")
     for seed, name in itertools.product(range(arguments.seeds), arguments.way or WAYS):
-        on_dask, gin_file, batches = WAYS[name]
+        on_dask, gin_file, streams = WAYS[name]
         gin.clear_config()
         configuration.load([gin_file], [])
         os.environ["COMPILER_RL_CACHE"] = str(folder / f"cache {name} {seed}")
@@ -141,7 +141,7 @@ def compare(arguments: argparse.Namespace, corpora: Sequence[corpus.Corpus], fol
                 budget,
                 seed=seed,
                 warm_start=policy,
-                make_batches=batches,
+                make_batches=streaming_batches(Settings.from_gin()) if streams else None,
             )
             seconds = tree_seconds(me) - before
         print(

@@ -42,7 +42,7 @@ def load(gin_files: Sequence[str], bindings: Sequence[str]) -> None:
     _register()
     for name in gin_files:
         with _blaming(f"The gin file {name}"):
-            gin.parse_config(files.read_text(_find(name)))
+            gin.parse_config_file(str(_find(name)))
     for binding in bindings:
         with _blaming(f"The gin binding {binding!r}"):
             gin.parse_config(binding)
@@ -82,8 +82,8 @@ def corpus_flags() -> CorpusFlags:
 @functools.cache
 def _register() -> None:
     gin.add_config_file_search_path(str(GIN_DIRECTORY))
-    # For `include`. gin's own reader stumbles over a BOM, and a registered one comes after it.
-    gin.config._FILE_READERS.insert(0, (_open_included, os.path.isfile))
+    # gin's own reader stumbles over a BOM, and a registered one comes after it.
+    gin.config._FILE_READERS.insert(0, (_open_gin_file, os.path.isfile))
     # gin logs this error for each place where an `include` is not, before it finds the file.
     logging.getLogger().addFilter(lambda record: not str(record.msg).startswith("Path not found"))
     gin.register(Collector, module="collect", allowlist=["timeout"])
@@ -92,7 +92,7 @@ def _register() -> None:
         gin.register(problem_class, module="problems")
 
 
-def _open_included(path: str) -> io.StringIO:
+def _open_gin_file(path: str) -> io.StringIO:
     file = io.StringIO(files.read_text(Path(path)))
     file.name = path  # gin's errors show it.
     return file

@@ -12,8 +12,7 @@ from compiler_rl.llvm.wire import Header, TensorSpec
 from compiler_rl.policy.interface import Action
 from compiler_rl.policy.normaliser import Layout, Normaliser
 from compiler_rl.problems.episode import Episode
-from compiler_rl.training.learner import Setup
-from compiler_rl.training.start import Training
+from compiler_rl.training.settings import Settings
 
 
 def spec(name, size=1):
@@ -180,7 +179,7 @@ class Postponed:
 
 def learner(toy, gin_file, *bindings, seed=0):
     configuration.load([gin_file], bindings)
-    return Training().learner(Setup(toy.blueprint(), seed, toy.demonstrations))
+    return Settings.from_gin().learner(toy.blueprint(), seed, toy.demonstrations)
 
 
 def train(learner, toy, iterations, first=0):

@@ -52,6 +52,11 @@ class AgentConfig(abc.ABC):
         """What the policy network's outputs mean."""
         return Head.CATEGORICAL if self.is_discrete else Head.GAUSSIAN
 
+    @property
+    def importance_ratio_clipping(self) -> float | None:
+        """How far from 1 the loss lets an action's likelihood ratio go, if it clips that."""
+        return None
+
     def default_policy_network(self) -> NetworkFactory:
         """The network when gin names none."""
         return networks.actor_for(self.time_step_spec.observation)

@@ -62,6 +62,10 @@ class PPOAgentConfig(AgentConfig):
         self._decay_steps = decay_steps
         self._value_network = value_network
 
+    @property
+    def importance_ratio_clipping(self) -> float:
+        return (PLAIN_CLIPPED_PPO | gin.get_bindings(PPOAgent))["importance_ratio_clipping"]
+
     def create_agent(self, preprocessing_layers: Any, policy_network: NetworkFactory) -> TFAgent:
         rate = tf.keras.optimizers.schedules.InverseTimeDecay(
             self._learning_rate, self._decay_steps, 1.0

@@ -51,7 +51,7 @@ def run(values: flags.FlagValues) -> None:
 
     # Imported late, so that help and mistakes do not wait for TensorFlow.
     from compiler_rl import export
-    from compiler_rl.training.budget import Budget
+    from compiler_rl.training.run.budget import Budget
     from compiler_rl.training.train import train
 
     export.check_output(root_dir / "export")

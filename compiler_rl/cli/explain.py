@@ -34,9 +34,12 @@ def run(values: flags.FlagValues) -> None:
     policy = locate.load(values.policy_path, values.problem)
 
     # Late, so that help is quick, but before gin reads the estimator's settings.
-    from compiler_rl.training import cloning, explanation
+    from compiler_rl.training import explanation
+    from compiler_rl.training.imitation import cloning
+    from compiler_rl.training.settings import Settings
 
     problem = options.load_problem(values)
+    settings = Settings.from_gin()
     corpora = options.load_corpora(values)
     folder = Path(values.policy_path)
     named = values.policy_path in (locate.DEFAULT, locate.PRETRAINED)
@@ -50,10 +53,12 @@ def run(values: flags.FlagValues) -> None:
         options.open_collector(values, problem, corpora) as collector,
         options.showing_progress(collector, "Collecting", len(requests)) as watched,
     ):
-        episodes = cloning.bounded_sample(_collect(watched, requests), values.seed)
+        episodes = cloning.bounded_sample(
+            _collect(watched, requests), values.seed, settings.cloning
+        )
     if not episodes:
         raise no_decisions(problem)
-    ranking, total = explanation.rank(problem.action, episodes, values.seed)
+    ranking, total = explanation.rank(problem.action, episodes, values.seed, settings)
     rows = [{"feature": name, "bits": f"{bits:.3f}"} for name, bits in ranking.items()]
     print(table.format_rows(rows))
     count = sum(map(len, episodes))

@@ -26,15 +26,15 @@ def run(values: flags.FlagValues) -> None:
     start, minutes = time.monotonic(), training_options.minutes(values)
 
     # Imported late, so that help does not wait for TensorFlow; but before gin reads settings.
-    from compiler_rl.training.budget import Budget
-    from compiler_rl.training.streaming import Streaming, StreamingBatches
-    from compiler_rl.training.train import train
+    from compiler_rl.training.run.budget import Budget
+    from compiler_rl.training.settings import Settings
+    from compiler_rl.training.train import streaming_batches, train
 
     problem = training_options.load_problem(values, "distributed_ppo.gin")
     corpora = options.load_corpora(values)
     warm_start = locate.load(values.policy_path, problem.name)
     root_dir, budget = Path(values.root_dir), Budget(minutes, values.num_iterations, start)
-    bound = Streaming().max_staleness
+    settings = Settings.from_gin()
     with options.open_collector(values, problem, corpora, on_dask=True) as collector:
         summary = train(
             root_dir,
@@ -43,7 +43,9 @@ def run(values: flags.FlagValues) -> None:
             budget,
             seed=values.seed,
             warm_start=warm_start,
-            make_batches=StreamingBatches,
+            settings=settings,
+            make_batches=streaming_batches(settings),
         )
     print(training_options.describe(summary, root_dir))
+    bound = settings.streaming.max_staleness
     print(f"Dropped {summary.dropped_episodes:,} episodes that were over {bound} updates old.")

@@ -25,7 +25,7 @@ def run(values: flags.FlagValues) -> None:
     warm_start = locate.load(values.policy_path, problem.name)
 
     # Imported late, so that help and mistakes do not wait for TensorFlow.
-    from compiler_rl.training.budget import Budget
+    from compiler_rl.training.run.budget import Budget
     from compiler_rl.training.train import train
 
     root_dir, budget = Path(values.root_dir), Budget(minutes, values.num_iterations, start)

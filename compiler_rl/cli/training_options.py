@@ -12,7 +12,7 @@ from compiler_rl.errors import InputError
 from compiler_rl.problems.problem import Problem
 
 if TYPE_CHECKING:
-    from compiler_rl.training.summary import Summary
+    from compiler_rl.training.run.summary import Summary
 
 _DEFAULT_MINUTES = 10.0
 
@@ -47,7 +47,7 @@ def minutes(values: flags.FlagValues, default_minutes: float = _DEFAULT_MINUTES)
 
 def load_problem(values: flags.FlagValues, default_gin: str) -> Problem:
     """Loads TensorFlow, then the gin files, or `<problem>/<default_gin>` if none is given."""
-    importlib.import_module("compiler_rl.training.start")
+    importlib.import_module("compiler_rl.training")
     default = f"{values.problem}/{default_gin}"
     shipped = [default] if (configuration.GIN_DIRECTORY / default).exists() else []
     configuration.load(values.gin_files or shipped, values.gin_bindings)

@@ -50,6 +50,12 @@ class Sampler:
     def work_of(self, program: str, module: str) -> float:
         return float(self._work[self._index[program, module]])
 
+    def work_by_program(self) -> dict[str, float]:
+        totals: dict[str, float] = {}
+        for (corpus, _), amount in zip(self._modules, self._work.tolist(), strict=True):
+            totals[corpus.name] = totals.get(corpus.name, 0.0) + amount
+        return totals
+
     def record(self, program: str, module: str, signal: float) -> None:
         """Notes how much the module's rollouts differed."""
         index = self._index[program, module]

@@ -8,11 +8,11 @@ are 0: a step's reward is its complete credit.
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 import tensorflow as tf
-from tf_agents.trajectories import StepType, Trajectory
+from tf_agents.trajectories import StepType, TimeStep, Trajectory
 
 from compiler_rl.errors import InputError
 from compiler_rl.policy.interface import require_features
@@ -21,8 +21,21 @@ from compiler_rl.problems.episode import Episode
 from compiler_rl.storage import archive
 from compiler_rl.traces import files
 
-if TYPE_CHECKING:
-    from compiler_rl.agents.agent_config import AgentConfig
+
+class AgentSpecs(Protocol):
+    """What encoding needs to know of an agent. Every `agents.AgentConfig` is one."""
+
+    @property
+    def time_step_spec(self) -> TimeStep: ...
+
+    @property
+    def action_spec(self) -> tf.TensorSpec: ...
+
+    def get_policy_info_parsing_dict(self) -> dict[str, tf.io.FixedLenSequenceFeature]: ...
+
+    def process_parsed_sequence_and_get_policy_info(
+        self, parsed_sequence: dict[str, Any]
+    ) -> dict[str, Any]: ...
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,7 +46,7 @@ class Encoder:
     Without, observations are the raw features that the specs name.
     """
 
-    agent_config: "AgentConfig"
+    agent_config: AgentSpecs
     policy: PortablePolicy | None = None
 
     def steps(self, episode: Episode, keep: np.ndarray | slice = slice(None)) -> Trajectory:
@@ -113,7 +126,7 @@ def to_rows(steps: Trajectory, index: np.ndarray, rows: int, length: int) -> Tra
 
 def dataset(
     paths: Sequence[str | Path],
-    agent_config: "AgentConfig",
+    agent_config: AgentSpecs,
     *,
     batch_size: int,
     sequence_length: int,

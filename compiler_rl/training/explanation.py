@@ -7,13 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from compiler_rl.agents.mutual_information import Estimator, MutualInformation
+from compiler_rl.agents.mutual_information import Estimator
 from compiler_rl.errors import InputError
 from compiler_rl.policy.interface import Action
 from compiler_rl.policy.normaliser import Normaliser
 from compiler_rl.problems.episode import Episode
 from compiler_rl.storage import files
-from compiler_rl.training.features import fit_normaliser
+from compiler_rl.training.imitation.features import fit_normaliser
+from compiler_rl.training.settings import Settings
 
 FILE_NAME = "explanation.json"
 FORMAT_VERSION = 1
@@ -23,13 +24,15 @@ _LEVELS = 16  # Into which a continuous action is cut.
 _MOST_EPOCHS, _MOST_GRADIENT_STEPS, _BATCH_SIZE = 100, 400, 256
 
 
-def rank(action: Action, episodes: Sequence[Episode], seed: int) -> tuple[dict[str, float], float]:
+def rank(
+    action: Action, episodes: Sequence[Episode], seed: int, settings: Settings
+) -> tuple[dict[str, float], float]:
     """Each feature's bits, most first, and the bits in a decision, which none can exceed.
 
     The estimator trains on half of the decisions and is scored on the others.
     """
     random = np.random.default_rng(seed)
-    normaliser = fit_normaliser(action, episodes)
+    normaliser = fit_normaliser(action, episodes, settings.features)
     inputs, labels = _rows(action, normaliser, episodes, random)
     if len(labels) < _LEAST_ROWS:
         raise InputError(f"{len(labels)} decisions are too few to explain. Give it more code.")
@@ -39,7 +42,12 @@ def rank(action: Action, episodes: Sequence[Episode], seed: int) -> tuple[dict[s
     one_hot = np.eye(len(counts), dtype=np.float32)[classes]
     y = np.broadcast_to(one_hot, (len(names), *one_hot.shape))
     estimator = Estimator(
-        MutualInformation(), x.shape[-1], len(counts), discrete=True, seed=seed, members=len(names)
+        settings.mutual_information,
+        x.shape[-1],
+        len(counts),
+        discrete=True,
+        seed=seed,
+        members=len(names),
     )
     half = len(labels) // 2
     for _ in range(min(_MOST_GRADIENT_STEPS, _MOST_EPOCHS * math.ceil(half / _BATCH_SIZE))):

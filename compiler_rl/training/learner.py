@@ -5,9 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol
 
 from compiler_rl.agents.model import Blueprint
+from compiler_rl.agents.mutual_information import MutualInformation
 from compiler_rl.policy.portable import PortablePolicy
 from compiler_rl.problems.episode import Episode, Play
 from compiler_rl.storage.archive import Arrays
+from compiler_rl.training.imitation.cloning import Cloning
+from compiler_rl.training.replay.buffer import Replay
+from compiler_rl.training.replay.demonstrations import Demonstrations
 
 
 @dataclasses.dataclass(frozen=True)
@@ -18,6 +22,11 @@ class Setup:
     seed: int
     # The teacher's episodes on a bounded sample of the modules, collected when first asked for.
     demonstrations: Callable[[], Sequence[Episode]] = tuple
+    # The settings that several learners share. One that is left out takes gin's bindings.
+    cloning: Cloning = dataclasses.field(default_factory=Cloning)
+    replay: Replay = dataclasses.field(default_factory=Replay)
+    demonstration_settings: Demonstrations = dataclasses.field(default_factory=Demonstrations)
+    mutual_information: MutualInformation = dataclasses.field(default_factory=MutualInformation)
 
 
 class Learner(Protocol):

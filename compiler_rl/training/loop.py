@@ -13,15 +13,14 @@ from compiler_rl.collect.collector import Collector
 from compiler_rl.errors import Error
 from compiler_rl.policy.portable import PortablePolicy
 from compiler_rl.storage import archive
-from compiler_rl.training.batches import Batches, RequestBatch
-from compiler_rl.training.budget import Budget
-from compiler_rl.training.experience import Experience
+from compiler_rl.training.collection.batches import Batches, RequestBatch
+from compiler_rl.training.collection.experience import Experience
+from compiler_rl.training.collection.validation import Validator, Verdict
 from compiler_rl.training.learner import Learner
-from compiler_rl.training.monitor import Monitor
-from compiler_rl.training.run_directory import Checkpoint, RunDirectory
-from compiler_rl.training.start import Training
-from compiler_rl.training.summary import Summary
-from compiler_rl.training.validation import Validator, Verdict
+from compiler_rl.training.run.budget import Budget
+from compiler_rl.training.run.directory import Checkpoint, RunDirectory
+from compiler_rl.training.run.monitor import Monitor
+from compiler_rl.training.run.summary import Summary
 
 BatchesFactory = Callable[[Collector, RequestBatch, int], Batches]
 
@@ -37,6 +36,7 @@ class Loop:
     best_policy: PortablePolicy
     budget: Budget
     monitor: Monitor
+    checkpoint_seconds: float
     tick: Callable[[], None]  # Brings the summary's clocks up to date.
     _validating: tuple[dict[str, float], Future[Verdict]] | None = None
     _validation_seconds: float = 0.0
@@ -62,7 +62,7 @@ class Loop:
                 if used < 1 and due and (batches.repeats_exactly or not self._validating):
                     self._validate()
                     validated_at = self.experience.work
-                if time.monotonic() - saved_at >= Training().checkpoint_seconds:
+                if time.monotonic() - saved_at >= self.checkpoint_seconds:
                     self._checkpoint()
                     saved_at = time.monotonic()
                 self.monitor.show(used, summary)

@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import gin
 import numpy as np
 
 from compiler_rl import progress
@@ -20,27 +19,13 @@ from compiler_rl.policy.interface import Policy
 from compiler_rl.policy.portable import PortablePolicy
 from compiler_rl.problems.episode import Episode, ModuleResult, Play
 from compiler_rl.problems.problem import no_decisions
-from compiler_rl.settings import require_at_least
-from compiler_rl.training import cloning
-from compiler_rl.training.budget import Budget
-from compiler_rl.training.features import Features, fit_normaliser
-from compiler_rl.training.learner import Learner, Setup
-from compiler_rl.training.learners.on_policy import OnPolicy
+from compiler_rl.training.imitation import cloning
+from compiler_rl.training.imitation.features import Features, fit_normaliser
+from compiler_rl.training.learner import Learner
+from compiler_rl.training.run.budget import Budget
+from compiler_rl.training.settings import Settings
 
 _SURVEY_SHARE = 0.25  # Of a budget in minutes.
-
-
-@gin.configurable(module="training")
-@dataclasses.dataclass(frozen=True)
-class Training:
-    learner: Callable[[Setup], Learner] = OnPolicy
-    warm_start_modules: int = 400  # At most this many are compiled once before learning starts.
-    checkpoint_seconds: float = 20.0
-
-    def __post_init__(self) -> None:
-        require_at_least("Training", 1, warm_start_modules=self.warm_start_modules)
-        if not callable(self.learner):
-            raise InputError("Training.learner must name a learner, as in @learners.OnPolicy.")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,21 +34,26 @@ class Starter:
     collector: Collector
     seed: int
     budget: Budget
+    settings: Settings
 
     def fresh(self, policy: Policy | None, observe: Callable[[ModuleResult], object]) -> Learner:
         """A learner that decides as `policy` does, or as the teacher does if there is none."""
         episodes = self._survey(policy, observe)
         action = self.collector.problem.action
         network = policy if isinstance(policy, PortablePolicy) else None
-        if network:
-            _note_ignored_features(network)
-        normaliser = network.normaliser if network else fit_normaliser(action, episodes)
+        features = self.settings.features
+        if network and (ignored := _ignored_feature_settings(network, features)):
+            progress.say(
+                f"The policy to start from brings its own features, so there is no effect from "
+                f"{' or '.join(ignored)}. Start without --policy_path to change them."
+            )
+        normaliser = network.normaliser if network else fit_normaliser(action, episodes, features)
         metadata = {**(network.metadata if network else {}), **self._metadata()}
         blueprint = Blueprint(self.collector.problem.name, action, normaliser, metadata)
         learner = self.learner(blueprint)
         if network is None or hidden_layers(network) != hidden_layers(learner.policy()):
             model = cloning.cloning_model(blueprint, self.seed, like=learner.policy())
-            network, _ = cloning.clone(model, episodes, self.seed)
+            network, _ = cloning.clone(model, episodes, self.seed, self.settings.cloning)
             progress.say(
                 f"Warm start: agrees with {cloning.agreement(network, episodes):.2%} of the "
                 f"{sum(map(len, episodes)):,} decisions that it was cloned from."
@@ -73,7 +63,7 @@ class Starter:
 
     def learner(self, blueprint: Blueprint) -> Learner:
         demonstrations = functools.cache(lambda: self._survey(None, lambda result: None))
-        return Training().learner(Setup(blueprint, self.seed, demonstrations))
+        return self.settings.learner(blueprint, self.seed, demonstrations)
 
     def _survey(
         self, policy: Policy | None, observe: Callable[[ModuleResult], object]
@@ -81,7 +71,7 @@ class Starter:
         """The episodes of one greedy compile of each of a bounded sample of modules."""
         modules = [(corpus, name) for corpus in self.corpora for name in corpus.modules]
         order = np.random.default_rng(self.seed).permutation(len(modules))
-        order = order[: Training().warm_start_modules]
+        order = order[: self.settings.training.warm_start_modules]
         minutes = self.budget.minutes or float("inf")
         deadline = time.monotonic() + _SURVEY_SHARE * 60 * minutes
         failures: list[str] = []
@@ -103,7 +93,7 @@ class Starter:
                     if found and time.monotonic() > deadline:
                         return
 
-        sample = cloning.bounded_sample(episodes(), self.seed)
+        sample = cloning.bounded_sample(episodes(), self.seed, self.settings.cloning)
         check_most_succeeded("the corpus", next(attempts), failures)
         if not sample:
             raise no_decisions(self.collector.problem)
@@ -125,11 +115,10 @@ class Starter:
         return metadata
 
 
-def _note_ignored_features(network: PortablePolicy) -> None:
-    settings, read = Features(), {spec.name for spec in network.normaliser.layout.features}
-    ignored = [f"exclusion of {name}" for name in settings.exclude if name in read]
-    if ignored := ignored + ["vocabulary"] * bool(settings.vocabulary):
-        progress.say(
-            f"The policy to start from brings its own features, so Features' {ignored[0]} has no "
-            "effect. Start without --policy_path to change them."
-        )
+def _ignored_feature_settings(network: PortablePolicy, settings: Features) -> list[str]:
+    """Those of `settings` that `network` overrules, in the words of a message."""
+    read = {spec.name for spec in network.normaliser.layout.features}
+    ignored = ["Features.vocabulary"] if settings.vocabulary else []
+    if names := [name for name in settings.exclude if name in read]:
+        ignored.append(f"the exclusion of {', '.join(names)} in Features.exclude")
+    return ignored

@@ -1,10 +1,9 @@
 """One invocation of reinforcement learning: a new run, or more of an old one."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from pathlib import Path
-
-import gin
 
 from compiler_rl import progress
 from compiler_rl.agents.model import Blueprint, hidden_layers
@@ -14,16 +13,20 @@ from compiler_rl.errors import Error, InputError
 from compiler_rl.evaluate import report
 from compiler_rl.policy.interface import Policy
 from compiler_rl.storage import archive
-from compiler_rl.training import monitor, run_directory, validation
-from compiler_rl.training.batches import OrderedBatches
-from compiler_rl.training.budget import Budget
-from compiler_rl.training.experience import Experience
-from compiler_rl.training.features import Features
+from compiler_rl.training.collection import validation
+from compiler_rl.training.collection.batches import OrderedBatches
+from compiler_rl.training.collection.experience import Experience
+from compiler_rl.training.collection.streaming import StreamingBatches
+from compiler_rl.training.imitation.features import Features
 from compiler_rl.training.learner import Learner
 from compiler_rl.training.loop import BatchesFactory, Loop
-from compiler_rl.training.meter import Meter
+from compiler_rl.training.run import directory as run_directory
+from compiler_rl.training.run import monitor
+from compiler_rl.training.run.budget import Budget
+from compiler_rl.training.run.meter import Meter
+from compiler_rl.training.run.summary import Summary
+from compiler_rl.training.settings import Settings
 from compiler_rl.training.start import Starter
-from compiler_rl.training.summary import Summary
 
 
 def train(
@@ -34,12 +37,18 @@ def train(
     *,
     seed: int = 0,
     warm_start: Policy | None = None,
-    make_batches: BatchesFactory = OrderedBatches,
+    settings: Settings | None = None,
+    make_batches: BatchesFactory | None = None,
 ) -> Summary:
-    """Trains until `budget` ends, resuming the run in `root_dir` if there is one."""
+    """Trains until `budget` ends, resuming the run in `root_dir` if there is one.
+
+    Without `settings` it takes gin's bindings, and without `make_batches` it repeats exactly.
+    """
+    settings = settings or Settings.from_gin()
+    make_batches = make_batches or functools.partial(OrderedBatches, batching=settings.batching)
     meter = Meter(collector.executor)
     collector = dataclasses.replace(collector, executor=meter)
-    split = validation.split(corpora)
+    split = validation.split(corpora, settings.validation)
     identity = {
         "problem": collector.problem.name,
         "training corpus": _describe(split.train),
@@ -55,30 +64,33 @@ def train(
                 f"Choose another --root_dir, and start from it with --policy_path {root_dir}."
             )
         summary = checkpoint.summary if checkpoint else _new_summary(collector, split, seed)
-        experience = Experience(split.train, collector, summary)
-        starter = Starter(split.train, collector, summary.seed, budget)
+        experience = Experience(split.train, collector, summary, settings.batching)
+        starter = Starter(split.train, collector, summary.seed, budget, settings)
         if checkpoint:
             learner = starter.learner(Blueprint.of(checkpoint.policy))
-            run_directory.check_same_run(root_dir, checkpoint.identity, _identity(learner))
+            run_directory.check_same_run(
+                root_dir, checkpoint.identity, _identity(learner, settings.features)
+            )
             learner.start_from(checkpoint.policy)
             learner.restore(archive.unnest("learner", checkpoint.state))
             experience.restore(checkpoint.state)
             progress.say(f"Resuming {root_dir} after iteration {summary.iterations}.")
         else:
             learner = starter.fresh(warm_start, experience.absorb)
-        summary.algorithm, summary.gin = learner.name, gin.config_str()
+        summary.algorithm, summary.gin = learner.name, settings.gin_text
         progress.say(f"Validating on {split.describe()}.")
         with monitor.open_monitor(root_dir, budget.share_used()) as display:
             Loop(
                 learner=learner,
                 experience=experience,
-                validator=validation.Validator(split.validate, collector),
+                validator=validation.Validator(split.validate, collector, settings.validation),
                 directory=directory,
-                identity=identity | _identity(learner),
+                identity=identity | _identity(learner, settings.features),
                 summary=summary,
                 best_policy=checkpoint.best_policy if checkpoint else learner.policy(),
                 budget=budget,
                 monitor=display,
+                checkpoint_seconds=settings.training.checkpoint_seconds,
                 tick=meter.clock_for(summary, budget),
             ).run(collector, make_batches)
         report.write(root_dir)
@@ -88,6 +100,13 @@ def train(
             "Give it more time or more code."
         )
     return summary
+
+
+def streaming_batches(settings: Settings) -> BatchesFactory:
+    """The `make_batches` for a cluster: an update takes whichever modules finish first."""
+    return functools.partial(
+        StreamingBatches, batching=settings.batching, settings=settings.streaming
+    )
 
 
 def _new_summary(collector: Collector, split: validation.Split, seed: int) -> Summary:
@@ -106,7 +125,7 @@ def _describe(corpora: Sequence[Corpus]) -> str:
     return " + ".join(f"{len(c.modules)} modules ({c.fingerprint()[:8]})" for c in corpora)
 
 
-def _identity(learner: Learner) -> dict[str, str]:
+def _identity(learner: Learner, features: Features) -> dict[str, str]:
     layers = ", ".join(f"{size} {kind}" for size, kind in hidden_layers(learner.policy()))
-    excluded = str(sorted(Features().exclude))
+    excluded = str(sorted(features.exclude))
     return {"algorithm": learner.name, "network": f"[{layers}]", "Features.exclude": excluded}

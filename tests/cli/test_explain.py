@@ -10,7 +10,8 @@ from compiler_rl.evaluate import report
 from compiler_rl.policy import file
 from compiler_rl.policy.portable import Dense
 from compiler_rl.training import explanation
-from compiler_rl.training.summary import Summary
+from compiler_rl.training.run.summary import Summary
+from compiler_rl.training.settings import Settings
 from tests import support, toy_problems
 
 
@@ -72,7 +73,7 @@ class NoisyColumns(toy_problems.Columns):
     ("toy", "least", "most"), [(WideLine(), 2.5, 4), (NoisyColumns(), 0.25, 0.92)]
 )
 def test_continuous_and_masked_decisions_are_explained(toy, least, most):
-    ranking, total = explanation.rank(toy.action, toy.demonstrations(), seed=0)
+    ranking, total = explanation.rank(toy.action, toy.demonstrations(), 0, Settings.from_gin())
     assert list(ranking) == ["x", "y"]
     assert total == pytest.approx(most, abs=0.01)
     assert ranking["x"] > least
@@ -86,4 +87,4 @@ def test_a_handful_of_decisions_is_refused():
         episode, observations=episode.observations[:5], actions=episode.actions[:5]
     )
     with pytest.raises(InputError, match="5 decisions are too few"):
-        explanation.rank(toy.action, [few], seed=0)
+        explanation.rank(toy.action, [few], 0, Settings.from_gin())

@@ -1,7 +1,6 @@
 import dataclasses
 import types
 
-import gin
 import numpy as np
 import pytest
 
@@ -9,9 +8,9 @@ from compiler_rl.collect.collector import Request
 from compiler_rl.corpus import sampler
 from compiler_rl.errors import Error, InputError
 from compiler_rl.problems.episode import ModuleResult, Play
-from compiler_rl.training.batches import Batching
-from compiler_rl.training.experience import Experience
-from compiler_rl.training.summary import Summary
+from compiler_rl.training.collection.batches import Batching
+from compiler_rl.training.collection.experience import Experience
+from compiler_rl.training.run.summary import Summary
 
 
 def test_balance_gives_a_small_program_larger_rewards(corpus, collector, policy):
@@ -20,8 +19,8 @@ def test_balance_gives_a_small_program_larger_rewards(corpus, collector, policy)
     result = collector.submit(Request(small, "gaps.cpp", plays)).result()
 
     def rewards(balance):
-        gin.bind_parameter("Batching.program_balance", balance)
-        experience = Experience([corpus, small], collector, Summary(problem="inlining", seed=0))
+        summary, batching = Summary(problem="inlining", seed=0), Batching(program_balance=balance)
+        experience = Experience([corpus, small], collector, summary, batching)
         return experience.absorb(result)[0].rewards
 
     work = {name: sampler.work(corpus, name) for name in corpus.modules}
@@ -35,7 +34,7 @@ def test_a_balance_out_of_range_is_refused():
 
 
 def test_a_module_that_keeps_failing_is_set_aside_and_many_failures_stop_the_run(corpus, collector):
-    experience = Experience([corpus], collector, Summary(problem="inlining", seed=0))
+    experience = Experience([corpus], collector, Summary(problem="inlining", seed=0), Batching())
     failed = ModuleResult(program=corpus.name, name="gaps.cpp", failure="clang crashed")
     learner = types.SimpleNamespace(plays=lambda seed: [])
 

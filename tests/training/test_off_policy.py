@@ -14,11 +14,12 @@ from compiler_rl.errors import InputError
 from compiler_rl.policy.portable import Exploration
 from compiler_rl.storage import archive
 from compiler_rl.traces import files
-from compiler_rl.training import bonuses
-from compiler_rl.training.demonstrations import Demonstrations
+from compiler_rl.training.imitation.cloning import Cloning
 from compiler_rl.training.learner import Setup
-from compiler_rl.training.objectives import Adversarial, Hindsight
-from compiler_rl.training.steps import Steps
+from compiler_rl.training.objectives import Adversarial, Hindsight, bonuses
+from compiler_rl.training.replay.buffer import Replay
+from compiler_rl.training.replay.demonstrations import Demonstrations
+from compiler_rl.training.replay.steps import Steps
 from tests import toy_problems
 from tests.toy_problems import Line, Needle, Threshold
 
@@ -223,9 +224,9 @@ def test_demonstrations_come_from_a_trace_if_one_is_named(tmp_path):
     (taught,) = toy.demonstrations()
     other = dataclasses.replace(taught, actions=-taught.actions)
     files.write(tmp_path / "trace", [other], toy.action)
-    setup = Setup(toy.blueprint(), 0, toy.demonstrations)
-    np.testing.assert_allclose(Demonstrations().load(setup, policy).action, taught.actions)
-    from_file = Demonstrations(str(tmp_path / "trace")).load(setup, policy)
+    arguments = (policy, toy.demonstrations, 0, Cloning(), Replay())
+    np.testing.assert_allclose(Demonstrations().load(*arguments).action, taught.actions)
+    from_file = Demonstrations(str(tmp_path / "trace")).load(*arguments)
     np.testing.assert_allclose(from_file.action, other.actions)
 
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from compiler_rl.errors import InputError
-from compiler_rl.training.replay import Replay, ReplayBuffer, Transitions
-from compiler_rl.training.steps import Steps
+from compiler_rl.training.replay.buffer import Replay, ReplayBuffer, Transitions
+from compiler_rl.training.replay.steps import Steps
 
 
 def episode(rewards, width=1):

@@ -1,23 +1,24 @@
 import types
 from concurrent.futures import Future
 
-import gin
 import pytest
 
 from compiler_rl.collect.collector import Pending, Request
 from compiler_rl.problems.episode import ModuleResult, Play, Rollout
-from compiler_rl.training.batches import Batching
-from compiler_rl.training.streaming import StreamingBatches
+from compiler_rl.training.collection.batches import Batching
+from compiler_rl.training.collection.streaming import Streaming, StreamingBatches
 
 
 class Stage:
     """A collector and learner in one. Tasks finish at once, all but those in `slow`."""
 
-    def __init__(self, workers, slow=(), first=0):
+    def __init__(self, workers, slow=(), first=0, max_staleness=8):
         self.executor = types.SimpleNamespace(workers=workers)
         self.futures, self.taken, self.version = {}, [], 0
         self._slow = slow
-        self.batches = StreamingBatches(self, self._request, first)
+        self.batches = StreamingBatches(
+            self, self._request, first, Batching(), Streaming(max_staleness)
+        )
 
     def _request(self, number):
         plays = [Play(version=self.version)]
@@ -43,8 +44,7 @@ class Stage:
 
 
 def test_late_results_hold_nothing_up_and_stale_ones_are_dropped_and_counted():
-    gin.parse_config("Streaming.max_staleness = 4")
-    stage = Stage(2, slow=("0.0", "0.1", "0.2", "0.3"))
+    stage = Stage(2, slow=("0.0", "0.1", "0.2", "0.3"), max_staleness=4)
     stage.update()
     stage.finish("0.0")
     dropped = 0

@@ -8,8 +8,8 @@ import threading
 import distributed
 
 from compiler_rl.llvm import process
+from compiler_rl.training.collection.streaming import StreamingBatches
 from compiler_rl.training.learners.on_policy import OnPolicy
-from compiler_rl.training.streaming import StreamingBatches
 from tests import cluster_support, support
 
 QUICK = ("Cloning.steps=50", "Batching.modules=4", "OnPolicy.rollouts=2")

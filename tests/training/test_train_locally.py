@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 from compiler_rl.policy import locate
-from compiler_rl.training import run_directory
 from compiler_rl.training.learners.on_policy import OnPolicy
+from compiler_rl.training.run import directory as run_directory
 from tests import support
 
 QUICK = ("Batching.modules=2", "OnPolicy.batch_size=64", "Training.checkpoint_seconds=0")
@@ -224,7 +224,7 @@ def test_a_folder_of_somebody_elses_files_is_refused(cli, tmp_path, corpus):
 
 def test_bc_agrees_with_the_heuristic_on_unseen_code(cli, tmp_path, corpus, clang):
     from compiler_rl.traces import files
-    from compiler_rl.training import cloning
+    from compiler_rl.training.imitation import cloning
 
     def trace_of(name, headers):
         """The standard library gives thousands of varied call sites for a line of source."""

@@ -12,7 +12,7 @@ from compiler_rl.problems.episode import Episode, Play
 from compiler_rl.settings import require_at_least
 from compiler_rl.storage import archive
 from compiler_rl.traces import trajectories
-from compiler_rl.training import cloning
+from compiler_rl.training.imitation import cloning
 from compiler_rl.training.learner import Setup
 
 
@@ -39,6 +39,7 @@ class BCMax:
     ) -> None:
         require_at_least("BCMax", 1, samples=samples, steps=steps, max_decisions=max_decisions)
         self._model = cloning.cloning_model(setup.blueprint, setup.seed)
+        self._cloning = setup.cloning
         self._policy = self._model.policy()
         self._others = [None, *(locate.load(path, setup.blueprint.problem) for path in policies)]
         self._samples, self._steps, self._max_decisions = samples, steps, max_decisions
@@ -66,7 +67,7 @@ class BCMax:
         while held > self._max_decisions and len(self._best) > 1:
             held -= len(self._best.pop(next(iter(self._best)))[1].reward)
         random = np.random.default_rng([self._seed, self._updates])
-        loss = cloning.imitate(self._model, self._all_steps(), self._steps, random)
+        loss = cloning.imitate(self._model, self._all_steps(), self._steps, random, self._cloning)
         self._updates += 1
         self._policy = self._model.policy()
         return {"loss": loss, "new_best_episodes": records, "decisions_held": held}

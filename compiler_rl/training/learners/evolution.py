@@ -12,7 +12,7 @@ from compiler_rl.policy.portable import PortablePolicy
 from compiler_rl.problems.episode import Episode, Play
 from compiler_rl.settings import require_at_least
 from compiler_rl.storage.archive import Arrays
-from compiler_rl.training import cloning
+from compiler_rl.training.imitation import cloning
 from compiler_rl.training.learner import Setup
 
 _MOMENT_DECAYS = np.array([[0.9], [0.999]])  # Adam's.

@@ -17,11 +17,10 @@ from compiler_rl.policy.portable import PortablePolicy
 from compiler_rl.problems.episode import Episode, Play
 from compiler_rl.settings import require_at_least
 from compiler_rl.storage import archive
-from compiler_rl.training.demonstrations import Demonstrations
 from compiler_rl.training.learner import Setup
 from compiler_rl.training.objectives import Objective
-from compiler_rl.training.replay import Replay, ReplayBuffer, Transitions
-from compiler_rl.training.steps import Steps
+from compiler_rl.training.replay.buffer import ReplayBuffer, Transitions
+from compiler_rl.training.replay.steps import Steps
 
 _MAX_GRADIENT_STEPS = 200  # Per update, so that one huge module does not hold up the workers.
 
@@ -54,14 +53,17 @@ class OffPolicy:
         self._exploration = config.exploration
         self._seed = setup.seed
         self._rollouts, self._replay_ratio, self._batch_size = rollouts, replay_ratio, batch_size
-        self._settings = Replay()
+        self._settings = setup.replay
         self._buffer = ReplayBuffer(self._settings)
         self._updates = 0
         self._read_policy()
-        shown = Demonstrations()
+        shown = setup.demonstration_settings
         self._shown_per_batch = min(math.ceil(shown.share * batch_size), batch_size - 1)
-        wanted = shown.share or self._objective.uses_demonstrations
-        self._demonstrations = shown.load(setup, self._policy) if wanted else None
+        self._demonstrations: Steps | None = None
+        if shown.share or self._objective.uses_demonstrations:
+            self._demonstrations = shown.load(
+                self._policy, setup.demonstrations, setup.seed, setup.cloning, setup.replay
+            )
         self.name = type(config).__name__
         if type(self._objective) is not Objective:
             self.name += f" + {type(self._objective).__name__}"

@@ -5,13 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 
 import gin
 import numpy as np
-from tf_agents.agents import PPOAgent
 from tf_agents.trajectories import Trajectory
 
 from compiler_rl.agents import AgentConfig, PPOAgentConfig
 from compiler_rl.agents.model import Model
 from compiler_rl.agents.off_policy import OffPolicyAgentConfig
-from compiler_rl.agents.ppo import PLAIN_CLIPPED_PPO
 from compiler_rl.collect.task import derive_seed
 from compiler_rl.errors import InputError
 from compiler_rl.policy.portable import Head, PortablePolicy
@@ -56,7 +54,7 @@ class OnPolicy:
                 "Bind it to OffPolicy.agent_config, and Training.learner to @learners.OffPolicy."
             )
         self._seed = setup.seed
-        self._clip = (PLAIN_CLIPPED_PPO | gin.get_bindings(PPOAgent))["importance_ratio_clipping"]
+        self._clip = self._model.config.importance_ratio_clipping
         self._rollouts, self._epochs, self._batch_size = rollouts, epochs, batch_size
         self._policy = self._model.policy()
         self._window, self._unrewarded_share = window, unrewarded_share
@@ -147,8 +145,8 @@ class OnPolicy:
             new = ((steps.action - loc) / scale) ** 2 / 2
             log_ratio = old - new + np.log(before["scale"] / scale)
             entropy = np.log(scale * math.sqrt(2 * math.pi * math.e))
-        return {
-            "kl": float(np.mean(np.expm1(log_ratio) - log_ratio)),
-            "clip_fraction": float(np.mean(np.abs(np.expm1(log_ratio)) > self._clip)),
-            "entropy": float(entropy.mean()),
-        }
+        change = np.expm1(log_ratio)
+        drift = {"kl": float(np.mean(change - log_ratio)), "entropy": float(entropy.mean())}
+        if self._clip is not None:
+            drift["clip_fraction"] = float(np.mean(np.abs(change) > self._clip))
+        return drift

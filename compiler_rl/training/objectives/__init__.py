@@ -1,4 +1,4 @@
-"""What an off-policy agent can be rewarded for."""
+"""What an agent can be rewarded for: an off-policy agent's objectives, and `bonuses` for any."""
 
 from compiler_rl.training.objectives.adversarial import Adversarial
 from compiler_rl.training.objectives.hindsight import Hindsight

@@ -13,7 +13,7 @@ from compiler_rl.settings import require_at_least, require_between
 from compiler_rl.storage.archive import Arrays
 from compiler_rl.training.learner import Setup
 from compiler_rl.training.objectives.objective import Objective
-from compiler_rl.training.steps import Steps, decision_size
+from compiler_rl.training.replay.steps import Steps, decision_size
 
 _BATCH_SIZE = 256
 _LEARNING_RATE = 3e-3

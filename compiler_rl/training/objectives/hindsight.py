@@ -9,7 +9,7 @@ from compiler_rl.errors import InputError
 from compiler_rl.settings import require_between
 from compiler_rl.training.learner import Setup
 from compiler_rl.training.objectives.objective import Objective
-from compiler_rl.training.steps import Steps
+from compiler_rl.training.replay.steps import Steps
 
 _COST_RANGE = (0.25, 4.0)  # Of a goal.
 _INPUT_GAIN = 3.0  # Makes the goal an input of about the features' size.

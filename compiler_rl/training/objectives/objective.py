@@ -6,7 +6,7 @@ import numpy as np
 
 from compiler_rl.storage.archive import Arrays
 from compiler_rl.training.learner import Setup
-from compiler_rl.training.steps import Steps
+from compiler_rl.training.replay.steps import Steps
 
 
 class Objective:

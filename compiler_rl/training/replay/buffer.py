@@ -8,7 +8,7 @@ from tf_agents.trajectories import PolicyStep, StepType, TimeStep, Transition
 
 from compiler_rl.settings import require_at_least, require_between
 from compiler_rl.storage.archive import Arrays
-from compiler_rl.training.steps import Steps
+from compiler_rl.training.replay.steps import Steps
 
 
 @gin.configurable(module="training")

@@ -10,8 +10,8 @@ from typing import Any
 
 from compiler_rl.collect.executor import Executor, R, T
 from compiler_rl.problems.episode import ModuleResult, Workspace
-from compiler_rl.training.budget import Budget
-from compiler_rl.training.summary import Summary
+from compiler_rl.training.run.budget import Budget
+from compiler_rl.training.run.summary import Summary
 
 
 class Meter:

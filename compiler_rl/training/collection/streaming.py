@@ -11,7 +11,7 @@ import gin
 from compiler_rl.collect.collector import Collector, Pending
 from compiler_rl.problems.episode import ModuleResult
 from compiler_rl.settings import require_at_least
-from compiler_rl.training.batches import Batching, RequestBatch
+from compiler_rl.training.collection.batches import Batching, RequestBatch
 
 # An iteration asks for as many request batches as its workers need. Numbering those from the
 # iteration keeps seeds and episode ids from repeating when a run is resumed.
@@ -35,11 +35,18 @@ class StreamingBatches:
 
     repeats_exactly = False
 
-    def __init__(self, collector: Collector, request: RequestBatch, first: int) -> None:
+    def __init__(
+        self,
+        collector: Collector,
+        request: RequestBatch,
+        first: int,
+        batching: Batching,
+        settings: Streaming,
+    ) -> None:
         self._collector = collector
         self._request = request
         self._iteration = first
-        self._settings, self._batching = Streaming(), Batching()
+        self._settings, self._batching = settings, batching
         self._untaken: dict[Future[ModuleResult], Pending] = {}
         self._finished = queue.SimpleQueue[Future[ModuleResult]]()
         self._statistics: dict[str, float] = {}

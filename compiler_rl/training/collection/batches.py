@@ -46,11 +46,13 @@ class OrderedBatches:
 
     repeats_exactly = True
 
-    def __init__(self, collector: Collector, request: RequestBatch, first: int) -> None:
+    def __init__(
+        self, collector: Collector, request: RequestBatch, first: int, batching: Batching
+    ) -> None:
         self._collector = collector
         self._request = request
         self._number = first
-        self._lag = Batching().policy_lag
+        self._lag = batching.policy_lag
         self._waiting = collections.deque[list[Pending]]()
 
     def next(self, version: int, last: int | None) -> list[ModuleResult]:

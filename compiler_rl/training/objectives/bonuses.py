@@ -6,11 +6,11 @@ import gin
 import numpy as np
 import tensorflow as tf
 
-from compiler_rl.agents.mutual_information import Estimator, MutualInformation
+from compiler_rl.agents.mutual_information import Estimator
 from compiler_rl.agents.perceptron import Perceptron
 from compiler_rl.storage import archive
 from compiler_rl.training.learner import Setup
-from compiler_rl.training.steps import Steps, decision_size
+from compiler_rl.training.replay.steps import Steps, decision_size
 
 _GRADIENT_STEPS = 20  # Per update.
 _BATCH_SIZE = 256
@@ -66,7 +66,7 @@ class Influence:
     def __init__(self, setup: Setup) -> None:
         self._action = action = setup.blueprint.action
         self._estimator = Estimator(
-            MutualInformation(),
+            setup.mutual_information,
             2 * int(np.prod(setup.blueprint.normaliser.shape)),
             max(action.choices, 1),
             discrete=action.is_discrete,

@@ -31,9 +31,9 @@ class Cloning:
         require_at_least("Cloning", 1, **vars(self))
 
 
-def bounded_sample(episodes: Iterable[Episode], seed: int) -> list[Episode]:
+def bounded_sample(episodes: Iterable[Episode], seed: int, settings: Cloning) -> list[Episode]:
     """A uniform sample of `episodes` that fits in `Cloning.max_megabytes`, in one pass."""
-    limit, random = Cloning().max_megabytes << 20, np.random.default_rng(seed)
+    limit, random = settings.max_megabytes << 20, np.random.default_rng(seed)
     kept: list[tuple[float, Episode]] = []
     share, size = 1.0, 0
     for episode in episodes:
@@ -61,20 +61,24 @@ def cloning_model(blueprint: Blueprint, seed: int, like: PortablePolicy | None =
     return Model(blueprint, BCAgentConfig, seed, network)
 
 
-def imitate(model: Model, steps: Trajectory, count: int, random: np.random.Generator) -> float:
+def imitate(
+    model: Model, steps: Trajectory, count: int, random: np.random.Generator, settings: Cloning
+) -> float:
     """Makes `count` gradient steps on samples of `steps`; returns the last loss."""
-    length = -(-Cloning().batch_size // _ROWS)
+    length = -(-settings.batch_size // _ROWS)
     for _ in range(count):
         index = random.integers(len(steps.reward), size=_ROWS * length)
         loss = model.train(trajectories.to_rows(steps, index, _ROWS, length))
     return loss
 
 
-def clone(model: Model, episodes: Sequence[Episode], seed: int) -> tuple[PortablePolicy, int]:
+def clone(
+    model: Model, episodes: Sequence[Episode], seed: int, settings: Cloning
+) -> tuple[PortablePolicy, int]:
     """The policy that imitates `episodes`, and the number of gradient steps that it took."""
     steps = trajectories.concatenate([model.encoder.steps(episode) for episode in episodes])
-    count = min(Cloning().steps, 200 + len(steps.reward) // 10)
-    imitate(model, steps, count, np.random.default_rng(seed))
+    count = min(settings.steps, 200 + len(steps.reward) // 10)
+    imitate(model, steps, count, np.random.default_rng(seed), settings)
     return model.policy(), count
 
 

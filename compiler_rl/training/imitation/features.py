@@ -24,8 +24,7 @@ class Features:
     vocabulary: str | None = None  # A folder of MLGO's *.buckets files, to take quantiles from.
 
 
-def fit_normaliser(action: Action, episodes: Sequence[Episode]) -> Normaliser:
-    settings = Features()
+def fit_normaliser(action: Action, episodes: Sequence[Episode], settings: Features) -> Normaliser:
     specs = {spec.name: spec for spec in episodes[0].specs}
     if unknown := {*settings.exclude, *filter(None, [action.mask])} - set(specs):
         raise InputError(

@@ -10,32 +10,35 @@ from compiler_rl import progress
 from compiler_rl.collect.collector import Collector, Request, check_most_succeeded
 from compiler_rl.collect.task import derive_seed
 from compiler_rl.corpus.corpus import Corpus
-from compiler_rl.corpus.sampler import Sampler, total_work
+from compiler_rl.corpus.sampler import Sampler
 from compiler_rl.errors import Error
 from compiler_rl.problems.episode import Episode, ModuleResult
 from compiler_rl.storage import archive
-from compiler_rl.training.batches import Batching
+from compiler_rl.training.collection.batches import Batching
 from compiler_rl.training.learner import Learner
-from compiler_rl.training.summary import Summary
+from compiler_rl.training.run.summary import Summary
 
 _FAILURE_WINDOW = 64  # Training stops if most of this many tasks in a row failed.
 
 
 class Experience:
-    def __init__(self, corpora: Sequence[Corpus], collector: Collector, summary: Summary) -> None:
+    def __init__(
+        self, corpora: Sequence[Corpus], collector: Collector, summary: Summary, batching: Batching
+    ) -> None:
         self.work = 0.0  # Counted, in the sampler's units.
         self._sampler = Sampler(corpora)
         self._reward = collector.problem.reward(corpora, collector)
-        sizes = {corpus.name: total_work(corpus) for corpus in corpora}
-        largest, balance = max(sizes.values()), Batching().program_balance
+        sizes = self._sampler.work_by_program()
+        largest, balance = max(sizes.values()), batching.program_balance
         self._weights = {name: (largest / size) ** balance for name, size in sizes.items()}
+        self._batch_modules = batching.modules
         self._summary = summary
         self._recent = collections.deque[str | None](maxlen=_FAILURE_WINDOW)
 
     def requests(self, learner: Learner, number: int) -> list[Request]:
         """Batch `number`, under the learner's policy of this moment."""
         summary = self._summary
-        modules = self._sampler.draw(Batching().modules, derive_seed(summary.seed, number))
+        modules = self._sampler.draw(self._batch_modules, derive_seed(summary.seed, number))
         if not modules:
             cause = next(iter(summary.failures.values()), "none has a decision to make")
             raise Error(f"No module is left to train on: {cause}")

@@ -8,7 +8,7 @@ import tensorflow as tf
 from tqdm import tqdm
 
 from compiler_rl import progress
-from compiler_rl.training.summary import Summary
+from compiler_rl.training.run.summary import Summary
 
 _BAR = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}, {remaining} left{postfix}"
 

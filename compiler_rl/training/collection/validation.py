@@ -43,8 +43,7 @@ class Split:
         return f"{names} ({'held out' if self.held_out else 'which the policy trains on'})"
 
 
-def split(corpora: Sequence[Corpus]) -> Split:
-    settings = Validation()
+def split(corpora: Sequence[Corpus], settings: Validation) -> Split:
     names = settings.programs
     if names is None:
         sizes = {corpus.name: sampler.total_work(corpus) for corpus in corpora}
@@ -75,10 +74,12 @@ class Verdict:
 
 
 class Validator:
-    def __init__(self, corpora: Sequence[Corpus], collector: Collector) -> None:
+    def __init__(
+        self, corpora: Sequence[Corpus], collector: Collector, settings: Validation
+    ) -> None:
         self._corpora = corpora
         self._collector = collector
-        self.interval_work = sum(map(sampler.total_work, corpora)) * Validation().interval
+        self.interval_work = sum(map(sampler.total_work, corpora)) * settings.interval
 
     def start(self, policy: PortablePolicy) -> Future[Verdict]:
         """Scores `policy` in the background. Its compiles queue with those of training."""

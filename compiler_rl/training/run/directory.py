@@ -13,7 +13,7 @@ from compiler_rl.errors import InputError
 from compiler_rl.policy import file
 from compiler_rl.policy.portable import PortablePolicy
 from compiler_rl.storage import archive, files
-from compiler_rl.training.summary import FORMAT_VERSION, Summary
+from compiler_rl.training.run.summary import FORMAT_VERSION, Summary
 
 SUMMARY = "run.json"
 LAST_POLICY = "last_policy.npz"
@@ -22,6 +22,7 @@ _OURS = (SUMMARY, file.FILE_NAME, LAST_POLICY, "checkpoints", "report.html", "ev
 _KIND = "compiler-rl checkpoint"
 _VERSION = 1
 _CHECKPOINTS_KEPT = 2
+_NOT_ALWAYS_RECORDED = ("Features.exclude",)  # The earliest checkpoints' identity lacks it.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -123,9 +124,9 @@ def claim(path: Path) -> Iterator[RunDirectory]:
 
 def check_same_run(path: Path, stored: dict[str, str], wanted: dict[str, str]) -> None:
     differences = [
-        f"its {key} is {stored[key]}, not {value}"
+        f"its {key} is {stored.get(key, 'not recorded')}, not {value}"
         for key, value in wanted.items()
-        if stored.get(key, value) != value
+        if stored.get(key) != value and (key in stored or key not in _NOT_ALWAYS_RECORDED)
     ]
     if differences:
         raise InputError(

@@ -1,0 +1,1 @@
+"""Making a policy from recorded decisions: fitting its normaliser, then cloning them."""

@@ -1,0 +1,1 @@
+"""The bookkeeping of a run: its budget, clocks, summary, folder and progress display."""
