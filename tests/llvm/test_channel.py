@@ -5,7 +5,7 @@ import pytest
 
 from compiler_rl.advisors.channel.fifo import EVICTION, INLINER, PRIORITY, Channel
 from compiler_rl.errors import ToolError
-from compiler_rl.llvm import channel as channels
+from compiler_rl.advisors.channel import fifo
 from tests import support
 
 HULL, WALK = support.SHAPES / "hull.cpp", support.SHAPES / "walk.cpp"
@@ -72,6 +72,6 @@ def test_leaving_in_mid_decision_kills_the_compiler(tmp_path, clang):
 
 
 def test_the_decisions_of_a_module_are_limited(tmp_path, clang, monkeypatch):
-    monkeypatch.setattr(channels, "MAX_DECISIONS", 3)
+    monkeypatch.setattr(fifo, "MAX_DECISIONS", 3)
     with pytest.raises(ToolError, match="limit of 3 decisions"):
         serve(clang, tmp_path, [INLINER], "-Oz", "-c", HULL)
