@@ -18,6 +18,7 @@ from compiler_rl.storage import cache, scratch
 COMMANDS = {
     "demo": "run the whole pipeline on real open-source code",
     "doctor": "say what this toolchain can do and how to get what is missing",
+    "setup": "compile the LLVM plugin that runs policies inside clang",
     "extract_corpus": "make a corpus from an unmodified build",
     "collect_traces": "record decisions as a TFRecord of SequenceExamples",
     "train_bc": "clone the behaviour in traces",

@@ -1,0 +1,94 @@
+"""The compiled plugin of each toolchain, in the cache as `plugins/SLOT/IDENTITY.so`.
+
+The slot says which installed clang a plugin is for, and can be told without running that clang. The
+launcher calls `find` for every compile, so what only `build` needs is imported there.
+"""
+
+import contextlib
+import functools
+import hashlib
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from compiler_rl.errors import InputError
+from compiler_rl.storage import cache
+
+if TYPE_CHECKING:
+    from compiler_rl.llvm.toolchain import Toolchain
+
+SOURCE = Path(__file__).with_name("source")
+
+
+class Plugin(NamedTuple):
+    path: Path
+    identity: str  # Equal on two machines with the same LLVM and the same source of ours.
+
+
+def find(clang: str | Path) -> Plugin | None:
+    """The plugin that `build` made for `clang`, a path or a name on PATH. Starts no process."""
+    with contextlib.suppress(OSError):
+        slot = _slot(clang)
+        for name in os.listdir(slot):
+            if name.endswith(".so"):
+                return Plugin(slot / name, name.removesuffix(".so"))
+    return None
+
+
+def build(toolchain: "Toolchain") -> Plugin:
+    """The plugin of `toolchain`, compiled unless it is in the cache.
+
+    Raises `InputError`, with the cause and the fix, if this toolchain cannot have one.
+    """
+    import fcntl
+
+    from compiler_rl.advisors.plugin import compilation
+    from compiler_rl.storage import files, scratch
+
+    if found := find(toolchain.clang):
+        return found
+    headers = compilation.headers(toolchain)
+    slot = _slot(toolchain.clang)
+    identity = _digest(_source_digest(), toolchain.identity)
+    plugin = Plugin(slot / f"{identity}.so", identity)
+    try:
+        slot.mkdir(parents=True, exist_ok=True)
+        lock = (slot / "lock").open("a")
+    except OSError as error:
+        raise InputError(
+            f"Cannot keep the plugin in {slot}: {error.strerror}. Set COMPILER_RL_CACHE to a "
+            "folder that you can write to."
+        ) from None
+    with lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not plugin.path.exists():
+            files.remove_partial_files(slot)
+            with scratch.directory() as folder, files.replacing(plugin.path) as partial:
+                compilation.compile_source(toolchain, SOURCE, headers, partial)
+                compilation.verify(toolchain, Plugin(partial, identity), folder)
+    return plugin
+
+
+def _slot(clang: str | Path) -> Path:
+    if os.sep not in str(clang):
+        import shutil
+
+        clang = shutil.which(clang) or clang
+    real = os.path.realpath(clang)
+    status = os.stat(real)
+    name = _digest(_source_digest(), real, status.st_size, status.st_mtime_ns)
+    return cache.directory() / "plugins" / name
+
+
+@functools.cache
+def _source_digest() -> str:
+    digest = hashlib.sha256()
+    for name in sorted(os.listdir(SOURCE)):
+        if name.endswith((".h", ".cpp", ".txt")):
+            with open(os.path.join(SOURCE, name), "rb", buffering=0) as file:
+                digest.update(name.encode() + b"\0" + file.read() + b"\0")
+    return digest.hexdigest()
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:24]

@@ -1,0 +1,58 @@
+"""Reading the decisions that the plugin recorded. docs/plugin.md describes the files."""
+
+import io
+import json
+import struct
+from pathlib import Path
+from typing import Any
+
+from compiler_rl.advisors.records import Decision, Stream
+from compiler_rl.errors import Error
+from compiler_rl.llvm.wire import Header
+from compiler_rl.storage import files
+
+_VERSION = 1
+_ROW = struct.Struct("<II??B?")
+_DEFAULTS = (False, True, None)
+_OUTPUT_BYTES = 4
+
+
+def read(folder: Path) -> list[Stream]:
+    """One stream per module, in the order of a link with one job. Empty if there is no folder.
+
+    With several jobs, the members of an archive are in the archive's order instead.
+    """
+    found = []
+    for path in folder.glob("*.records"):
+        try:
+            found.append(_read_file(path))
+        except (IndexError, KeyError, TypeError, ValueError, struct.error) as error:
+            raise Error(
+                f"The plugin's records {path} are damaged ({error}). Run the command again."
+            ) from None
+    return [stream for _, stream in sorted(found, key=lambda pair: pair[0])]
+
+
+def _read_file(path: Path) -> tuple[Any, Stream]:
+    """What to sort the stream by, and the stream."""
+    data = path.read_bytes()
+    file = io.BytesIO(data)
+    meta = json.loads(file.readline())
+    files.check_version(meta["version"], _VERSION, path)
+    header, count = Header.from_json(meta), meta["decisions"]
+    sizes = (
+        meta["names"],
+        count * _ROW.size,
+        count * header.observation_bytes,
+        meta["outputs"] * _OUTPUT_BYTES,
+    )
+    if file.tell() + sum(sizes) != len(data):
+        raise ValueError("the file is not as long as its first line says")
+    table, rows, observations, outputs = map(file.read, sizes)
+    names = table.decode(errors="replace").split("\0")
+    decisions = [
+        Decision(names[caller], names[callee], wish, answer, _DEFAULTS[default], inlined)
+        for caller, callee, wish, answer, default, inlined in _ROW.iter_unpack(rows)
+    ]
+    stream = Stream(header, observations, decisions, outputs, meta["triple"], meta["fallbacks"])
+    return (meta["place"], meta["started"]), stream

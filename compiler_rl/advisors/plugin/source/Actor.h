@@ -1,0 +1,36 @@
+// Whoever makes the decisions of one module, in order.
+
+#ifndef COMPILER_RL_ACTOR_H
+#define COMPILER_RL_ACTOR_H
+
+#include "Diagnostics.h"
+#include "Features.h"
+#include "Records.h"
+#include "Settings.h"
+#include "llvm/ADT/STLFunctionalExtras.h"
+#include <memory>
+
+namespace compiler_rl {
+
+struct Question {
+  llvm::StringRef Caller, Callee;
+  Observation Seen;
+  llvm::function_ref<bool()> Default; ///< Runs the heuristic, at most once.
+};
+
+class Actor {
+public:
+  virtual ~Actor() = default;
+  virtual llvm::Expected<bool> act(const Question &Asked) = 0;
+};
+
+/// The actor that \p Config asks for. It adds its network's outputs and its
+/// count of fallbacks to \p Log.
+llvm::Expected<std::unique_ptr<Actor>> makeActor(const Settings &Config,
+                                                 const llvm::Module &M,
+                                                 const Diagnostics &Report,
+                                                 Records &Log);
+
+} // namespace compiler_rl
+
+#endif

@@ -1,0 +1,61 @@
+#include "Decider.h"
+#include "Names.h"
+
+using namespace llvm;
+
+namespace compiler_rl {
+
+Decider::Decider(Module &M, const Settings &Config, Diagnostics &Report,
+                 const Inliner &How)
+    : M(M), Config(Config), Report(Report),
+      IsThinLink(How.Context.LTOPhase == ThinOrFullLTOPhase::ThinLTOPostLink) {
+  if (hasPolicy() && hasSizeOptimizedCode(M))
+    if (Error E = Protection.prepare(M, Config.Exclude, How))
+      Report.error(std::move(E));
+  if (Error E = makeActor(Config, M, Report, Log).moveInto(Deciding))
+    Report.error(std::move(E));
+}
+
+Decider::~Decider() {
+  if (!Deciding)
+    return;
+  if (!Config.Records.empty()) {
+    if (Error E = Log.write(Config.Records, M, IsThinLink))
+      Report.error(std::move(E));
+  } else if (Log.fallbacks()) {
+    Report.note(Report.subject() +
+                " has changed since the policy was tuned, or was not in its "
+                "corpus, so the network made " +
+                Twine(Log.fallbacks()) + " of the decisions.");
+  }
+}
+
+Decider::Decision Decider::decide(CallBase &Call, Observation Seen,
+                                  function_ref<bool()> RunHeuristic) {
+  if (!Deciding)
+    return {false, nullptr};
+  std::optional<bool> Default;
+  auto GetDefault = [&] {
+    if (!Default)
+      Default = RunHeuristic();
+    return *Default;
+  };
+  StringRef Caller = symbolOf(*Call.getCaller());
+  StringRef Callee = symbolOf(*Call.getCalledFunction());
+  // Asked at protected sites too, so that chains and tables stay in step.
+  Expected<bool> Wish = Deciding->act({Caller, Callee, Seen, GetDefault});
+  if (!Wish) {
+    Deciding.reset();
+    Report.error(Wish.takeError());
+    return {false, nullptr};
+  }
+  bool Answer = hasPolicy() ? Protection.permit(Call, *Wish) : *Wish;
+  if (Config.Records.empty())
+    return {Answer, nullptr};
+  if (Config.Defaults)
+    GetDefault();
+  return {Answer,
+          &Log.add(Caller, Callee, Seen, *Wish, Answer, Default).Inlined};
+}
+
+} // namespace compiler_rl

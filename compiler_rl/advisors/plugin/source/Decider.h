@@ -1,0 +1,54 @@
+// All that is decided about one module: who is asked, the guard, the records.
+
+#ifndef COMPILER_RL_DECIDER_H
+#define COMPILER_RL_DECIDER_H
+
+#include "Actor.h"
+#include "Diagnostics.h"
+#include "Guard.h"
+#include "Records.h"
+#include "Settings.h"
+
+namespace compiler_rl {
+
+class Decider {
+public:
+  Decider(llvm::Module &M, const Settings &Config, Diagnostics &Report,
+          const Inliner &How);
+  Decider(const Decider &) = delete;
+  Decider &operator=(const Decider &) = delete;
+  /// Writes the records, or says what a tuned policy left to its network.
+  ~Decider();
+
+  struct Decision {
+    bool Answer;
+    bool *Inlined; ///< If not null, to be set when the inlining has happened.
+  };
+
+  /// \p RunHeuristic is called at most once.
+  Decision decide(llvm::CallBase &Call, Observation Seen,
+                  llvm::function_ref<bool()> RunHeuristic);
+
+  bool hasPolicy() const { return Config.hasPolicy(); }
+  const Guard &guard() const { return Protection; }
+
+private:
+  llvm::Module &M;
+  const Settings &Config;
+  Diagnostics &Report;
+  bool IsThinLink;
+  Records Log;
+  Guard Protection;
+  std::unique_ptr<Actor> Deciding; ///< Null after an error.
+};
+
+/// Whether a policy has any say in \p M. It only decides for size.
+inline bool hasSizeOptimizedCode(const llvm::Module &M) {
+  return llvm::any_of(M, [](const llvm::Function &F) {
+    return !F.isDeclaration() && F.hasOptSize();
+  });
+}
+
+} // namespace compiler_rl
+
+#endif

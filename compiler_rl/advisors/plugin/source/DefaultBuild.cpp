@@ -1,0 +1,117 @@
+#include "DefaultBuild.h"
+#include "Names.h"
+#include "llvm/Analysis/ProfileSummaryInfo.h"
+#include "llvm/Bitcode/BitcodeReader.h"
+#include "llvm/Bitcode/BitcodeWriter.h"
+#include "llvm/IR/DiagnosticHandler.h"
+#include "llvm/Transforms/IPO/Inliner.h"
+
+using namespace llvm;
+
+namespace compiler_rl {
+
+namespace {
+
+/// An advisor's factory takes no arguments of ours.
+thread_local DefaultBuild *RunningBuild = nullptr;
+
+class WatchedHeuristic : public InlineAdvisor {
+public:
+  WatchedHeuristic(Module &M, FunctionAnalysisManager &FAM,
+                   const InlineParams &Params, InlineContext Context)
+      : InlineAdvisor(M, FAM, Context), Watched(M, FAM, Params, Context) {}
+
+  static InlineAdvisor *create(Module &M, FunctionAnalysisManager &FAM,
+                               InlineParams Params, InlineContext Context) {
+    return new WatchedHeuristic(M, FAM, Params, Context);
+  }
+
+private:
+  std::unique_ptr<InlineAdvice> getAdviceImpl(CallBase &Call) override {
+    std::unique_ptr<InlineAdvice> Given = Watched.getAdvice(Call);
+    RunningBuild->add(symbolOf(*Call.getCaller()),
+                      symbolOf(*Call.getCalledFunction()),
+                      Given->isInliningRecommended());
+    return Given;
+  }
+
+  DefaultInlineAdvisor Watched;
+};
+
+/// The real build reports whatever there is to report.
+struct IgnoreDiagnostics : DiagnosticHandler {
+  bool handleDiagnostics(const DiagnosticInfo &) override { return true; }
+  bool isAnalysisRemarkEnabled(StringRef) const override { return false; }
+  bool isMissedOptRemarkEnabled(StringRef) const override { return false; }
+  bool isPassedOptRemarkEnabled(StringRef) const override { return false; }
+  bool isAnyRemarkEnabled() const override { return false; }
+};
+
+} // namespace
+
+static void runInliner(Module &M, const Inliner &How) {
+  LoopAnalysisManager Loops;
+  FunctionAnalysisManager Functions;
+  CGSCCAnalysisManager Components;
+  ModuleAnalysisManager Modules;
+  // The first registration of an analysis wins.
+  auto Uninstrumented = [] { return PassInstrumentationAnalysis(); };
+  Loops.registerPass(Uninstrumented);
+  Functions.registerPass(Uninstrumented);
+  Components.registerPass(Uninstrumented);
+  Modules.registerPass(Uninstrumented);
+  Modules.registerPass(
+      [] { return PluginInlineAdvisorAnalysis(WatchedHeuristic::create); });
+  How.Builder.registerLoopAnalyses(Loops);
+  How.Builder.registerFunctionAnalyses(Functions);
+  How.Builder.registerCGSCCAnalyses(Components);
+  How.Builder.registerModuleAnalyses(Modules);
+  How.Builder.crossRegisterProxies(Loops, Functions, Components, Modules);
+  Modules.getResult<ProfileSummaryAnalysis>(M);
+  if (How.Level)
+    How.Builder.buildInlinerPipeline(*How.Level, How.Context.LTOPhase)
+        .run(M, Modules);
+  else
+    ModuleInlinerWrapperPass(How.Params, /*MandatoryFirst=*/true, How.Context)
+        .run(M, Modules);
+}
+
+Expected<DefaultBuild> DefaultBuild::run(const Module &M, const Inliner &How) {
+  // A clone would share constants and their lists of users with the original.
+  std::string Bitcode;
+  raw_string_ostream OS(Bitcode);
+  WriteBitcodeToFile(M, OS, /*ShouldPreserveUseListOrder=*/true);
+  LLVMContext Context;
+  Context.setDiagnosticHandler(std::make_unique<IgnoreDiagnostics>());
+  Expected<std::unique_ptr<Module>> Copy =
+      parseBitcodeFile({Bitcode, M.getModuleIdentifier()}, Context);
+  if (!Copy)
+    return Copy.takeError();
+  DefaultBuild Result;
+  RunningBuild = &Result;
+  runInliner(**Copy, How);
+  RunningBuild = nullptr;
+  return Result;
+}
+
+void DefaultBuild::add(StringRef Caller, StringRef Callee, bool Inlined) {
+  ByCallerAndCallee[Caller][Callee].Inlined.push_back(Inlined);
+  if (Inlined)
+    InlinedInto[Callee].insert(Caller);
+}
+
+bool DefaultBuild::next(StringRef Caller, StringRef Callee) {
+  Sites &Met = ByCallerAndCallee[Caller][Callee];
+  if (!Met.Inlined.empty())
+    return Met.Inlined[std::min(Met.Taken++, Met.Inlined.size() - 1)];
+  // The policy's other decisions made this site. Did the callee's code get
+  // there anyway?
+  StringSet<> Hosts;
+  for (SmallVector<StringRef> Waiting = {Callee}; !Waiting.empty();)
+    for (StringRef Host : InlinedInto[Waiting.pop_back_val()].keys())
+      if (Hosts.insert(Host).second)
+        Waiting.push_back(Host);
+  return Hosts.contains(Caller);
+}
+
+} // namespace compiler_rl

@@ -1,0 +1,25 @@
+// The names of functions, and the patterns that match them.
+
+#ifndef COMPILER_RL_NAMES_H
+#define COMPILER_RL_NAMES_H
+
+#include "llvm/ADT/StringRef.h"
+#include "llvm/IR/Function.h"
+
+namespace compiler_rl {
+
+/// The name without the byte that marks it as an assembler label.
+inline llvm::StringRef symbolOf(const llvm::Function &F) {
+  return llvm::GlobalValue::dropLLVMManglingEscape(F.getName());
+}
+
+/// \p Symbol without what LTO adds to keep the names of static functions apart.
+llvm::StringRef sourceName(llvm::StringRef Symbol);
+
+/// Whether one of the shell \p Patterns matches the source name of \p Symbol,
+/// as it is or demangled without parameters.
+bool matchesAny(llvm::ArrayRef<std::string> Patterns, llvm::StringRef Symbol);
+
+} // namespace compiler_rl
+
+#endif

@@ -1,0 +1,109 @@
+// The entry point: hooks the advisor into each pipeline of clang or lld.
+
+#include "Advisor.h"
+#include "llvm/Config/llvm-config.h"
+#include "llvm/Passes/PassBuilder.h"
+#if LLVM_VERSION_MAJOR >= 22
+#include "llvm/Plugins/PassPlugin.h"
+#else
+#include "llvm/Passes/PassPlugin.h"
+#endif
+
+using namespace llvm;
+
+namespace compiler_rl {
+namespace {
+
+/// One pipeline, which optimises one module on one thread.
+class Pipeline {
+public:
+  explicit Pipeline(PassBuilder &Builder) : Builder(Builder) { Current = this; }
+  Pipeline(const Pipeline &) = delete;
+  Pipeline &operator=(const Pipeline &) = delete;
+
+  ~Pipeline() {
+    if (Current == this)
+      Current = nullptr;
+    if (Report && AwaitsInliner)
+      Report->error(failure(
+          "This link does not run the inliner on " + Report->subject() +
+          ", so the policy cannot be applied. Link with -O2, -Os or -Oz, or "
+          "with --lto-O2."));
+  }
+
+  /// The callbacks own the pipeline, so it ends when its passes have run.
+  static void attach(PassBuilder &Builder) {
+    auto Self = std::make_shared<Pipeline>(Builder);
+    Builder.registerAnalysisRegistrationCallback(
+        [Self](ModuleAnalysisManager &MAM) {
+          if (MAM.registerPass(
+                  [] { return PluginInlineAdvisorAnalysis(createAdvisor); }))
+            Self->Analyses = &MAM;
+        });
+    Builder.registerPipelineStartEPCallback(
+        [Self](auto &&...) { Self->IsLink = false; });
+    Builder.registerPipelineEarlySimplificationEPCallback(
+        [Self](ModulePassManager &, OptimizationLevel Level, auto...) {
+          Self->Level = Level;
+        });
+    // No extension point is part of every pipeline.
+    if (auto *Callbacks = Builder.getPassInstrumentationCallbacks())
+      Callbacks->registerBeforeNonSkippedPassCallback(
+          [Self](StringRef, const Any &Unit) {
+            if (!Self->Report)
+              if (const auto *M = any_cast<const Module *>(&Unit))
+                Self->begin(const_cast<Module &>(**M));
+          });
+  }
+
+private:
+  Diagnostics &begin(Module &M) {
+    if (Report)
+      return *Report;
+    Diagnostics &Begun = Report.emplace(M, IsLink);
+    Expected<const Settings &> Read = Settings::get();
+    if (!Read) {
+      Begun.error(Read.takeError());
+      return Begun;
+    }
+    Config = &*Read;
+    // A compile at -O0 is a debug build, whatever attributes its source has.
+    AwaitsInliner = IsLink && hasSizeOptimizedCode(M);
+    return Begun;
+  }
+
+  static InlineAdvisor *createAdvisor(Module &M, FunctionAnalysisManager &FAM,
+                                      InlineParams Params,
+                                      InlineContext Context) {
+    Pipeline &Self = *Current;
+    Diagnostics &Report = Self.begin(M);
+    // A profile only fits if the inliner ahead of its counters is the usual
+    // one.
+    if (!Self.Config || Context.Pass == InlinePass::EarlyInliner)
+      return new DefaultInlineAdvisor(M, FAM, Params, Context);
+    Self.AwaitsInliner = false;
+    Inliner How = {Self.Builder, Self.Level, Params, Context};
+    return makeAdvisor(M, *Self.Analyses, How,
+                       std::make_unique<Decider>(M, *Self.Config, Report, How))
+        .release();
+  }
+
+  /// An advisor's factory takes no arguments of ours.
+  static inline thread_local Pipeline *Current = nullptr;
+
+  PassBuilder &Builder;
+  ModuleAnalysisManager *Analyses = nullptr;
+  std::optional<OptimizationLevel> Level;
+  std::optional<Diagnostics> Report;
+  const Settings *Config = nullptr;
+  bool IsLink = true;
+  bool AwaitsInliner = false;
+};
+
+} // namespace
+} // namespace compiler_rl
+
+extern "C" PassPluginLibraryInfo llvmGetPassPluginInfo() {
+  return {LLVM_PLUGIN_API_VERSION, "compiler-rl", LLVM_VERSION_STRING,
+          compiler_rl::Pipeline::attach};
+}

@@ -1,0 +1,17 @@
+// Asking another process, in the wire format of LLVM's channel.
+
+#ifndef COMPILER_RL_REMOTEACTOR_H
+#define COMPILER_RL_REMOTEACTOR_H
+
+#include "Actor.h"
+
+namespace compiler_rl {
+
+/// Opens the FIFOs Base.out and Base.in, and sends the header. Other threads
+/// wait here until the actor is destroyed, so that modules do not interleave.
+llvm::Expected<std::unique_ptr<Actor>>
+connectRemoteActor(const std::string &Base);
+
+} // namespace compiler_rl
+
+#endif

@@ -1,0 +1,35 @@
+// The JSON file beside the plugin. docs/plugin.md describes its keys.
+
+#ifndef COMPILER_RL_SETTINGS_H
+#define COMPILER_RL_SETTINGS_H
+
+#include "Policy.h"
+#include "Table.h"
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace compiler_rl {
+
+struct Settings {
+  /// The settings beside the name that the plugin was loaded by. They are read
+  /// once in a process.
+  static llvm::Expected<const Settings &> get();
+
+  /// Whether anything but the heuristic answers.
+  bool hasPolicy() const { return Stored || Named || !Ask.empty(); }
+
+  std::optional<Policy> Stored;
+  std::optional<Table> Named;
+  std::optional<uint64_t> Seed;
+  std::string Ask;
+  std::string Records;
+  std::string Name = "the policy";
+  std::vector<std::string> Exclude;
+  bool Defaults = false;
+  bool Strict = false;
+};
+
+} // namespace compiler_rl
+
+#endif
