@@ -3,12 +3,18 @@
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 BIN := .venv/bin
 PYTEST_FLAGS ?= --numprocesses 2 --dist loadfile
+QUICK_TESTS := tests/llvm tests/policy tests/storage tests/test_layering.py \
+	tests/launcher/test_launcher_command.py tests/problems/test_inlining_r*.py tests/tune/test_tune_search.py
 
-.PHONY: demo test lint
+.PHONY: demo quick test lint
 
 demo: .venv/run.stamp
 	tools/setup_system.sh demo
 	$(BIN)/compiler-rl demo --root_dir runs/demo
+
+quick: .venv/dev.stamp
+	tools/setup_system.sh test
+	$(BIN)/pytest $(PYTEST_FLAGS) $(QUICK_TESTS)
 
 test: .venv/dev.stamp
 	tools/setup_system.sh test
