@@ -32,6 +32,10 @@ class ToolError(Error):
         self.stderr = stderr
 
     @property
+    def is_from_full_disk(self) -> bool:
+        return FULL_DISK_ADVICE in self.cause
+
+    @property
     def cause(self) -> str:
         """One line: how the tool ended and the first error that it printed."""
         for full in map(os.strerror, _FULL_DISK_CODES):

@@ -1,58 +1,87 @@
 """Giving a new corpus its link, with every module's default object in it."""
 
+import dataclasses
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from compiler_rl.corpus import capture, stored_link
-from compiler_rl.corpus.corpus import Corpus
+from compiler_rl.corpus import capture, partial_link, relink, stored_link
+from compiler_rl.corpus.driver import Job
 from compiler_rl.corpus.link_command import LinkCommand
-from compiler_rl.llvm import process, toolchain
+from compiler_rl.errors import InputError
 from compiler_rl.llvm.link import Link
-from compiler_rl.storage import scratch
+from compiler_rl.llvm.toolchain import Toolchain
 
 
-def store(
-    corpus: Corpus,
-    command: LinkCommand | None,
-    objects: Mapping[str, Path],
-    clang: toolchain.Toolchain,
-    workers: int,
-    timeout: float,
-    notes: list[str],
-) -> Link:
-    with scratch.directory() as folder, ThreadPoolExecutor(workers) as pool:
-        inputs = capture.Inputs(folder)
-        link = capture.capture(command, objects, clang, inputs) if command else None
-        link = link or capture.stand_in(list(corpus.modules))
-        names = linked_modules(corpus, link)
+class BaselineLink:
+    """The user's link, or without `command` a stand-in that links all modules.
 
-        def compile_default(number: int) -> Path:
-            module, paths = corpus.load(names[number])
-            made = folder / f"{number}.o"
-            process.run(module.command(clang.clang, paths, made), timeout=timeout)
-            return made
+    It is made before the modules are, so that those which it does not read cost nothing.
+    """
 
-        # The build's own objects may be stale or made with a policy, so they are not the baseline.
-        made = zip(names, pool.map(compile_default, range(len(names))), strict=True)
-        link = link.with_objects({name: inputs.add(path.read_bytes()) for name, path in made})
-        link = capture.with_lto(link, [corpus.load(name)[0].arguments for name in names])
-        if command:
-            notes.append(capture.verify(link, command.output, clang, inputs))
-        else:
-            notes.append(
-                "This build uses LTO, and without --link_command nothing says what its program "
-                "uses. Sizes will be those of an LTO link that keeps every symbol."
+    def __init__(
+        self, command: LinkCommand | None, jobs: Mapping[str, Job], clang: Toolchain, folder: Path
+    ) -> None:
+        """`jobs` are the compiles of the build by module, and `folder` is for scratch files."""
+        self._command, self._jobs, self._clang = command, jobs, clang
+        self._store = capture.Inputs(folder)
+        self._objects = {name: job.output for name, job in jobs.items()}
+        self._defaults: dict[str, str] = {}
+        self.notes: list[str] = []
+        self._link = self._users_link(command) if command else capture.stand_in(list(jobs))
+
+    @property
+    def modules(self) -> list[str]:
+        """Those that the link reads."""
+        linked = {each.module for each in self._link.inputs}
+        return [name for name in self._jobs if name in linked]
+
+    def add_default(self, module: str, code: bytes) -> None:
+        """The build's own object may be stale or made with a policy, so it is not the baseline."""
+        self._defaults[module] = self._store.add(code)
+
+    def store(self, corpus: Path) -> Link:
+        """Writes the link to `corpus`. A module without a default stays as the build made it."""
+        if self._command:
+            inputs = (
+                each if each.module in self._defaults else each._replace(module=None)
+                for each in self._link.inputs
             )
-        stored_link.write(corpus.path, link, inputs.paths)
-    if unused := sorted(set(corpus.modules).difference(names)):
-        notes.append(f"Left out {len(unused)} modules that the link does not read, as {unused[0]}")
-        for name in unused:
-            for suffix in (".bc", ".cmd"):
-                (corpus.path / f"{name}{suffix}").unlink()
-    return link
+            link = dataclasses.replace(self._link, inputs=tuple(inputs))
+        else:
+            link = capture.stand_in(list(self._defaults))
+        link = link.with_objects(self._defaults)
+        link = capture.with_lto(link, [self._jobs[name].arguments for name in self._defaults])
+        self.notes.append(
+            relink.verify(link, self._command, self._objects, self._clang, self._store)
+            if self._command
+            else "This build uses LTO, and without --link_command nothing says what its program "
+            "uses. Sizes will be those of an LTO link that keeps every symbol."
+        )
+        stored_link.write(corpus, link, self._store.paths)
+        return link
 
-
-def linked_modules(corpus: Corpus, link: Link) -> list[str]:
-    linked = {each.module for each in link.inputs}
-    return [name for name in corpus.modules if name in linked]
+    def _users_link(self, command: LinkCommand) -> Link:
+        link = capture.capture(command, self._objects, self._clang, self._store)
+        built = {name: partial_link.Built(j.source, j.output) for name, j in self._jobs.items()}
+        link, hidden = partial_link.resolve(link, built, self._clang, self._store)
+        linked = {each.module for each in link.inputs if each.module}
+        for container in dict.fromkeys(hidden.values()):
+            names = [name for name, place in hidden.items() if place == container]
+            self.notes.append(
+                f"Left out {len(names)} modules, such as {names[0]}, whose functions reach the "
+                f"link inside {container}. That is neither the object of a compile command nor a "
+                "plain partial link (`ld -r`) of such, so it stays as the build made it. To "
+                "optimise them, link their objects directly or from an archive."
+            )
+        if not linked:
+            raise InputError(
+                f"The link of {command.output} reads no object that the compile commands make. "
+                "Give the commands of one and the same build, and run that build first. "
+                + " ".join(self.notes)
+            )
+        if unused := [name for name in self._jobs if name not in linked and name not in hidden]:
+            self.notes.append(
+                f"Left out {len(unused)} modules whose objects the link does not read, such as "
+                f"{unused[0]}."
+            )
+        return link

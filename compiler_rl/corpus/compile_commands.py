@@ -12,10 +12,17 @@ from compiler_rl.errors import InputError
 from compiler_rl.llvm import cc1
 from compiler_rl.storage import files
 
-_WRAPPERS = frozenset({"ccache", "sccache", "distcc", "icecc", "compiler-rl-cc", "env"})
-_COMPILER = re.compile(r"(.*-)?(clang|clang\+\+|gcc|g\+\+|cc|c\+\+)(-.*|[\d.]*)")
+_WRAPPERS = frozenset(
+    {"ccache", "sccache", "distcc", "icecc", "compiler-rl-cc", "env", "exec", "time", "nice"}
+)
+_COMPILER = re.compile(
+    r"(.*-)?(clang|clang\+\+|gcc|g\+\+|cc|c\+\+)"
+    r"(?!-(ar|nm|ranlib|format|tidy|scan-deps)\b)(-.*|[\d.]*)"
+)
 _SEPARATORS = frozenset({"&&", "||", ";", "|"})
-_SOURCE_SUFFIXES = frozenset({".c", ".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".m", ".mm"})
+_SOURCE_SUFFIXES = frozenset(
+    {".c", ".cc", ".cp", ".cpp", ".cxx", ".c++", ".m", ".mm", ".ccm", ".cppm", ".cxxm", ".ixx"}
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,14 +40,14 @@ class CompileCommand:
 
     @property
     def has_c_suffix(self) -> bool:
-        return self.source.suffix in _SOURCE_SUFFIXES
+        """A guess, for messages about entries that clang cannot be asked about."""
+        return self.source.suffix.lower() in _SOURCE_SUFFIXES
 
     @property
-    def is_c_family(self) -> bool:
-        """False for assembly files, headers, and the links and custom rules that Ninja lists."""
-        language = cc1.value_of(self.arguments, "-x")
-        named = self.has_c_suffix or language in ("c", "c++")
-        return bool(self.arguments) and named and not self.precompiled_header
+    def seems_c_family(self) -> bool:
+        """Whether it is a failed module, and not a link or assembly, if clang refuses it."""
+        is_assembly = self.source.suffix.lower() in (".s", ".sx", ".asm")
+        return self.has_c_suffix or ("-c" in self.arguments and not is_assembly)
 
 
 def read(path: Path) -> list[CompileCommand]:
@@ -76,12 +83,12 @@ def _parse(entry: Any, base: Path) -> CompileCommand:
         try:
             steps = _steps(entry["command"])
         except ValueError:
-            if source.suffix in _SOURCE_SUFFIXES:
+            if source.suffix.lower() in _SOURCE_SUFFIXES:
                 raise
             steps = []  # A custom rule may use shell syntax that a compile never does.
     if any("\0" in word for step in (*steps, [str(directory), str(source)]) for word in step):
         raise ValueError("it holds a NUL character")
-    for step in map(_unwrapped, steps):
+    for step in map(without_wrappers, steps):
         if step[:1] == ["cd"] and len(step) == 2:
             directory = directory / step[1]
         elif _compiles(step, source):
@@ -89,9 +96,9 @@ def _parse(entry: Any, base: Path) -> CompileCommand:
     return CompileCommand(directory, source, ())
 
 
-def simple_commands(line: str) -> list[list[str]]:
-    """The commands of a shell line, without wrappers. Raises `ValueError` for an open quote."""
-    return list(map(_unwrapped, _steps(line)))
+def is_compiler(name: str) -> bool:
+    """Whether a program of this name is clang or GCC."""
+    return bool(_COMPILER.fullmatch(name))
 
 
 def _steps(command: object) -> list[list[str]]:
@@ -105,7 +112,7 @@ def _steps(command: object) -> list[list[str]]:
     ]
 
 
-def _unwrapped(words: list[str]) -> list[str]:
+def without_wrappers(words: list[str]) -> list[str]:
     """Drops ccache and its like, `env`, `cmake -E env` and their variable settings."""
     while words:
         if words[1:3] == ["-E", "env"]:
@@ -121,7 +128,7 @@ def _compiles(words: list[str], source: Path) -> bool:
     """Whether `words` run a compiler. Nothing else is ever started, not even for `--version`."""
     if not words or "-cc1" in words[1:2]:  # Bear may list the driver's own child as well.
         return False
-    if _COMPILER.fullmatch(os.path.basename(words[0])):
+    if is_compiler(os.path.basename(words[0])):
         return True
     # A compiler of another name, such as emcc or armclang; but not `sh -c` or `python -c`.
     names_source = any(os.path.basename(word) == source.name for word in words[1:])

@@ -18,7 +18,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from compiler_rl.corpus import stored_link
+from compiler_rl.corpus import module_files, replacement, stored_link
 from compiler_rl.corpus.flags import CorpusFlags, is_words
 from compiler_rl.errors import InputError, ToolError
 from compiler_rl.llvm import cc1, process, toolchain
@@ -102,7 +102,7 @@ class Corpus:
         """The LLVM that made it. MLGO's tools do not record that, but a command line may tell."""
         version = self.description.get("llvm_version")
         if version is None and self.modules:
-            with contextlib.suppress(OSError):
+            with contextlib.suppress(OSError, InputError):
                 resources = cc1.value_of(self._stored_command(self.modules[0]), "-resource-dir")
                 version = os.path.basename(resources or "")
         major = re.match(r"\d+", str(version))
@@ -126,9 +126,11 @@ class Corpus:
             return Module(self.name, name, (), "", link=self.link), self._link_paths(self.link)
         suffixes = [".bc", ".thinlto.bc"] if self.description.get("has_thinlto") else [".bc"]
         paths = [_file(self.path, name, suffix) for suffix in suffixes]
+        has_checksum = self.description.get("has_checksums") and not self.description.get(_OVERRIDE)
         try:
             digests = [_digest(path, path.stat().st_mtime_ns) for path in paths]
             stored = self._stored_command(name)
+            stored = module_files.checked_command(stored, paths[0], digests[0], bool(has_checksum))
         except OSError as error:
             raise InputError(
                 f"Cannot read {error.filename}: {error.strerror}. Extract the corpus again."
@@ -141,8 +143,11 @@ class Corpus:
 
     def _link_paths(self, link: Link) -> dict[str, Path]:
         paths = stored_link.paths(self.path, link)
-        if missing := next((path for path in paths.values() if not path.is_file()), None):
-            raise InputError(f"{missing} is missing. Extract the corpus again.")
+        for digest, path in paths.items():
+            if not path.is_file():
+                raise InputError(f"{path} is missing. Extract the corpus again.")
+            if _digest(path, path.stat().st_mtime_ns) != digest:
+                raise module_files.damaged(path, "its name is not the SHA-256 of its content")
         return paths
 
     def _stored_command(self, name: str) -> list[str]:
@@ -151,7 +156,10 @@ class Corpus:
             return []
         if override:
             return list(override)
-        words = os.fsdecode(_file(self.path, name, ".cmd").read_bytes()).rstrip("\0").split("\0")
+        path = _file(self.path, name, ".cmd")
+        words = os.fsdecode(path.read_bytes()).rstrip("\0").split("\0")
+        if not any(words):
+            raise module_files.damaged(path, "it is empty")
         return words if words[0] == "-cc1" else ["-cc1", *words]
 
     def bitcode_bytes(self, name: str) -> int:
@@ -190,6 +198,7 @@ def _file(folder: Path, name: str, suffix: str) -> Path:
 
 
 def open_corpus(path: Path, flags: CorpusFlags = _NO_EDITS) -> Corpus:
+    replacement.finish(path)
     source = path / DESCRIPTION
     if not source.is_file():
         raise InputError(

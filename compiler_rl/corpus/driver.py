@@ -3,17 +3,18 @@
 import dataclasses
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from compiler_rl.corpus import launcher_flags
 from compiler_rl.corpus.compile_commands import CompileCommand
 from compiler_rl.errors import InputError, ToolError
 from compiler_rl.llvm import cc1, process, response, toolchain
-from compiler_rl.storage import files
 
 CODE_ACTIONS = ("-emit-obj", "-emit-llvm-bc")
 
-_LANGUAGES = ("c", "c++", "objective-c", "objective-c++", "cpp-output", "c++-cpp-output")
+# As the driver names them to `-cc1`. A `pcm` is a C++20 module unit that is already parsed.
+_LANGUAGE = re.compile(r"(objective-|obj)?(c|c\+\+)(-module)?(-cpp-output)?|cpp-output|pcm")
 # The driver itself acts on these: it writes a file, splits the job, or fails on a warning.
 _WITH_VALUE = frozenset(
     {"-MJ", "-gen-cdb-fragment-path", "--serialize-diagnostics", "-serialize-diagnostics"}
@@ -24,7 +25,6 @@ _REFUSAL = re.compile(
     r"'(-[^']+)'"
 )
 _TARGET_PREFIX = re.compile(r"(\w+(?:-\w+)+)-(?:clang|gcc|g\+\+|cc|c\+\+)")
-_MAX_RESPONSE_DEPTH = 20
 _TIMEOUT_SECONDS = 60
 
 
@@ -34,16 +34,22 @@ class Job:
     program: str
     arguments: tuple[str, ...]  # From `-cc1` on, without input, output or side effects.
     language: str
-    source: str
+    source: str  # As the command names it.
     output: Path  # Where the build puts its object.
     replaced: str | None  # The entry's compiler, if it is no clang of this machine.
     dropped: tuple[str, ...]  # Its flags that clang does not know.
+    directory: Path
+    # If the driver splits the compile in two: the `-cc1` line, without `-o`, that turns
+    # `source` into the input of this job.
+    first_half: tuple[str, ...] = ()
 
 
 def plan(
     command: CompileCommand, headers: Mapping[Path, Path], clang_path: str | None = None
 ) -> Job | None:
-    """The job that compiles `command` to code, or None if it only preprocesses or checks.
+    """The job that compiles `command` to code, or None if it does other work.
+
+    Clang says what the source is, so the suffixes and `-x` that it knows all count.
 
     `headers` gives the source of each precompiled header of the build.
     """
@@ -52,7 +58,7 @@ def plan(
             f"Its folder {command.directory} does not exist. Configure the build here."
         )
     compiler, *words = command.arguments
-    expanded = list(_expand_response_files(words, command.directory))
+    expanded = launcher_flags.removed(response.expand_all(words, command.directory))
     arguments = cc1.without(expanded, _WITH_VALUE, _ALONE)
     own = _own_clang(compiler, command.directory)
     clang = own if own and not clang_path else toolchain.find(clang_path)
@@ -61,8 +67,9 @@ def plan(
     dropped: list[str] = []
     while True:
         try:
-            driver = [str(clang.clang), *arguments, "-###"]
-            text = process.run(driver, cwd=command.directory, timeout=_TIMEOUT_SECONDS).stderr
+            with response.shortened(arguments) as short:
+                driver = [str(clang.clang), *short, "-###"]
+                text = process.run(driver, cwd=command.directory, timeout=_TIMEOUT_SECONDS).stderr
             break
         except ToolError as error:
             refused = _refused(arguments, error.stderr) if foreign else []
@@ -70,18 +77,40 @@ def plan(
                 raise
             dropped += refused
             arguments = [word for word in arguments if word not in refused]
-    # The driver ends each line with `-x LANGUAGE SOURCE`. A command may have several sources.
-    jobs = [job for job in cc1.jobs(text) if job[-2] in _LANGUAGES]
-    jobs.sort(key=lambda job: os.path.normpath(command.directory / job[-1]) != str(command.source))
-    for program, *job, language, source in jobs:
+    jobs = _jobs_of_source(cc1.commands(text), command)
+    for number, (program, *job, language, source) in enumerate(jobs):
         stored = cc1.emitting_object(cc1.without_side_effects(job))
-        if any(action in stored for action in CODE_ACTIONS):
-            replaced = None if own else compiler
-            output = command.directory / (cc1.value_of(job, "-o") or "")
+        if _LANGUAGE.fullmatch(language) and any(action in stored for action in CODE_ACTIONS):
+            first_half: list[str] = []
+            if number and cc1.value_of(jobs[number - 1], "-o") == source:
+                _, *earlier, earlier_language, source = jobs[number - 1]
+                first_half = [*cc1.without_side_effects(earlier), "-x", earlier_language, source]
             return Job(
-                clang, program, tuple(stored), language, source, output, replaced, tuple(dropped)
+                clang=clang,
+                program=program,
+                arguments=tuple(stored),
+                language=language,
+                source=source,
+                output=command.directory / (cc1.value_of(job, "-o") or ""),
+                replaced=None if own else compiler,
+                dropped=tuple(dropped),
+                directory=command.directory,
+                first_half=tuple(first_half),
             )
     return None
+
+
+def _jobs_of_source(commands: list[list[str]], entry: CompileCommand) -> list[list[str]]:
+    """The `-cc1` jobs that work on the entry's file, for a command may have several sources.
+
+    The driver ends each job with its input, which for `-cc1` is `-x LANGUAGE SOURCE`.
+    """
+    chain: list[list[str]] = []
+    for words in commands:
+        is_next = bool(chain) and cc1.value_of(chain[-1], "-o") == words[-1]
+        if is_next or os.path.normpath(entry.directory / words[-1]) == str(entry.source):
+            chain.append(words)
+    return [words for words in chain or commands if words[1:2] == ["-cc1"]]
 
 
 def _own_clang(compiler: str, directory: Path) -> toolchain.Toolchain | None:
@@ -112,21 +141,3 @@ def _refused(arguments: Sequence[str], errors: str) -> list[str]:
     names = _REFUSAL.findall(errors)
     joined = tuple(name for name in names if name.endswith("="))
     return [word for word in arguments if word in names or word.startswith(joined)]
-
-
-def _expand_response_files(words: Sequence[str], directory: Path, depth: int = 0) -> Iterator[str]:
-    for word in words:
-        if not word.startswith("@") or word.startswith(("@rpath", "@loader", "@executable")):
-            yield word
-            continue
-        path = directory / word[1:]
-        if not path.is_file():
-            raise InputError(
-                f"The response file {path} is missing. Ninja deletes them after a build: "
-                "make the database with `ninja -t compdb -x`."
-            )
-        if depth >= _MAX_RESPONSE_DEPTH:
-            raise InputError(f"The response file {path} includes itself. Correct it.")
-        yield from _expand_response_files(
-            response.split(files.read_text(path)), directory, depth + 1
-        )

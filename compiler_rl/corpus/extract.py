@@ -1,27 +1,31 @@
 """Making a corpus from the compile commands of an unmodified build.
 
-Each entry's `-cc1` line is stored, and run once with the optimiser off to get the bitcode. Nothing
-is written to the build tree.
+Clang's driver says which `-cc1` line stands behind each entry. That line is stored, and run once
+with the optimiser off to get the bitcode. Nothing is written to the build tree.
 """
 
 import collections
 import dataclasses
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TypeVar
 
-from compiler_rl.corpus import baseline_link, driver
+from compiler_rl.corpus import driver, module_files, replacement, stored_link
+from compiler_rl.corpus.baseline_link import BaselineLink
 from compiler_rl.corpus.compile_commands import CompileCommand
 from compiler_rl.corpus.corpus import DESCRIPTION, FORMAT_VERSION, Corpus
 from compiler_rl.corpus.link_command import LinkCommand
-from compiler_rl.errors import InputError, ToolError
+from compiler_rl.errors import Error, InputError, ToolError
 from compiler_rl.llvm import cc1, process, toolchain
 from compiler_rl.storage import files, scratch
 
-# Use-list order steers the optimiser, so it is kept for the object to come out the same.
-_EMIT_BITCODE = ("-emit-llvm-bc", "-emit-llvm-uselists", "-disable-llvm-passes")
-_TIMEOUT_SECONDS = 1800
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Clang reads its flags, the files that they name and the bitcode, but neither optimises nor writes.
+_ONLY_READ = ("-emit-llvm-only", "-disable-llvm-passes")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,6 +34,16 @@ class Extraction:
     failures: dict[str, str]  # The cause, by module.
     skipped: int  # Entries that compile no C or C++, such as assembly files.
     notes: list[str]  # What was converted, and what limits the use of this corpus.
+
+
+@dataclasses.dataclass
+class _Plan:
+    """What clang says about the entries of a database."""
+
+    jobs: dict[str, driver.Job]  # By module.
+    failures: dict[str, str]
+    skipped: int
+    headers: Mapping[Path, Path]  # The source of each precompiled header.
 
 
 def extract(
@@ -44,129 +58,163 @@ def extract(
     """Writes the corpus of `commands` to `output`, calling `advance` after each entry.
 
     Each entry is compiled by its own clang, unless `clang_path` names one for all. With
-    `link_command`, the corpus holds that link, and only the modules that it reads.
+    `link_command`, the corpus holds that link, and only the modules that it reads. An earlier
+    corpus at `output` stays whole unless this succeeds.
     """
     files.check_replaceable(output, "a corpus made by extract_corpus", _is_ours)
-    output = output.absolute()
     if clang_path:
         toolchain.identify(clang_path)
-    sources = [command for command in commands if command.is_c_family]
-    headers = {made: each.source for each in commands if (made := each.precompiled_header)}
-    for _ in range(len(commands) - len(sources)):
-        advance()
-    if sources and not (output / DESCRIPTION).exists():  # Marks the folder in case this is killed.
-        files.write_json(output / DESCRIPTION, {"format_version": FORMAT_VERSION, "modules": []})
-
-    def extract_one(command: CompileCommand, name: str) -> driver.Job | None:
-        if job := driver.plan(command, headers, clang_path):
-            _write_module(job, command.directory, headers, output / name)
-        return job
-
-    modules, failures, summary = [], {}, _Summary()
-    objects, has_lto = {}, False
-    pool = ThreadPoolExecutor(workers)
-    try:
-        futures = {
-            name: pool.submit(extract_one, command, name)
-            for name, command in zip(_module_names(sources), sources, strict=True)
-        }
-        for name in list(futures):
-            try:
-                if job := futures.pop(name).result():
-                    modules.append(name)
-                    summary.add(job)
-                    objects[name] = job.output
-                    has_lto |= cc1.emits_bitcode(job.arguments)
-            except (InputError, ToolError) as error:
-                failures[name] = _cause(error)
-            advance()
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
-    if failures and not modules:
-        name, cause = next(iter(failures.items()))
-        raise InputError(f"No source compiled. Check that the build works. {name}: {cause}")
-    if not modules:
-        raise InputError(
-            "The compile commands compile no C or C++ source. Generate them from a full build."
-        )
-    description = {
+    plan = _plan(commands, clang_path, workers)
+    _check_any(plan.jobs, plan.failures)
+    clang = max((job.clang for job in plan.jobs.values()), key=lambda each: each.major)
+    description: dict[str, object] = {
         "format_version": FORMAT_VERSION,
-        "llvm_version": summary.newest.version,
+        "llvm_version": clang.version,
         "has_thinlto": False,
-        "modules": modules,
+        "has_checksums": True,
     }
-    skipped = len(commands) - len(modules) - len(failures)
-    notes = summary.notes()
-    if link_command or has_lto:
-        corpus = Corpus(output, output.name, tuple(modules), description)
-        link = baseline_link.store(
-            corpus, link_command, objects, summary.newest, workers, _TIMEOUT_SECONDS, notes
-        )
-        modules = baseline_link.linked_modules(corpus, link)
-        description |= {"modules": modules, "has_link": True, "lto": link.lto}
-    files.write_json(output / DESCRIPTION, description)
+    with (
+        replacement.replacing(output.absolute(), _own_files) as staging,
+        scratch.directory() as folder,
+    ):
+        has_lto = any(cc1.emits_bitcode(job.arguments) for job in plan.jobs.values())
+        has_link = link_command or has_lto
+        link = BaselineLink(link_command, plan.jobs, clang, folder) if has_link else None
+        names = link.modules if link else list(plan.jobs)
+        for _ in range(len(commands) - len(names)):
+            advance()
+        corpus = Corpus(staging, output.name, tuple(names), description)
+        modules = _write_modules(corpus, plan, clang, link, workers, advance)
+        _check_any(modules, plan.failures)
+        if link:
+            description |= {"has_link": True, "lto": link.store(staging).lto}
+        files.write_json(staging / DESCRIPTION, {**description, "modules": modules})
+    notes = [*_notes([plan.jobs[name] for name in modules]), *(link.notes if link else ())]
     if others := [each.source for each in commands if each.has_c_suffix and not each.arguments]:
         notes.append(f"{len(others)} entries of C or C++ files run no compiler, as for {others[0]}")
-    return Extraction(modules, failures, skipped, notes)
+    return Extraction(modules, plan.failures, plan.skipped, notes)
+
+
+def _plan(commands: Sequence[CompileCommand], clang_path: str | None, workers: int) -> _Plan:
+    headers = {made: each.source for each in commands if (made := each.precompiled_header)}
+    compiles = [each for each in commands if each.arguments and not each.precompiled_header]
+    skipped = len(commands) - len(compiles)
+    found: dict[object, tuple[Path, driver.Job | Error]] = {}
+    for command, job in _each(lambda c: driver.plan(c, headers, clang_path), compiles, workers):
+        if isinstance(job, driver.Job):
+            # Behind a launcher or ccache, Bear records one compile twice.
+            found.setdefault((job.arguments, command.source, job.output), (command.source, job))
+        elif job and command.seems_c_family:
+            found[command] = command.source, job
+        else:
+            skipped += 1
+    names = _module_names([source for source, _ in found.values()])
+    planned = {name: job for name, (_, job) in zip(names, found.values(), strict=True)}
+    jobs = {name: job for name, job in planned.items() if isinstance(job, driver.Job)}
+    failures = {name: _cause(error) for name, error in planned.items() if isinstance(error, Error)}
+    return _Plan(jobs, failures, skipped, headers)
+
+
+def _write_modules(
+    corpus: Corpus,
+    plan: _Plan,
+    clang: toolchain.Toolchain,
+    link: BaselineLink | None,
+    workers: int,
+    advance: Callable[[], object],
+) -> list[str]:
+    """Writes the modules of `corpus`, and returns those that compile again from what is stored.
+
+    A link needs the object of each, which is then the check too. The others go to `plan.failures`.
+    """
+
+    def write(name: str) -> bytes:
+        module_files.write(plan.jobs[name], plan.headers, corpus.path / name)
+        module, paths = corpus.load(name)
+        with scratch.directory() as folder:  # Where a relative name finds nothing.
+            made = folder / "module.o"
+            command = module.command(clang.clang, paths, made)
+            if not link:
+                command = [*(w for w in command if w not in driver.CODE_ACTIONS), *_ONLY_READ]
+            try:
+                process.run(command, cwd=folder, timeout=module_files.TIMEOUT_SECONDS)
+            except ToolError as error:
+                reason = f"it does not compile again from its bitcode, as {error.reason}"
+                raise ToolError(reason, error.command, error.stderr) from None
+            return made.read_bytes() if link else b""
+
+    written = []
+    for name, code in _each(write, corpus.modules, workers):
+        if isinstance(code, Error):
+            plan.failures[name] = _cause(code)
+            for suffix in (".bc", ".cmd"):
+                (corpus.path / f"{name}{suffix}").unlink(missing_ok=True)
+        else:
+            written.append(name)
+            if link:
+                link.add_default(name, code)
+        advance()
+    return written
+
+
+def _each(
+    work: Callable[[Item], Result], items: Sequence[Item], workers: int
+) -> Iterator[tuple[Item, Result | Error]]:
+    """Each item in order, with its result or the error that belongs to it alone."""
+    pool = ThreadPoolExecutor(workers)
+    try:
+        futures = collections.deque(pool.submit(work, item) for item in items)
+        for item in items:
+            try:
+                yield item, futures.popleft().result()
+            except (InputError, ToolError) as error:
+                # A corpus without the modules that did not fit on the disk would look whole.
+                if isinstance(error, ToolError) and error.is_from_full_disk:
+                    raise Error(error.cause) from None
+                yield item, error
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _check_any(modules: Iterable[str], failures: Mapping[str, str]) -> None:
+    if any(modules):
+        return
+    for name, cause in failures.items():
+        raise InputError(f"No source compiled. Check that the build works. {name}: {cause}")
+    raise InputError(
+        "The compile commands compile no C or C++ source. Generate them from a full build."
+    )
 
 
 def _is_ours(path: Path) -> bool:
     try:
         return "format_version" in files.read_json(path / DESCRIPTION)
-    except (InputError, TypeError):
-        return False
+    except (InputError, TypeError):  # A first extraction may have failed or been killed.
+        return (path / replacement.LOCK).exists()
 
 
-def _module_names(commands: Sequence[CompileCommand]) -> list[str]:
+def _own_files(corpus: Path) -> list[Path]:
+    """The files of the earlier extraction at `corpus`, if any."""
+    try:
+        names = files.read_json(corpus / DESCRIPTION)["modules"]
+        modules = [corpus / f"{name}{suffix}" for name in names for suffix in (".bc", ".cmd")]
+    except (InputError, KeyError, TypeError):
+        modules = []
+    return [path for path in modules if path.is_relative_to(corpus)] + stored_link.own_files(corpus)
+
+
+def _module_names(sources: Sequence[Path]) -> list[str]:
     """Each source's path below their common folder, numbered if it is built more than once."""
-    root = os.path.commonpath([command.source.parent for command in commands] or [Path("/")])
+    root = os.path.commonpath([source.parent for source in sources] or [Path("/")])
     names, builds = [], collections.Counter[str]()
-    for command in commands:
-        name = os.path.relpath(command.source, root)
+    for source in sources:
+        name = os.path.relpath(source, root)
         builds[name] += 1
         names.append(name if builds[name] == 1 else f"{name}.{builds[name]}")
     return names
 
 
-def _write_module(
-    job: driver.Job, directory: Path, headers: Mapping[Path, Path], stem: Path
-) -> None:
-    # ThinLTO's bitcode writer forgets use-list order, and may split the module in two.
-    front_end = [word for word in job.arguments if word not in (*driver.CODE_ACTIONS, "-flto=thin")]
-    with scratch.directory() as folder, files.replacing(Path(f"{stem}.bc"), durable=False) as path:
-        # Clang's implicit modules would otherwise be cached in the build tree.
-        cache = [f"-fmodules-cache-path={folder}"] if "-fmodules" in front_end else []
-        rest = [*cache, *_EMIT_BITCODE, "-x", job.language, job.source, "-o", str(path)]
-        try:
-            process.run([job.program, *front_end, *rest], cwd=directory, timeout=_TIMEOUT_SECONDS)
-        except ToolError:
-            textual = _with_textual_headers(front_end, directory, headers)
-            if textual == front_end:
-                raise
-            process.run([job.program, *textual, *rest], cwd=directory, timeout=_TIMEOUT_SECONDS)
-    stored = (_anchored(word, directory) for word in job.arguments)
-    files.write_bytes(Path(f"{stem}.cmd"), os.fsencode("\0".join(stored)), durable=False)
-
-
-def _with_textual_headers(
-    arguments: list[str], directory: Path, headers: Mapping[Path, Path]
-) -> list[str]:
-    """Includes the header itself, for a precompiled one that is not built yet or is stale."""
-    name = cc1.value_of(arguments, "-include-pch")
-    if name is None:
-        return arguments
-    made = Path(os.path.normpath(directory / name))
-    header = headers.get(made, made.with_suffix(""))
-    program, *rest = cc1.without(arguments, {"-include-pch"})
-    return [program, *rest] if str(header) in rest else [program, "-include", str(header), *rest]
-
-
-def _anchored(word: str, directory: Path) -> str:
-    flag, _, path = word.partition("=")
-    return f"{flag}={directory / path}" if word.startswith(cc1.PROFILES) else word
-
-
-def _cause(error: InputError | ToolError) -> str:
+def _cause(error: Error) -> str:
     if not isinstance(error, ToolError):
         return str(error)
     if "file not found" in error.cause or "no such file" in error.cause:
@@ -174,45 +222,28 @@ def _cause(error: InputError | ToolError) -> str:
     return error.cause
 
 
-class _Summary:
+def _notes(jobs: Sequence[driver.Job]) -> list[str]:
     """What the user should know about the modules as a whole."""
-
-    def __init__(self) -> None:
-        self._clangs: dict[str, toolchain.Toolchain] = {}
-        self._levels = collections.Counter[str]()
-        self._replaced = collections.Counter[tuple[str, Path]]()
-        self._dropped: set[str] = set()
-
-    @property
-    def newest(self) -> toolchain.Toolchain:
-        return max(self._clangs.values(), key=lambda clang: clang.major)
-
-    def add(self, job: driver.Job) -> None:
-        self._clangs[job.clang.version] = job.clang
-        self._levels[cc1.optimisation_level(job.arguments)] += 1
-        self._dropped.update(job.dropped)
-        if job.replaced:
-            self._replaced[job.replaced, job.clang.clang] += 1
-
-    def notes(self) -> list[str]:
-        notes = [
-            f"{compiler} is not a clang on this machine, so {clang} compiled its {count} modules. "
-            "Gains will be against clang, and using a policy takes a build with clang."
-            for (compiler, clang), count in self._replaced.items()
-        ]
-        if self._dropped:
-            notes.append(f"Dropped flags that clang refuses: {' '.join(sorted(self._dropped))}")
-        if len(self._clangs) > 1:
+    replaced = collections.Counter((job.replaced, job.clang.clang) for job in jobs if job.replaced)
+    notes = [
+        f"{compiler} is not a clang on this machine, so {clang} compiled its {count} modules. "
+        "Gains will be against clang, and using a policy takes a build with clang."
+        for (compiler, clang), count in replaced.items()
+    ]
+    if dropped := {flag for job in jobs for flag in job.dropped}:
+        notes.append(f"Dropped flags that clang refuses: {' '.join(sorted(dropped))}")
+    if len(versions := dict.fromkeys(job.clang.version for job in jobs)) > 1:
+        notes.append(
+            f"The modules are from clang {' and '.join(versions)}, and one clang must "
+            "compile them all. Extract again with --clang_path."
+        )
+    levels = collections.Counter(cc1.optimisation_level(job.arguments) for job in jobs)
+    for level, count in levels.items():
+        if level not in cc1.SIZE_LEVELS:
+            use = "make no decisions" if level == "-O0" else "suit register allocation only"
             notes.append(
-                f"The modules are from clang {' and '.join(self._clangs)}, and one clang must "
-                "compile them all. Extract again with --clang_path."
+                f"{count} of {len(jobs)} modules are built with {level}, so they {use}. An "
+                "inlining policy is for -Oz or -Os: put -Oz last in the build's flags and extract "
+                "again."
             )
-        for level, count in self._levels.items():
-            if level not in cc1.SIZE_LEVELS:
-                use = "make no decisions" if level == "-O0" else "suit register allocation only"
-                notes.append(
-                    f"{count} of {self._levels.total()} modules are built with {level}, so they "
-                    f"{use}. An inlining policy is for -Oz or -Os: put -Oz last in the build's "
-                    "flags and extract again."
-                )
-        return notes
+    return notes

@@ -1,12 +1,18 @@
-"""Static libraries: reading GNU, BSD and thin archives, and writing one for lld."""
+"""Static libraries: reading GNU, BSD and thin archives, and writing one for lld.
+
+An archive is a magic line, and then for each member a header of 60 bytes and the content, padded
+to an even length. A thin archive has no contents: its members are the files that it names.
+"""
 
 import os
 from collections.abc import Iterable, Iterator
+from typing import BinaryIO
 
 BITCODE = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")  # How it starts; the second is for Darwin.
 
-MAGIC, _THIN_MAGIC = b"!<arch>\n", b"!<thin>\n"
+MAGIC, THIN_MAGIC = b"!<arch>\n", b"!<thin>\n"
 _HEADER_BYTES = 60
+_NAME_TABLE = b"//"
 _INDEXES = (b"/", b"/SYM64/", b"__.SYMDEF", b"__.SYMDEF SORTED", b"__.SYMDEF_64")
 
 
@@ -15,34 +21,61 @@ def members(
 ) -> Iterator[tuple[str, bytes]]:
     """The name and content of each member that starts with one of `wanted`.
 
-    A file that is no archive has none. Raises `ValueError` if it is damaged.
+    A file that is no archive has none. Raises `ValueError` if it is damaged, or is a thin archive
+    that names a missing file.
     """
     with open(path, "rb") as file:
-        magic, long_names = file.read(len(MAGIC)), b""
-        while magic in (MAGIC, _THIN_MAGIC) and (header := file.read(_HEADER_BYTES)):
-            name, size = header[:16].rstrip(), int(header[48:58])
-            if size < 0:
-                raise ValueError("a member has a negative size")
-            end = file.tell() + size + size % 2
-            if name == b"//":
-                long_names = file.read(size)
-            elif name.startswith(b"#1/"):
-                size -= int(name[3:])
-                name = file.read(int(name[3:])).rstrip(b"\0")
-            elif name not in _INDEXES:
-                if name.startswith(b"/"):
-                    start = int(name[1:].rstrip(b" /"))
-                    name = long_names[start : long_names.index(b"\n", start)]
-                name = name.removesuffix(b"/")
-            if name != b"//" and name not in _INDEXES:
-                if magic == _THIN_MAGIC:
-                    end = file.tell()
-                    with open(os.path.join(os.path.dirname(path), os.fsdecode(name)), "rb") as own:
-                        if (head := own.read(4)).startswith(wanted):
-                            yield os.fsdecode(name), head + own.read()
-                elif (head := file.read(min(size, 4))).startswith(wanted):
-                    yield os.fsdecode(name), head + file.read(size - len(head))
-            file.seek(end)
+        magic = file.read(len(MAGIC))
+        if magic not in (MAGIC, THIN_MAGIC):
+            return
+        for name, size in _entries(file, is_thin=magic == THIN_MAGIC):
+            if magic == MAGIC:
+                if (head := file.read(min(size, 4))).startswith(wanted):
+                    yield name, head + file.read(size - len(head))
+                continue
+            place = os.path.join(os.path.dirname(path), name)
+            if not os.path.isfile(place):
+                raise ValueError(f"its member {place} is missing")
+            with open(place, "rb") as own:
+                if (head := own.read(4)).startswith(wanted):
+                    yield name, head + own.read()
+
+
+def _entries(file: BinaryIO, is_thin: bool) -> Iterator[tuple[str, int]]:
+    """Each member's name and size, while `file` is at the start of its content."""
+    length, long_names = os.fstat(file.fileno()).st_size, b""
+    while header := file.read(_HEADER_BYTES):
+        if header[58:] != b"`\n":
+            raise ValueError("a member's header is malformed")
+        name, size = header[:16].rstrip(), _number(header[48:58])
+        is_table = name == _NAME_TABLE or name in _INDEXES
+        stored = size if is_table or not is_thin else 0
+        if file.tell() + stored > length:
+            raise ValueError("it ends in the middle of a member")
+        end = file.tell() + stored + stored % 2
+        if name == _NAME_TABLE:
+            long_names = file.read(size)
+        elif name.startswith(b"#1/"):  # BSD puts a long name before the content.
+            if (name_bytes := _number(name[3:])) > stored:
+                raise ValueError("a member's name is longer than the member")
+            name, size = file.read(name_bytes).rstrip(b"\0"), size - name_bytes
+            is_table = name in _INDEXES
+        elif not is_table:
+            if name.startswith(b"/"):  # GNU gives the place of a long name in its table.
+                start = _number(name[1:].rstrip(b" /"))
+                if (stop := long_names.find(b"\n", start)) < 0:
+                    raise ValueError("a member's name is not in its table of names")
+                name = long_names[start:stop]
+            name = name.removesuffix(b"/")
+        if not is_table:
+            yield os.fsdecode(name), size
+        file.seek(end)
+
+
+def _number(field: bytes) -> int:
+    if not field.strip().isdigit():
+        raise ValueError(f"a member's header has {field!r} in place of a number")
+    return int(field)
 
 
 def pack(contents: Iterable[tuple[str, bytes]]) -> bytes:

@@ -1,12 +1,37 @@
 """Reading and editing `clang -cc1` command lines."""
 
 import itertools
+import os
 import re
 from collections.abc import Collection, Sequence
 
 SIZE_LEVELS = ("-Oz", "-Os")
-# These name files that the optimiser reads.
-PROFILES = ("-fprofile-instrument-use-path=", "-fprofile-sample-use=", "-fprofile-remapping-file=")
+PROFILES = (
+    "-fprofile-instrument-use-path=", "-fprofile-sample-use=", "-fprofile-remapping-file=",
+    "-fmemory-profile-use=",
+)  # fmt: skip
+# These name files that the optimiser or the code generator reads.
+_BACK_END_FILES = (
+    *PROFILES, "-fpass-plugin=", "-fbasic-block-sections=list=", "-fsanitize-coverage-allowlist=",
+    "-fsanitize-coverage-ignorelist=", "-fexperimental-sanitize-metadata-ignorelist=",
+)  # fmt: skip
+# These name files or plugins that only the front end needs. Clang opens many of them even when its
+# input is bitcode.
+_FRONT_END_WITH_VALUE = frozenset(
+    {
+        "-ivfsoverlay", "-vfsoverlay", "--vfsoverlay", "-include", "-imacros", "-include-pch",
+        "-chain-include", "-remap-file", "-working-directory", "-add-plugin",
+        "-mlink-bitcode-file", "-mlink-builtin-bitcode", "-fopenmp-host-ir-file-path",
+    }
+)  # fmt: skip
+_FRONT_END_ALONE = (
+    "--warning-suppression-mappings=", "-fmodule-file=", "-fmodule-map-file=",
+    "-fprebuilt-module-path=", "-fmodules-cache-path=", "-fmodules-embed-file=", "-fprofile-list=",
+    "-fxray-always-instrument=", "-fxray-never-instrument=", "-fxray-attr-list=",
+    "-frandomize-layout-seed-file=", "-foverride-record-layout=", "-fembed-offload-object=",
+    "-working-directory=", "-ivfsoverlay", "-vfsoverlay", "-verify=",
+)  # fmt: skip
+_IGNORE_LISTS = ("-fsanitize-ignorelist=", "-fsanitize-system-ignorelist=")
 
 # Flags that name an input, write a file beside the object, or connect an advisor. A stored
 # command line must not do any of that when it runs again.
@@ -42,6 +67,31 @@ def without(
 
 def without_side_effects(arguments: Sequence[str]) -> list[str]:
     return without(arguments, _WITH_VALUE, _ALONE)
+
+
+def for_bitcode(arguments: Sequence[str], directory: str) -> list[str]:
+    """The flags of a compile in `directory`, to go on from its bitcode in any folder.
+
+    Files that only the front end reads are dropped, and the others get absolute names. Inline
+    assembly may `.incbin` a file of `directory` or of an `-I` folder, so those are searched.
+    """
+    # Of the sanitizers, only this one reads its lists in the optimiser.
+    has_dataflow = any(re.match(r"-fsanitize=.*dataflow", word) for word in arguments)
+    needed = (*_BACK_END_FILES, *_IGNORE_LISTS)
+    unneeded = _FRONT_END_ALONE if has_dataflow else (*_FRONT_END_ALONE, *_IGNORE_LISTS)
+    kept = []
+    for previous, word in itertools.pairwise(
+        ["", *without(arguments, _FRONT_END_WITH_VALUE, unneeded)]
+    ):
+        flag = next((each for each in needed if word.startswith(each)), None)
+        if previous in ("-mllvm", "-load"):  # Whether these name a file, only trying tells.
+            start = word[: word.find("=") + 1] if previous == "-mllvm" else ""
+            if os.path.isfile(os.path.join(directory, word.removeprefix(start))):
+                flag = start
+        elif previous == "-I" and not word.startswith("="):
+            flag = ""
+        kept.append(word if flag is None else flag + os.path.join(directory, word[len(flag) :]))
+    return [*kept, "-I", directory]
 
 
 def value_of(arguments: Sequence[str], flag: str) -> str | None:

@@ -84,6 +84,11 @@ def check_replaceable(path: Path, kind: str, is_kind: Callable[[Path], bool]) ->
         raise InputError(f"{path} exists and is not {kind}. Choose another path, or remove it.")
 
 
+def is_below(name: str) -> bool:
+    """Whether the path `name`, which a stored file gives, stays in the folder that it starts in."""
+    return "\0" not in name and os.path.normpath(name).split("/")[0] not in ("", "..")
+
+
 def _check_not_special(path: Path) -> None:
     """A rename onto /dev/null, say, would take its place."""
     if path.exists() and not (path.is_file() or path.is_dir()):
