@@ -1,21 +1,118 @@
+import dataclasses
 import tarfile
 
-from compiler_rl.programs import build
-from compiler_rl.programs.catalogue import Distribution
-from tests import support
+import pytest
+
+from compiler_rl.errors import Error, InputError, ToolError
+from compiler_rl.programs import build, catalogue, executable
+from compiler_rl.programs.catalogue import Distribution, Linking, Program
+from compiler_rl.storage import cache, files
+
+PYPROJECT = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
+BACKEND = """
+import pathlib
+pathlib.Path({witness!r}).touch()
+
+def prepare_metadata_for_build_wheel(folder, config_settings=None):
+    info = pathlib.Path(folder, "packed-1.dist-info")
+    info.mkdir()
+    (info / "METADATA").write_text("Metadata-Version: 2.1\\nName: packed\\nVersion: 1\\n")
+    return info.name
+"""
+LIBRARY = """
+int counter = 3;
+__attribute__((noinline)) int first(int n) { return n * counter++; }
+__attribute__((noinline)) int second(int n) { return n * counter++; }
+const char *unused(void) { return "never linked"; }
+"""
+DRIVER = """
+#include <stdio.h>
+int first(int), second(int);
+int main(void) { int a = first(STATUS + 5); printf("%d %d\\n", a, second(a)); return STATUS; }
+"""
 
 
-def test_a_distribution_is_unpacked_and_fetched_only_once(monkeypatch):
-    fetched = []
+@pytest.fixture
+def archive(tmp_path, monkeypatch):
+    """A source distribution in a folder that stands in for pip's index."""
+    root, path = tmp_path / "packed-1", tmp_path / "index" / "packed-1.tar.gz"
+    files.write_text(root / "pyproject.toml", PYPROJECT)
+    files.write_text(root / "backend.py", BACKEND.format(witness=str(tmp_path / "ran")))
+    files.write_text(root / "library.c", LIBRARY)
+    path.parent.mkdir()
+    with tarfile.open(path, "w:gz") as packed:
+        packed.add(root, root.name)
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv("PIP_FIND_LINKS", str(path.parent))
+    monkeypatch.setenv("COMPILER_RL_CACHE", str(tmp_path / "cache"))
+    return path
 
-    def download(distribution, folder):
-        fetched.append(distribution)
-        with tarfile.open(folder / "source.tar.gz", "w:gz") as archive:
-            archive.add(support.SHAPES, "Packed-1")
-        return folder / "source.tar.gz"
 
-    monkeypatch.setattr(build, "_download", download)
-    first, second = (build.source_tree(Distribution("packed", "1", sha256="")) for _ in range(2))
+def test_a_distribution_is_unpacked_and_fetched_only_once(archive, tmp_path):
+    distribution = Distribution("packed", "1", files.digest(archive))
+    tree = build.source_tree(distribution)
+    archive.unlink()
 
-    assert first == second and len(fetched) == 1
-    assert (first / "shapes.h").read_bytes() == (support.SHAPES / "shapes.h").read_bytes()
+    assert build.source_tree(distribution) == tree
+    assert (tree / "library.c").read_text() == LIBRARY and (tmp_path / "ran").exists()
+
+
+def test_an_archive_with_another_hash_is_neither_run_nor_kept(archive, tmp_path):
+    with pytest.raises(Error, match="packed does not have its pinned SHA-256"):
+        build.source_tree(Distribution("packed", "1", "0" * 64))
+
+    assert not (tmp_path / "ran").exists()
+    assert not list((cache.directory() / "sources").iterdir())
+
+
+@pytest.fixture(scope="module")
+def program(tmp_path_factory):
+    # A distribution that is already unpacked in the cache is not fetched.
+    files.write_text(cache.directory() / "sources" / "pair-1" / "library.c", LIBRARY)
+    driver = tmp_path_factory.mktemp("driver") / "main.c"
+    driver.write_text(DRIVER)
+    linking = Linking(str(driver), bare_metal_flags=())
+    source = Distribution("pair", "1", sha256="")
+    return Program("pair", source, ("library.c",), ("-DSTATUS=0",), linking=linking)
+
+
+@pytest.mark.parametrize(
+    ("target", "lto"), [("x86-64", "none"), ("x86-64", "thin"), ("cortex-m4", "full")]
+)
+def test_an_executable_runs_and_its_corpus_builds_the_same(program, clang, tmp_path, target, lto):
+    built = executable.Executable(program, clang, target, lto)
+    image = built.build(tmp_path / "source", 2)
+    built.compile_from_corpus(tmp_path / "corpus", 2)
+
+    assert built.output_of(image) == "15 60\n"
+    assert b"never linked" not in image.read_bytes()
+    assert executable.flash_bytes(built.link(tmp_path / "corpus")) == executable.flash_bytes(image)
+    link = built.corpus(2).link
+    assert {"--gc-sections", "--icf=all"} <= set(link.arguments)
+    assert (link.lto or "none") == lto
+
+
+def test_an_image_that_fails_in_qemu_is_an_error(program, clang, tmp_path):
+    failing = dataclasses.replace(program, flags=("-DSTATUS=1",))
+    built = executable.Executable(failing, clang, "cortex-m4")
+    with pytest.raises(ToolError, match="exited with status 1"):
+        built.output_of(built.build(tmp_path, 2))
+
+
+@pytest.mark.parametrize(
+    ("name", "lto", "message"),
+    [
+        ("luna", "full", "no program luna"),
+        ("lua:z80", "full", "no target z80"),
+        ("lua", "fat", "no LTO fat"),
+        ("libuv:cortex-m4", "full", "needs an operating system"),
+    ],
+)
+def test_an_executable_that_cannot_be_built_is_refused(clang, name, lto, message):
+    with pytest.raises(InputError, match=message):
+        executable.named(name, clang, lto)
+
+
+def test_every_test_program_has_a_driver_to_run():
+    drivers = {path.name for path in executable._DRIVERS.iterdir()}
+    assert {program.linking.driver for program in catalogue.TEST} <= drivers

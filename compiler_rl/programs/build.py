@@ -48,35 +48,44 @@ def _download(distribution: Distribution, folder: Path) -> Path:
     try:
         process.run([*pip, "-r", str(requirement), "--dest", str(folder)], timeout=900)
     except ToolError as error:
+        if "DO NOT MATCH THE HASHES" in error.stderr:
+            raise Error(f"{name} does not have its pinned SHA-256. Check pip's index.") from None
         raise Error(f"Cannot fetch {name}. Check that pip reaches its index. {error}") from None
     (archive,) = folder.glob("*.tar.gz")
-    if files.digest(archive) != distribution.sha256:
-        raise Error(f"{archive.name} does not have its pinned SHA-256. Check pip's index.")
     return archive
 
 
-def compile_commands(
-    program: Program, toolchain: Toolchain, flags: Sequence[str] = SIZE_FLAGS
-) -> list[CompileCommand]:
+def prepared_tree(program: Program) -> Path:
+    """The program's source tree, with the changes that stand in for its configure step."""
     tree = source_tree(program.distribution)
     for template in program.templates:
         text = re.sub(r"(?m)^#cmakedefine.*", "", (tree / template).read_text())
         files.write_text(tree / template.removesuffix(".in"), re.sub(r"@\w+@", "0", text))
     for name, unwanted in program.removals:
         files.write_text(tree / name, files.read_text(tree / name).replace(unwanted, ""))
+    return tree
+
+
+def source_names(program: Program) -> list[str]:
+    """The paths of the program's sources from the root of its tree."""
+    tree = source_tree(program.distribution)
     found = {str(path.relative_to(tree)) for glob in program.sources for path in tree.glob(glob)}
     sources = [name for name in sorted(found) if not re.search(program.exclude, name)]
+    return sources[:: program.every]
+
+
+def compile_commands(
+    program: Program, toolchain: Toolchain, flags: Sequence[str] = SIZE_FLAGS
+) -> list[CompileCommand]:
+    tree = prepared_tree(program)
     compiler = (str(toolchain.clang), *flags, *program.flags, "-w", "-c")
-    return [
-        CompileCommand(tree, tree / source, (*compiler, source))
-        for source in sources[:: program.every]
-    ]
+    return [CompileCommand(tree, tree / name, (*compiler, name)) for name in source_names(program)]
 
 
 def corpus(
     program: Program, toolchain: Toolchain, workers: int, flags: Sequence[str] = SIZE_FLAGS
 ) -> Corpus:
-    """The corpus of `program` built with `flags`."""
+    """The corpus of `program` built with `flags`, without a link. See `executable` for one."""
     key = hashlib.sha256(repr((program, toolchain.identity, tuple(flags))).encode()).hexdigest()
     path = cache.directory() / "corpora" / key[:16] / program.name
     try:

@@ -13,6 +13,17 @@ class Distribution:
 
 
 @dataclasses.dataclass(frozen=True)
+class Linking:
+    """What it takes to make a program's sources into an executable."""
+
+    driver: str | None = None  # Its `main`, in drivers/. Without one it is a shared library.
+    more_sources: tuple[str, ...] = ()
+    exclude: str = "$^"  # More paths to leave out, such as those with another `main`.
+    flags: tuple[str, ...] = ()  # More flags for its compiles.
+    bare_metal_flags: tuple[str, ...] | None = None  # None if it needs an operating system.
+
+
+@dataclasses.dataclass(frozen=True)
 class Program:
     name: str
     distribution: Distribution
@@ -22,6 +33,7 @@ class Program:
     every: int = 1  # Takes every n-th source of a program that is larger than needed.
     templates: tuple[str, ...] = ()  # CMake `.in` headers, filled in with every option off.
     removals: tuple[tuple[str, str], ...] = ()  # (file, text to take out of it).
+    linking: Linking = Linking()
 
 
 _GRPC = Distribution(
@@ -49,6 +61,12 @@ TRAIN = (
         ("third-party/lua54/*.c",),
         ("-DLUA_USE_POSIX",),
         exclude="onelua|ltests",
+        linking=Linking(
+            "lua.c",
+            exclude=r"/luac?\.c",
+            flags=("-Ithird-party/lua54",),
+            bare_metal_flags=("-ULUA_USE_POSIX",),
+        ),
     ),
     Program(
         "libuv",
@@ -57,6 +75,7 @@ TRAIN = (
         ),
         ("vendor/libuv/src/*.c", *(f"vendor/libuv/src/unix/{name}.c" for name in _LIBUV_UNIX)),
         ("-D_GNU_SOURCE", "-Ivendor/libuv/include", "-Ivendor/libuv/src"),
+        linking=Linking(flags=("-fvisibility=hidden", "-DBUILDING_UV_SHARED")),
     ),
     Program(
         "box2d",
@@ -67,6 +86,7 @@ TRAIN = (
         ("-I.", "-include", "cfloat", "-include", "cstring"),
         # The bindings turn assertions into Python exceptions; this restores the library's own.
         removals=(("Box2D/Common/b2Settings.h", "#define USE_EXCEPTIONS"),),
+        linking=Linking("box2d.cpp", bare_metal_flags=("-fno-exceptions",)),
     ),
     Program(
         "marisa",
@@ -77,6 +97,7 @@ TRAIN = (
         ),
         ("marisa-trie/lib/**/*.cc",),
         ("-Imarisa-trie/include", "-Imarisa-trie/lib"),
+        linking=Linking("marisa.cpp", bare_metal_flags=()),
     ),
     Program(
         "re2",
@@ -87,6 +108,7 @@ TRAIN = (
             "third_party/re2/util/str*.cc",
         ),
         _GRPC_FLAGS,
+        linking=Linking("re2.cpp"),
     ),
     Program(
         "abseil",
@@ -113,8 +135,17 @@ TRAIN = (
             "-D_GNU_SOURCE",
             *(f"-Ithird_party/cares/{part}" for part in _CARES_INCLUDES),
         ),
+        linking=Linking(
+            flags=("-fvisibility=hidden", "-DCARES_BUILDING_LIBRARY", "-DCARES_SYMBOL_HIDING")
+        ),
     ),
-    Program("zlib", _GRPC, ("third_party/zlib/*.c",), ("-DHAVE_UNISTD_H",)),
+    Program(
+        "zlib",
+        _GRPC,
+        ("third_party/zlib/*.c",),
+        ("-DHAVE_UNISTD_H",),
+        linking=Linking("zlib.c", flags=("-Ithird_party/zlib",), bare_metal_flags=()),
+    ),
 )
 
 TEST = (
@@ -125,6 +156,7 @@ TEST = (
         ),
         ("libsass/src/**/*.c", "libsass/src/**/*.cpp"),
         ("-Ilibsass/include",),
+        linking=Linking("libsass.c"),
     ),
     Program(
         "highs",
@@ -134,6 +166,12 @@ TEST = (
         tuple(f"src/{part}/*.cpp" for part in ("lp_data", "mip", "simplex", "util")),
         ("-Isrc", "-Iextern"),
         templates=("src/HConfig.h.in",),
+        linking=Linking(
+            "highs.cpp",
+            more_sources=("src/**/*.c*", "extern/filereaderlp/reader.cpp"),
+            exclude=r"src/(highs_bindings|highs_options|interfaces/)|\.(cu|cuh|cs|cmake)$|\.in$",
+            flags=("-DCUPDLP_CPU",),
+        ),
     ),
     Program(
         "cmark-gfm",
@@ -144,6 +182,12 @@ TEST = (
         ),
         ("third_party/cmark/src/*.c",),
         ("-Igenerated/unix", "-Ithird_party/cmark/src", "-Ithird_party/cmark/extensions"),
+        linking=Linking(
+            "cmark-gfm.c",
+            more_sources=("third_party/cmark/extensions/*.c",),
+            exclude=r"/main\.c",
+            bare_metal_flags=(),
+        ),
     ),
     Program(
         "brotli",
@@ -152,6 +196,20 @@ TEST = (
         ),
         tuple(f"c/{part}/*.c" for part in ("common", "dec", "enc", "tools")),
         ("-Ic/include",),
+        linking=Linking("brotli.c", exclude="c/tools/"),
+    ),
+    Program(
+        "pugixml",
+        Distribution(
+            "pugixml", "0.7.0", "561011765e0fafb949bb6794e2506f19c9741917c3cd306c2192a931af9ff2ff"
+        ),
+        ("src/third_party/pugixml/src/pugixml.cpp",),
+        ("-Isrc/third_party/pugixml/src",),
+        linking=Linking(
+            "pugixml.cpp",
+            flags=("-DPUGIXML_NO_EXCEPTIONS", "-DPUGIXML_NO_STL"),
+            bare_metal_flags=("-fno-exceptions",),
+        ),
     ),
 )
 

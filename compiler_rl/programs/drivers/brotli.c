@@ -1,0 +1,30 @@
+// Compresses a text at every quality, and expands it again.
+#include <brotli/decode.h>
+#include <brotli/encode.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { SIZE = 30000 };
+static uint8_t text[SIZE], packed[2 * SIZE], unpacked[SIZE];
+
+int main(void) {
+  for (unsigned at = 0, n = 1; at < SIZE - 60; ++n)
+    at += sprintf((char *)text + at, "Paragraph %u of the information: %x\n", n,
+                  n * n % 977);
+  int failed = 0;
+  for (int quality = BROTLI_MIN_QUALITY; quality <= BROTLI_MAX_QUALITY;
+       ++quality) {
+    size_t size = sizeof packed, unpacked_size = SIZE;
+    memset(unpacked, 0, SIZE);
+    failed |= !BrotliEncoderCompress(quality, 14 + quality % 9, quality % 3,
+                                     SIZE, text, &size, packed);
+    failed |= BrotliDecoderDecompress(size, packed, &unpacked_size, unpacked) !=
+              BROTLI_DECODER_RESULT_SUCCESS;
+    failed |= memcmp(text, unpacked, SIZE) != 0;
+    unsigned sum = 0;
+    for (size_t i = 0; i < size; ++i)
+      sum = sum * 31 + packed[i];
+    printf("%d: %zu %08x\n", quality, size, sum);
+  }
+  return failed;
+}
