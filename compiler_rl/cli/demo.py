@@ -1,8 +1,8 @@
 """Runs the whole pipeline on real open-source code.
 
 It fetches and extracts a few programs, trains an inlining policy on them from scratch, exports it,
-and links LibSass, which the policy has never seen, with and without it. --minutes is for the
-training alone.
+and links LibSass, which the policy has never seen, with and without it. That link makes a real
+executable, with --gc-sections and --icf=all but without LTO. --minutes is for the training alone.
 
 Example:
   compiler-rl demo --root_dir runs/demo
@@ -22,6 +22,7 @@ from compiler_rl.llvm import toolchain
 from compiler_rl.policy import locate
 from compiler_rl.programs import build
 from compiler_rl.programs.catalogue import PROGRAMS
+from compiler_rl.programs.executable import Executable
 from compiler_rl.storage import files
 
 _MINUTES = 7.0
@@ -55,7 +56,8 @@ def run(values: flags.FlagValues) -> None:
     from compiler_rl.training.train import train
 
     export.check_output(root_dir / "export")
-    *corpora, unseen = (build.corpus(each, clang, values.num_workers) for each in (*_TRAIN, _TEST))
+    corpora = [build.corpus(each, clang, values.num_workers) for each in _TRAIN]
+    unseen = Executable(_TEST, clang, lto="none").corpus(values.num_workers)
     with options.open_collector(values, problem, corpora) as collector:
         budget = Budget(minutes, values.num_iterations, time.monotonic())
         summary = train(root_dir, corpora, collector, budget, seed=values.seed)
@@ -69,5 +71,6 @@ def run(values: flags.FlagValues) -> None:
         f"{table.format_scores(scores)}\n\n"
         f"LibSass, which the policy never trained on, links {abs(gain):.2%} "
         f"{'smaller' if gain >= 0 else 'larger'} than with plain -Oz.\n"
+        "Both are real executables, linked with --gc-sections and --icf=all but without LTO.\n"
         f"Policy: {root_dir / 'export'}\nReport: {report.write(root_dir)}"
     )
