@@ -4,7 +4,6 @@ import io
 import json
 import struct
 from pathlib import Path
-from typing import Any
 
 from compiler_rl.advisors.records import Decision, Stream
 from compiler_rl.errors import Error
@@ -18,9 +17,9 @@ _OUTPUT_BYTES = 4
 
 
 def read(folder: Path) -> list[Stream]:
-    """One stream per module, in the order of a link with one job. Empty if there is no folder.
+    """One stream per module, in the order of compiling. Empty if there is no folder.
 
-    With several jobs, the members of an archive are in the archive's order instead.
+    The modules of a ThinLTO link are in the order of their names, unless the plugin had `ask`.
     """
     found = []
     for path in folder.glob("*.records"):
@@ -33,7 +32,7 @@ def read(folder: Path) -> list[Stream]:
     return [stream for _, stream in sorted(found, key=lambda pair: pair[0])]
 
 
-def _read_file(path: Path) -> tuple[Any, Stream]:
+def _read_file(path: Path) -> tuple[tuple[str, int], Stream]:
     """What to sort the stream by, and the stream."""
     data = path.read_bytes()
     file = io.BytesIO(data)
@@ -55,4 +54,4 @@ def _read_file(path: Path) -> tuple[Any, Stream]:
         for caller, callee, wish, answer, default, inlined in _ROW.iter_unpack(rows)
     ]
     stream = Stream(header, observations, decisions, outputs, meta["triple"], meta["fallbacks"])
-    return (meta["place"], meta["started"]), stream
+    return (meta["place"], meta["time"]), stream

@@ -23,8 +23,8 @@ def attach(plugin: Plugin, folder: Path, **settings: Any) -> Path:
     A setting that is None is left out. Paths in settings may be relative to `folder`.
     """
     given = {key: value for key, value in settings.items() if value is not None}
-    text = json.dumps({"version": _VERSION, **given}, default=os.fspath, ensure_ascii=False)
-    files.write_bytes(folder / SETTINGS_NAME, text.encode(errors="surrogateescape"), durable=False)
+    text = json.dumps({"version": _VERSION, **given}, default=os.fspath)
+    files.write_bytes(folder / SETTINGS_NAME, text.encode(), durable=False)
     link = folder / LIBRARY_NAME
     partial = files.partial_name(link)
     partial.symlink_to(plugin.path)

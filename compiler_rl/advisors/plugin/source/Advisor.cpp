@@ -112,7 +112,8 @@ private:
       return follow(Call, Default.getAdvice(Call));
     WasAsked = false;
     std::unique_ptr<InlineAdvice> Given = MLInlineAdvisor::getAdviceImpl(Call);
-    if (WasAsked || Given->isInliningRecommended() || Deciding->hasPolicy())
+    if (WasAsked || Given->isInliningRecommended() ||
+        !Deciding->followsHeuristicUnasked())
       return Given;
     // LLVM's ML advisor declines recursive and unreachable calls without
     // asking. Plain clang inlines some of them.

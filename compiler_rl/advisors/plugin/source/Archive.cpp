@@ -89,10 +89,10 @@ Expected<Archive> Archive::parse(StringRef Bytes) {
   // Python writes these for a metadata value that is not finite; JSON has no
   // such words. Numbers of the same length do no harm inside a string either.
   std::string Json = Text->Data.str();
-  for (StringRef Word : {" NaN", " Infinity", " -Infinity"})
+  for (StringRef Word : {"NaN", "Infinity"})
     for (size_t At = 0;
          (At = StringRef(Json).find(Word, At)) != StringRef::npos;)
-      Json.replace(At + 1, Word.size() - 1, Word.size() - 1, '9');
+      Json.replace(At, Word.size(), Word.size(), '9');
   Expected<json::Value> Meta = json::parse(Json);
   if (!Meta)
     return Meta.takeError();

@@ -5,10 +5,14 @@ using namespace llvm;
 
 namespace compiler_rl {
 
-Decider::Decider(Module &M, const Settings &Config, Diagnostics &Report,
+Decider::Decider(Module &M, const Settings &Config, Diagnostics Errors,
                  const Inliner &How)
-    : M(M), Config(Config), Report(Report),
-      IsThinLink(How.Context.LTOPhase == ThinOrFullLTOPhase::ThinLTOPostLink) {
+    : M(M), Config(Config), Report(Errors) {
+  // ThinLTO's threads finish in any order. Whoever was asked, though, must find
+  // the records in the order of the questions.
+  if (How.Context.LTOPhase == ThinOrFullLTOPhase::ThinLTOPostLink &&
+      Config.Ask.empty())
+    Place = M.getModuleIdentifier();
   if (hasPolicy() && hasSizeOptimizedCode(M))
     if (Error E = Protection.prepare(M, Config.Exclude, How))
       Report.error(std::move(E));
@@ -20,7 +24,7 @@ Decider::~Decider() {
   if (!Deciding)
     return;
   if (!Config.Records.empty()) {
-    if (Error E = Log.write(Config.Records, M, IsThinLink))
+    if (Error E = Log.write(Config.Records, M, Place))
       Report.error(std::move(E));
   } else if (Log.fallbacks()) {
     Report.note(Report.subject() +

@@ -13,7 +13,7 @@ namespace compiler_rl {
 
 class Decider {
 public:
-  Decider(llvm::Module &M, const Settings &Config, Diagnostics &Report,
+  Decider(llvm::Module &M, const Settings &Config, Diagnostics Errors,
           const Inliner &How);
   Decider(const Decider &) = delete;
   Decider &operator=(const Decider &) = delete;
@@ -30,13 +30,16 @@ public:
                   llvm::function_ref<bool()> RunHeuristic);
 
   bool hasPolicy() const { return Config.hasPolicy(); }
+  bool followsHeuristicUnasked() const {
+    return Config.followsHeuristicUnasked();
+  }
   const Guard &guard() const { return Protection; }
 
 private:
   llvm::Module &M;
   const Settings &Config;
-  Diagnostics &Report;
-  bool IsThinLink;
+  Diagnostics Report; ///< A copy: an advisor can outlive its pipeline.
+  std::string Place;
   Records Log;
   Guard Protection;
   std::unique_ptr<Actor> Deciding; ///< Null after an error.

@@ -5,12 +5,18 @@
 
 #include "llvm/ADT/StringRef.h"
 #include "llvm/IR/Function.h"
+#include "llvm/Support/JSON.h"
 
 namespace compiler_rl {
 
 /// The name without the byte that marks it as an assembler label.
 inline llvm::StringRef symbolOf(const llvm::Function &F) {
   return llvm::GlobalValue::dropLLVMManglingEscape(F.getName());
+}
+
+/// A symbol or a path may hold any bytes, but JSON only UTF-8.
+inline std::string validText(llvm::StringRef Name) {
+  return llvm::json::isUTF8(Name) ? Name.str() : llvm::json::fixUTF8(Name);
 }
 
 /// \p Symbol without what LTO adds to keep the names of static functions apart.

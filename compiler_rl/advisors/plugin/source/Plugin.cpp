@@ -33,6 +33,9 @@ public:
 
   /// The callbacks own the pipeline, so it ends when its passes have run.
   static void attach(PassBuilder &Builder) {
+    // Build systems often repeat a flag.
+    if (Current && &Current->Builder == &Builder)
+      return;
     auto Self = std::make_shared<Pipeline>(Builder);
     Builder.registerAnalysisRegistrationCallback(
         [Self](ModuleAnalysisManager &MAM) {
@@ -66,9 +69,14 @@ private:
       Begun.error(Read.takeError());
       return Begun;
     }
+    if (!Analyses) {
+      Begun.error(failure("Two plugins want to decide what is inlined. Keep "
+                          "the flags of only one policy."));
+      return Begun;
+    }
     Config = &*Read;
     // A compile at -O0 is a debug build, whatever attributes its source has.
-    AwaitsInliner = IsLink && hasSizeOptimizedCode(M);
+    AwaitsInliner = IsLink && Config->hasPolicy() && hasSizeOptimizedCode(M);
     return Begun;
   }
 
@@ -92,7 +100,7 @@ private:
   static inline thread_local Pipeline *Current = nullptr;
 
   PassBuilder &Builder;
-  ModuleAnalysisManager *Analyses = nullptr;
+  ModuleAnalysisManager *Analyses = nullptr; ///< Null if another advisor won.
   std::optional<OptimizationLevel> Level;
   std::optional<Diagnostics> Report;
   const Settings *Config = nullptr;

@@ -26,7 +26,8 @@ static Expected<std::unique_ptr<MemoryBuffer>> readBounded(StringRef Path) {
     return failure(Path + " is over the limit of " + Twine(MaxPolicyBytes) +
                    " bytes for a policy.");
   auto File = MemoryBuffer::getFile(Path, /*IsText=*/false,
-                                    /*RequiresNullTerminator=*/false);
+                                    /*RequiresNullTerminator=*/false,
+                                    /*IsVolatile=*/true);
   if (!File)
     return failure("Cannot read the policy " + Path + ": " +
                    File.getError().message() + ". Check the path.");

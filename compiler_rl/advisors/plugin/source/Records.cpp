@@ -1,6 +1,6 @@
 #include "Records.h"
 #include "Diagnostics.h"
-#include "LinkOrder.h"
+#include "Names.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Threading.h"
 #include "llvm/Support/raw_ostream.h"
@@ -12,11 +12,6 @@ using namespace llvm;
 namespace compiler_rl {
 
 static_assert(sizeof(Records::Row) == 12, "records.py reads this layout");
-
-Records::Records()
-    : Started(std::chrono::nanoseconds(
-                  std::chrono::steady_clock::now().time_since_epoch())
-                  .count()) {}
 
 uint32_t Records::indexOf(StringRef Name) {
   auto [Entry, IsNew] = Indices.try_emplace(Name, Indices.size());
@@ -39,7 +34,9 @@ Records::Row &Records::add(StringRef Caller, StringRef Callee, Observation Seen,
   return Added;
 }
 
-Error Records::write(StringRef Folder, const Module &M, bool IsThinLink) const {
+Error Records::write(StringRef Folder, const Module &M, StringRef Place) const {
+  // All processes share this clock.
+  int64_t Now = std::chrono::steady_clock::now().time_since_epoch().count();
   std::string Bytes;
   raw_string_ostream OS(Bytes);
   json::OStream Json(OS);
@@ -47,9 +44,8 @@ Error Records::write(StringRef Folder, const Module &M, bool IsThinLink) const {
     Json.attribute("version", 1);
     writeHeader(Json);
     Json.attribute("triple", Triple(M.getTargetTriple()).str());
-    Json.attribute("place", IsThinLink ? placeInLink(M.getModuleIdentifier())
-                                       : json::Array());
-    Json.attribute("started", Started);
+    Json.attribute("place", validText(Place));
+    Json.attribute("time", Now);
     Json.attribute("fallbacks", Fallbacks);
     Json.attribute("names", Names.size());
     Json.attribute("decisions", Rows.size());
@@ -61,7 +57,7 @@ Error Records::write(StringRef Folder, const Module &M, bool IsThinLink) const {
   OS << bytesOf<int64_t>(Observations) << bytesOf<float>(Outputs);
 
   std::string Path =
-      (Folder + "/" + Twine(get_threadid()) + "-" + Twine(Started) + ".records")
+      (Folder + "/" + Twine(get_threadid()) + "-" + Twine(Now) + ".records")
           .str();
   std::string Partial = Path + ".partial";
   std::error_code Code = sys::fs::create_directories(Folder);

@@ -24,8 +24,6 @@ public:
   };
   static constexpr uint8_t Unknown = 2;
 
-  Records();
-
   /// The result stays where it is, so that Inlined can be set later.
   Row &add(llvm::StringRef Caller, llvm::StringRef Callee, Observation Seen,
            bool Wish, bool Answer, std::optional<bool> Default);
@@ -35,14 +33,14 @@ public:
   void addFallback() { ++Fallbacks; }
   int64_t fallbacks() const { return Fallbacks; }
 
-  /// Writes a new file in \p Folder.
+  /// Writes a new file in \p Folder. A reader sorts the files by \p Place, and
+  /// then by when they were written.
   llvm::Error write(llvm::StringRef Folder, const llvm::Module &M,
-                    bool IsThinLink) const;
+                    llvm::StringRef Place) const;
 
 private:
   uint32_t indexOf(llvm::StringRef Name);
 
-  int64_t Started; ///< Nanoseconds on a clock that all processes share.
   int64_t Fallbacks = 0;
   llvm::StringMap<uint32_t> Indices;
   std::string Names;

@@ -1,5 +1,8 @@
 #include "RemoteActor.h"
+#include "Names.h"
 #include "llvm/Support/Errno.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/raw_ostream.h"
 #include <fcntl.h>
 #include <mutex>
@@ -9,13 +12,13 @@ using namespace llvm;
 
 namespace compiler_rl {
 
-static std::string validText(StringRef Text) {
-  return json::isUTF8(Text) ? Text.str() : json::fixUTF8(Text);
-}
-
 namespace {
 
 std::mutex ChannelMutex;
+
+constexpr size_t ReplyBytes = sizeof(int64_t);
+
+bool isYes(StringRef Reply) { return !Reply.ltrim('\0').empty(); }
 
 class RemoteActor : public Actor {
 public:
@@ -50,7 +53,7 @@ public:
         << bytesOf(Asked.Seen) << "\n";
     if (Error E = send(Message))
       return E;
-    std::array<char, sizeof(int64_t)> Reply = {};
+    std::array<char, ReplyBytes> Reply = {};
     for (size_t Have = 0; Have < Reply.size();) {
       ssize_t Got = sys::RetryAfterSignal(-1, ::read, In, &Reply[Have],
                                           Reply.size() - Have);
@@ -58,7 +61,7 @@ public:
         return broken(".in", Got ? sys::StrError() : "it was closed");
       Have += Got;
     }
-    return any_of(Reply, [](char Byte) { return Byte != 0; });
+    return isYes({Reply.data(), Reply.size()});
   }
 
 private:
@@ -92,9 +95,39 @@ private:
   uint64_t Count = 0;
 };
 
+/// Takes the replies of an earlier run from a file.
+class ReplayingActor : public Actor {
+public:
+  ReplayingActor(std::string Path, std::unique_ptr<MemoryBuffer> Replies)
+      : Path(std::move(Path)), Replies(std::move(Replies)) {}
+
+  Expected<bool> act(const Question &) override {
+    StringRef Reply = Replies->getBuffer().substr(Taken, ReplyBytes);
+    if (Reply.size() < ReplyBytes)
+      return failure("The answers in " + Path +
+                     " end before the compiler's questions do.");
+    Taken += ReplyBytes;
+    return isYes(Reply);
+  }
+
+private:
+  /// A module's replies follow those of the module before it.
+  static inline size_t Taken = 0;
+
+  std::scoped_lock<std::mutex> Turn{ChannelMutex};
+  std::string Path;
+  std::unique_ptr<MemoryBuffer> Replies;
+};
+
 } // namespace
 
 Expected<std::unique_ptr<Actor>> connectRemoteActor(const std::string &Base) {
+  if (std::string Path = Base + ".in"; sys::fs::is_regular_file(Path)) {
+    auto Replies = MemoryBuffer::getFile(Path);
+    if (!Replies)
+      return createFileError(Path, Replies.getError());
+    return std::make_unique<ReplayingActor>(Path, std::move(*Replies));
+  }
   auto Remote = std::make_unique<RemoteActor>(Base);
   if (Error E = Remote->connect())
     return E;

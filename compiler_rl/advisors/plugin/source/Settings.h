@@ -19,6 +19,13 @@ struct Settings {
   /// Whether anything but the heuristic answers.
   bool hasPolicy() const { return Stored || Named || !Ask.empty(); }
 
+  /// Whether the heuristic decides the calls that LLVM's ML advisor declines
+  /// without asking. Listed decisions need that to be able to equal plain
+  /// clang's, while a network must do here what it does on the channel.
+  bool followsHeuristicUnasked() const {
+    return Named || (Ask.empty() && (!Stored || Stored->isTuned()));
+  }
+
   std::optional<Policy> Stored;
   std::optional<Table> Named;
   std::optional<uint64_t> Seed;
