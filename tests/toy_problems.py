@@ -89,6 +89,25 @@ class Threshold(Toy):
         return (observations["x"] > observations["y"]).ravel().astype(int)
 
 
+class Costed(Threshold):
+    """An episode has a cost, for the learners that read nothing else."""
+
+    length = 16
+    modules = 4
+
+    def play(self, plays, seed):
+        plays = [play for play in plays if play.policy]  # It has no heuristic.
+        return [
+            dataclasses.replace(
+                episode,
+                cost=self.costs(episode.observations, episode.actions).sum(),
+                tag=play.tag,
+                module=str(seed),
+            )
+            for play, episode in zip(plays, super().play(plays, seed), strict=True)
+        ]
+
+
 class Columns(Toy):
     """Choose the allowed column with the least x."""
 

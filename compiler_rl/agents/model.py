@@ -12,6 +12,7 @@ from tf_agents.networks import Network
 from tf_agents.specs import tensor_spec
 from tf_agents.trajectories import Trajectory, Transition, time_step
 
+from compiler_rl.agents import variables
 from compiler_rl.agents.agent_config import AgentConfig, NetworkFactory, create_agent
 from compiler_rl.agents.weights import Weights
 from compiler_rl.errors import InputError
@@ -58,6 +59,9 @@ class Model:
         xla: bool = True,
     ) -> None:
         tf.keras.utils.set_random_seed(seed % 2**31)
+        # PPO orders its weights by their layers' numbered names, and sums in that order. Counting
+        # afresh makes both the same whatever this process has built before.
+        tf.keras.backend.reset_uids()
         self.config = agent_config(**blueprint.specs())
         bound = gin.get_bindings(create_agent)
         if "preprocessing_layer_creator" in bound:
@@ -112,7 +116,8 @@ class Model:
         if self._unapplied_state is not None:
             # Optimisers make their variables when the step is first traced.
             self._train.get_concrete_function(experience, weights)
-            self._apply(self._unapplied_state)
+            order = variables.in_breadth_first_order(self.agent)
+            variables.restore(self.agent, self._unapplied_state, order)
             self._unapplied_state = None
         loss, errors = self._train(experience, weights)
         return float(loss), np.asarray(errors)
@@ -122,32 +127,19 @@ class Model:
             return self._unapplied_state
         if not self._train.experimental_get_tracing_count():
             return {}
-        return {str(index): np.asarray(each) for index, each in enumerate(self._variables())}
+        return variables.state(self.agent)
 
-    def restore(self, state: Arrays) -> None:
-        """Follows `start_from` with the policy of the same moment."""
-        self._unapplied_state = state or None
+    def restore(self, state: Arrays, *, trained: bool = False) -> None:
+        """Follows `start_from` with the policy of the same moment.
 
-    def _apply(self, state: Arrays) -> None:
-        for index, variable in enumerate(self._variables()):
-            # A learning rate is a setting, which the user may change on resuming.
-            if (stored := state.get(str(index))) is None or "learning_rate" in variable.name:
-                continue
-            if stored.shape != tuple(variable.shape):
-                raise InputError(
-                    f"Cannot resume the run: its critic or baseline is another network, with "
-                    f"weights of shape {stored.shape} where this one has {variable.shape}. Use its "
-                    "settings, or start a new --root_dir with the run as --policy_path."
-                )
-            variable.assign(stored)
+        The state is empty if no gradient step was made yet, which `trained` rules out. One that
+        does not fit raises `CheckpointMismatch` at the next step, when all variables exist.
+        """
+        self._unapplied_state = state if state or trained else None
 
     def _train_step(self, experience: Any, weights: tf.Tensor | None) -> tuple[tf.Tensor, Any]:
         info = self.agent.train(experience, weights)
         return info.loss, getattr(info.extra, "td_error", ())
-
-    def _variables(self) -> list[tf.Variable]:
-        parts = tf.train.TrackableView(self.agent).descendants()
-        return [part for part in parts if isinstance(part, tf.Variable)]
 
 
 def hidden_layers(policy: PortablePolicy) -> list[tuple[int, str]]:

@@ -46,7 +46,8 @@ class Loop:
         first = summary.iterations
         last = None if budget.iterations is None else first + budget.iterations - 1
         request = functools.partial(self.experience.requests, self.learner)
-        self._checkpoint()
+        if not first:  # A resumed run's checkpoint stays as it is until the state proves to fit.
+            self._checkpoint()
         if summary.warm_start_gain is None:
             self._validate()
         validated_at, saved_at = self.experience.work, time.monotonic()

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from compiler_rl import progress
 from compiler_rl.agents.model import Blueprint, hidden_layers
+from compiler_rl.agents.variables import CheckpointMismatch
 from compiler_rl.collect.collector import Collector
 from compiler_rl.corpus.corpus import Corpus
 from compiler_rl.errors import Error, InputError
@@ -54,7 +55,7 @@ def train(
         "training corpus": _describe(split.train),
         "validation corpus": _describe(split.validate),
     }
-    with run_directory.claim(root_dir) as directory:
+    with run_directory.claim(root_dir) as directory, directory.explaining_mismatch():
         checkpoint = directory.latest()
         if checkpoint:
             run_directory.check_same_run(root_dir, checkpoint.identity, identity)
@@ -71,9 +72,7 @@ def train(
             run_directory.check_same_run(
                 root_dir, checkpoint.identity, _identity(learner, settings.features)
             )
-            learner.start_from(checkpoint.policy)
-            learner.restore(archive.unnest("learner", checkpoint.state))
-            experience.restore(checkpoint.state)
+            _restore(checkpoint, learner, experience)
             progress.say(f"Resuming {root_dir} after iteration {summary.iterations}.")
         else:
             learner = starter.fresh(warm_start, experience.absorb)
@@ -107,6 +106,17 @@ def streaming_batches(settings: Settings) -> BatchesFactory:
     return functools.partial(
         StreamingBatches, batching=settings.batching, settings=settings.streaming
     )
+
+
+def _restore(
+    checkpoint: run_directory.Checkpoint, learner: Learner, experience: Experience
+) -> None:
+    learner.start_from(checkpoint.policy)
+    try:
+        learner.restore(archive.unnest("learner", checkpoint.state))
+        experience.restore(checkpoint.state)
+    except KeyError as missing:
+        raise CheckpointMismatch(f"lacks the entry {missing}") from None
 
 
 def _new_summary(collector: Collector, split: validation.Split, seed: int) -> Summary:

@@ -12,7 +12,6 @@ from tf_agents.trajectories import time_step
 from compiler_rl import agents
 from compiler_rl.errors import InputError
 from compiler_rl.policy.portable import Exploration
-from compiler_rl.storage import archive
 from compiler_rl.traces import files
 from compiler_rl.training.imitation.cloning import Cloning
 from compiler_rl.training.learner import Setup
@@ -21,7 +20,7 @@ from compiler_rl.training.replay.buffer import Replay
 from compiler_rl.training.replay.demonstrations import Demonstrations
 from compiler_rl.training.replay.steps import Steps
 from tests import toy_problems
-from tests.toy_problems import Line, Needle, Threshold
+from tests.toy_problems import Line, Threshold
 
 CHOICE = BoundedTensorSpec((), tf.int64, 0, 1, "choice")
 NUMBER = BoundedTensorSpec((), tf.float32, -4, 4, "number")
@@ -91,57 +90,6 @@ def test_sac_takes_its_entropies_from_the_action_spec():
     assert choice.maximum_entropy == math.log(2) == 4 * choice.target_entropy
     assert number.maximum_entropy == math.log(8)
     assert number.target_entropy == math.log(4) - 1
-
-
-@pytest.mark.parametrize(
-    ("gin_file", "toy", "bindings"),
-    [
-        ("regalloc_priority/dac.gin", Line(), ["Replay.discount = 0.5"]),
-        ("regalloc_priority/sac.gin", Line(), ["Replay.priority_exponent = 0.7"]),
-        ("regalloc_priority/ddpg_her.gin", Needle(), []),
-        ("regalloc_priority/vpg.gin", Line(), []),
-        ("inlining/dqn.gin", Threshold(), []),
-        ("inlining/sac.gin", Threshold(), [*WITH_BONUS, "WithBonus.bonus = @bonuses.Influence"]),
-    ],
-)
-def test_a_resumed_learner_goes_on_exactly_alike(gin_file, toy, bindings):
-    bindings = [*bindings, "Updates.actor_delay = 0", "Replay.capacity = 100"]
-    first = toy_problems.learner(toy, gin_file, *bindings)
-    toy_problems.train(first, toy, 3)
-    saved, policy = archive.pack("test", 1, {}, first.state()), first.policy()
-    toy_problems.train(first, toy, 3, first=3)
-
-    second = toy_problems.learner(toy, gin_file, *bindings)
-    second.start_from(policy)
-    second.restore(archive.unpack(saved, "saved", "test", 1)[1])
-    toy_problems.train(second, toy, 3, first=3)
-    assert not np.array_equal(first.policy().weights(), policy.weights())
-    np.testing.assert_array_equal(second.policy().weights(), first.policy().weights())
-    assert len(archive.pack("test", 1, {}, second.state())) == len(saved)
-
-
-def test_a_learning_rate_can_be_changed_on_resuming():
-    toy = Line()
-    first = toy_problems.learner(toy, "regalloc_priority/vpg.gin")
-    toy_problems.train(first, toy, 1)
-    second = toy_problems.learner(
-        toy, "regalloc_priority/vpg.gin", "VPGAgentConfig.learning_rate=0.0"
-    )
-    second.start_from(first.policy())
-    second.restore(first.state())
-    toy_problems.train(second, toy, 1)
-    np.testing.assert_array_equal(second.policy().weights(), first.policy().weights())
-
-
-def test_resuming_with_another_critic_is_refused():
-    toy = Line()
-    first = toy_problems.learner(toy, "regalloc_priority/ddpg.gin")
-    toy_problems.train(first, toy, 1)
-    binding = "ActionValueNetwork.fc_layer_params = (8, 8)"
-    second = toy_problems.learner(toy, "regalloc_priority/ddpg.gin", binding)
-    second.restore(first.state())
-    with pytest.raises(InputError, match="its critic or baseline is another network"):
-        toy_problems.train(second, toy, 1)
 
 
 def test_the_return_limit_bounds_what_the_critic_is_told():

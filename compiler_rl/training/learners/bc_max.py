@@ -83,7 +83,7 @@ class BCMax:
 
     def restore(self, state: archive.Arrays) -> None:
         self._updates = int(state["updates"])
-        self._model.restore(archive.unnest("agent", state))
+        self._model.restore(archive.unnest("agent", state), trained=self._updates > 0)
         if "keys" in state:
             steps = trajectories.from_arrays(archive.unnest("steps", state))
             parts = np.split(np.arange(len(steps.reward)), np.cumsum(state["lengths"])[:-1])

@@ -93,18 +93,18 @@ class OffPolicy:
         return {**statistics, **training, "new_steps": fresh, "stored_steps": len(self._buffer)}
 
     def state(self) -> archive.Arrays:
-        state = {"updates": np.array(self._updates)}
-        for name, part in self._parts().items():
-            state |= archive.nest(name, part.state())
-        return state
+        return {
+            "updates": np.array(self._updates),
+            **archive.nest("agent", self._model.state()),
+            **archive.nest("replay", self._buffer.state()),
+            **archive.nest("objective", self._objective.state()),
+        }
 
     def restore(self, state: archive.Arrays) -> None:
         self._updates = int(state["updates"])
-        for name, part in self._parts().items():
-            part.restore(archive.unnest(name, state))
-
-    def _parts(self) -> dict[str, Model | ReplayBuffer | Objective]:
-        return {"agent": self._model, "replay": self._buffer, "objective": self._objective}
+        self._model.restore(archive.unnest("agent", state), trained=self._updates > 0)
+        self._buffer.restore(archive.unnest("replay", state))
+        self._objective.restore(archive.unnest("objective", state))
 
     def _read_policy(self) -> None:
         self._policy = dataclasses.replace(self._model.policy(), exploration=self._exploration)

@@ -105,7 +105,7 @@ class OnPolicy:
 
     def restore(self, state: archive.Arrays) -> None:
         self._updates = int(state["updates"])
-        self._model.restore(archive.unnest("agent", state))
+        self._model.restore(archive.unnest("agent", state), trained=self._updates > 0)
         if self._window and (recent := archive.unnest("recent", state)):
             self._recent = trajectories.from_arrays(recent)
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from compiler_rl import progress
+from compiler_rl.agents.variables import CheckpointMismatch
 from compiler_rl.errors import InputError
 from compiler_rl.policy import file
 from compiler_rl.policy.portable import PortablePolicy
@@ -20,7 +21,7 @@ LAST_POLICY = "last_policy.npz"
 _LOCK = ".compiler-rl.lock"
 _OURS = (SUMMARY, file.FILE_NAME, LAST_POLICY, "checkpoints", "report.html", "evaluation.json")
 _KIND = "compiler-rl checkpoint"
-_VERSION = 1
+_VERSION = 2  # Version 1 numbered TensorFlow's variables; `agents.variables` reads both.
 _CHECKPOINTS_KEPT = 2
 _NOT_ALWAYS_RECORDED = ("Features.exclude",)  # The earliest checkpoints' identity lacks it.
 
@@ -94,6 +95,17 @@ class RunDirectory:
                 f"--policy_path {self.path} to go on from this run's best policy."
             )
         return None
+
+    @contextlib.contextmanager
+    def explaining_mismatch(self) -> Iterator[None]:
+        """Adds the run and the fix to the error of a learner that its checkpoint does not fit."""
+        try:
+            yield
+        except CheckpointMismatch as mismatch:
+            raise InputError(
+                f"Cannot resume the run in {self.path}. Its checkpoint {mismatch}. Use its "
+                f"settings, or start a new --root_dir with --policy_path {self.path}."
+            ) from None
 
     def _listing(self) -> list[Path]:
         return sorted(self._checkpoints.glob("[0-9]" * 9 + ".npz"), reverse=True)
