@@ -116,6 +116,12 @@ def resume(cli, run, *bindings):
     return cli("train_locally", "--root_dir", run, "--num_iterations=1", "--num_workers=1", *flags)
 
 
+def test_the_earliest_checkpoint_is_held_to_its_excluded_features(cli, tmp_path):
+    run = shutil.copytree(FORMATS / "run_v1", tmp_path / "run")
+    status, _, stderr = resume(cli, run, "Features.exclude=()")
+    assert status == 2 and "its Features.exclude is ['edge_count'], not []" in stderr
+
+
 def test_version_2_resumes(cli, tmp_path):
     status, _, stderr = resume(cli, shutil.copytree(FORMATS / "run_v2", tmp_path / "run"))
     assert status == 0 and "after iteration 2" in stderr

@@ -96,11 +96,12 @@ def test_only_the_settings_module_reads_gin():
     assert reading == {"settings.py"}
 
 
-def test_a_checkpoint_may_lack_only_the_excluded_features():
+@pytest.mark.parametrize("absent", ["algorithm", "Features.exclude"])
+def test_what_a_checkpoint_does_not_record_is_not_taken_to_match(absent):
     wanted = {"algorithm": "BCMax", "Features.exclude": "[]"}
-    check_same_run("run", {"algorithm": "BCMax"}, wanted)
-    with pytest.raises(InputError, match="its algorithm is not recorded, not BCMax"):
-        check_same_run("run", {"Features.exclude": "[]"}, wanted)
+    stored = {key: value for key, value in wanted.items() if key != absent}
+    with pytest.raises(InputError, match=f"its {absent} is not recorded, not "):
+        check_same_run("run", stored, wanted)
 
 
 @pytest.mark.parametrize(

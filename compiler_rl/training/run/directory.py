@@ -1,10 +1,13 @@
 """The files under `--root_dir`, and the lock that keeps a second run out."""
 
+import ast
 import contextlib
 import dataclasses
 import fcntl
+import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +26,7 @@ _OURS = (SUMMARY, file.FILE_NAME, LAST_POLICY, "checkpoints", "report.html", "ev
 _KIND = "compiler-rl checkpoint"
 _VERSION = 2  # Version 1 numbered TensorFlow's variables; `agents.variables` reads both.
 _CHECKPOINTS_KEPT = 2
-_NOT_ALWAYS_RECORDED = ("Features.exclude",)  # The earliest checkpoints' identity lacks it.
+_EXCLUDE = "Features.exclude"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -83,7 +86,7 @@ class RunDirectory:
                 progress.say(f"{path} is damaged; looking for an earlier checkpoint.")
                 continue
             return Checkpoint(
-                identity=meta["identity"],
+                identity=_whole_identity(meta),
                 summary=Summary(**meta["summary"]),
                 policy=file.decode(arrays["policy"].tobytes(), path),
                 best_policy=file.decode(arrays["best_policy"].tobytes(), path),
@@ -138,10 +141,21 @@ def check_same_run(path: Path, stored: dict[str, str], wanted: dict[str, str]) -
     differences = [
         f"its {key} is {stored.get(key, 'not recorded')}, not {value}"
         for key, value in wanted.items()
-        if stored.get(key) != value and (key in stored or key not in _NOT_ALWAYS_RECORDED)
+        if stored.get(key) != value
     ]
     if differences:
         raise InputError(
             f"Cannot resume the run in {path}: {'; '.join(differences)}. Use its settings, or "
             f"start a new --root_dir with --policy_path {path}."
         )
+
+
+def _whole_identity(meta: dict[str, Any]) -> dict[str, str]:
+    """The earliest checkpoints have the excluded features only among the run's gin settings."""
+    identity: dict[str, str] = meta["identity"]
+    if _EXCLUDE not in identity:
+        bound = re.search(
+            rf"^{_EXCLUDE} =[\s\\]*([(\[].*?[)\]])", meta["summary"]["gin"], re.M | re.S
+        )
+        identity[_EXCLUDE] = str(sorted(ast.literal_eval(bound[1]) if bound else ()))
+    return identity
