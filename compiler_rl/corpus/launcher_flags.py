@@ -8,8 +8,8 @@ import re
 from collections.abc import Sequence
 
 _PLUGIN = re.compile(r"(-fpass-plugin=|-fplugin=|(-Wl,)?--?load-pass-plugin=)(.*/)?advisor\.so")
-# The selector holds a digest of the policy, so that a compiler cache misses when that changes.
-_PLUGIN_OPTIONS = ("-compiler-rl-", "-ml-inliner-model-selector=")
+# This holds a digest of the policy, so that a cache of objects misses when the policy changes.
+_PLUGIN_OPTIONS = ("-ml-inliner-model-selector=",)
 _CHANNEL = "-interactive-channel-base="
 # LLVM's options that go with the channel. Without the plugin or a channel, they are the user's own.
 _CHANNEL_OPTIONS = (

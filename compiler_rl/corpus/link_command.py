@@ -49,11 +49,6 @@ class _Step(NamedTuple):
     unresolved: str | None  # A word of it, or of a `cd` before it, that only a shell can work out.
 
     @property
-    def is_known_tool(self) -> bool:
-        name = os.path.basename(self.program)
-        return bool(_LINKER.fullmatch(name)) or compile_commands.is_compiler(name)
-
-    @property
     def may_link(self) -> bool:
         if _NOT_LINKING.intersection(self.words) and not _LINKER.fullmatch(self.name):
             return False
@@ -89,7 +84,7 @@ def read(text_or_path: str, directory: Path) -> LinkCommand:
 
 def _the_link(steps: list[_Step], source: str) -> _Step:
     """A log or script may also have other tools, partial links, and one link several times."""
-    steps = [step for step in steps if step.is_known_tool] or steps[-1:]
+    steps = [step for step in steps if _is_known_tool([step.program])] or steps[-1:]
     steps = [step for step in steps if _PARTIAL.isdisjoint(step.words)] or steps
     by_output = {
         os.path.normpath(step.directory / (lld.output(step.words) or "a.out")): step
@@ -110,6 +105,12 @@ def _the_link(steps: list[_Step], source: str) -> _Step:
     return by_output.popitem()[1]
 
 
+def _is_known_tool(words: list[str]) -> bool:
+    """Whether `words` start with a linker or a compiler."""
+    name = os.path.basename(words[0]) if words else ""
+    return bool(_LINKER.fullmatch(name)) or compile_commands.is_compiler(name)
+
+
 def _steps(text: str, directory: Path, source: str) -> Iterator[_Step]:
     entered: list[Path] = []  # The folders that make or Ninja will return to.
     unresolved_folder = None
@@ -117,14 +118,16 @@ def _steps(text: str, directory: Path, source: str) -> Iterator[_Step]:
         if change := _FOLDER_CHANGE.fullmatch(line.strip()):
             if change[1] == "Entering":
                 entered.append(directory)
-                directory = directory / change[2]
+                # Ninja repeats its `-C FOLDER`, which is relative to a place that the log omits.
+                if os.path.isabs(change[2]) or os.path.isdir(directory / change[2]):
+                    directory = directory / change[2]
             elif entered:
                 directory = entered.pop()
             continue
         try:
             commands = shell.commands(line)
         except ValueError as error:
-            if " -o" in line and compile_commands.is_compiler(os.path.basename(line.split()[0])):
+            if " -o" in line and _is_known_tool(compile_commands.without_wrappers(line.split())):
                 raise InputError(f"In {source}, {error}: {line[:200]}. Correct it.") from None
             continue  # A message in a log is not shell text.
         here, outside, stays = directory, [], True
@@ -134,7 +137,8 @@ def _steps(text: str, directory: Path, source: str) -> Iterator[_Step]:
             program, *rest = compile_commands.without_wrappers(expanded) or [":"]
             if program in ("cd", "pushd") and rest:
                 here, unresolved_folder = here / rest[-1], unresolved_folder or unresolved
-            elif program not in (":", "exit"):
+            # CMake prints the commands of a link script on the next lines, without their `cd`.
+            elif program not in (":", "exit") and "cmake_link_script" not in rest:
                 arguments = response.expand(rest, str(here))
                 yield _Step(here, program, arguments, unresolved_folder or unresolved)
                 stays = False
@@ -195,4 +199,14 @@ def _linker_command(step: _Step) -> list[str]:
 def _gcc_commands(plan: str) -> list[list[str]]:
     """GCC indents each command, and quotes only the words that need it."""
     lines = (line for line in plan.splitlines() if line.startswith(" "))
-    return [[word.text for word in shell.commands(line)[0].words] for line in lines]
+    commands = ([word.text for word in shell.commands(line)[0].words] for line in lines)
+    return [_behind_collect2(words) for words in commands if words]
+
+
+def _behind_collect2(command: list[str]) -> list[str]:
+    """GCC links through a wrapper, which picks the linker and has flags for GCC's own LTO."""
+    if os.path.basename(command[0]) != "collect2":
+        return command
+    chosen = [word.partition("=")[2] for word in command if word.startswith("-fuse-ld=")]
+    own = ("-fuse-ld=", "-flto", "-fno-lto", "-plugin-opt=")
+    return [f"ld.{chosen[-1]}" if chosen else "ld", *cc1.without(command[1:], {"-plugin"}, own)]

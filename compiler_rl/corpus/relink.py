@@ -46,9 +46,9 @@ def verify(
     if theirs.startswith(_ELF):
         differences = _differences(Elf(theirs), ours)
     else:
-        flat = _flat_bytes(output, toolchain)
-        if flat is None:
-            return f"{image} is not ELF, and without llvm-objcopy the relinked size is not checked."
+        # objcopy would not do: for ELF alone, lld starts each segment on a page of its own.
+        process.run([*words, "--oformat=binary"], cwd=folder, timeout=TIMEOUT_SECONDS)
+        flat = output.stat().st_size
         sizes = f"As a flat binary, yours has {len(theirs):,} bytes and the relinked one {flat:,}."
         differences = [] if flat == len(theirs) else [sizes]
     summary = "{:,} bytes of text, {:,} of data and {:,} of bss".format(*ours.sizes())
@@ -123,14 +123,3 @@ def _differ(built: Path, default: Path) -> bool:
     if not all(data.startswith(_ELF) for data in both):
         return False
     return section_sizes(Elf(both[0])) != section_sizes(Elf(both[1]))
-
-
-def _flat_bytes(image: Path, toolchain: Toolchain) -> int | None:
-    """The size that `--oformat=binary` gives, without paying for another link."""
-    flat = image.with_suffix(".bin")
-    try:
-        objcopy = str(toolchain.tool("llvm-objcopy"))
-    except InputError:
-        return None
-    process.run([objcopy, "-O", "binary", str(image), str(flat)], timeout=TIMEOUT_SECONDS)
-    return flat.stat().st_size

@@ -8,6 +8,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from compiler_rl.corpus.flags import is_words
 from compiler_rl.errors import InputError
 from compiler_rl.llvm import lld
 from compiler_rl.llvm.link import Input, Link
@@ -57,6 +58,9 @@ def read(corpus: Path) -> Link:
         for each in inputs:
             if not _DIGEST.fullmatch(each.digest):
                 raise ValueError(f"{each.digest} is not a digest")
+            names = (each.member, each.module)
+            if not isinstance(each.partial_link, int) or not is_words([n for n in names if n]):
+                raise TypeError(f"a value of {each.path} has the wrong type")
         if value["lto"] not in (None, "full", "thin"):
             raise ValueError(f"no such LTO as {value['lto']}")
         arguments = lld.without_side_effects(list(map(str, value["arguments"])))
