@@ -6,10 +6,14 @@ from collections.abc import Collection
 _COMMAND = re.compile(rb"\b(SECTIONS|INCLUDE|SEARCH_DIR|OUTPUT_FORMAT)\b")
 _PIECE = re.compile(
     rb"""
-    # lld finds the files of INPUT and GROUP below its --chroot or --sysroot by itself.
-    (?P<kept> /\*.*?(?:\*/|\Z) | \b(?:INPUT|GROUP)\s*\( (?:[^()]|\([^()]*\))* \) )
+    (?P<kept>
+        (?<![\w.$~+*?\]-]) /\*.*?(?:\*/|\Z) | \#[^\n]*  # Comments. `obj/*.o` does not start one.
+        | "(?!/)[^"\n]*"
+        # lld finds the files of INPUT and GROUP below its --chroot or --sysroot by itself.
+        | \b(?:INPUT|GROUP)\s*\( (?:[^()]|\([^()]*\))*+ \)
+    )
     | (?P<flat> \bOUTPUT_FORMAT\s*\(\s*"?binary"?\s*\) )
-    | (?<=") (?P<quoted> /[^"\n]+ )
+    | " (?P<quoted> /[^"\n]* ) "
     | (?<=[\s({;:]) (?P<bare> /[^\s(){};"]+ )
     """,
     re.VERBOSE | re.DOTALL,
@@ -30,11 +34,12 @@ def relocated(data: bytes, root: bytes, files: Collection[bytes]) -> bytes:
             return piece[0]
         if piece["flat"]:
             return b""
+        path = piece["quoted"] or piece["bare"]
         # A division such as `size /4`, and `/DISCARD/`, are not the start of any file's name.
-        start = re.split(rb"[*?\[:]", piece[0])[0]
+        start = re.split(rb"[*?\[:]", path)[0]
         is_path = b"/" in start[1:] or any(name.startswith(start + b"/") for name in files)
         if start in files or (is_path and any(name.startswith(start) for name in files)):
-            return root + piece[0]
+            return piece[0].replace(path, root + path, 1)
         return piece[0]
 
     return _PIECE.sub(edited, data)

@@ -22,6 +22,7 @@ from typing import Any, NamedTuple
 MAX_HEADER_BYTES = 1 << 20
 MAX_TENSOR_BYTES = 16 << 20
 MAX_OBSERVATION_BYTES = 64 << 20
+_MAX_DIMENSIONS = 16  # NumPy has a limit, and batches add to them.
 
 # LLVM's name of each element type, and the code that `struct` and NumPy share for it.
 TYPE_CODES = {
@@ -65,6 +66,8 @@ class TensorSpec:
             valid = False
         if not valid or not all(type(extent) is int and extent > 0 for extent in spec.shape):
             raise WireError(f"not a tensor spec: {str(value)[:200]}")
+        if len(spec.shape) > _MAX_DIMENSIONS:
+            raise WireError(f"tensor {spec.name} has more than {_MAX_DIMENSIONS} dimensions")
         if spec.nbytes > MAX_TENSOR_BYTES:
             raise WireError(f"tensor {spec.name} is over the limit of {MAX_TENSOR_BYTES} bytes")
         return spec

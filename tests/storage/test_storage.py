@@ -8,6 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from compiler_rl.errors import InputError, ToolError
 from compiler_rl.llvm import process
@@ -197,3 +199,17 @@ def test_an_archive_never_unpickles(tmp_path):
     np.savez(tmp_path / "a.npz", meta=meta, a=np.array([{}], object))
     with pytest.raises(InputError, match="allow_pickle"):
         archive.unpack((tmp_path / "a.npz").read_bytes(), "a.npz", "policy", 1)
+
+
+@settings(derandomize=True, max_examples=300, deadline=None, database=None)
+@given(st.integers(0, 1000), st.integers(0, 4), st.binary(max_size=4))
+def test_a_damaged_archive_is_refused_and_never_misread(place, removed, inserted):
+    data = archive.pack("test", 1, {"name": "a"}, {"weights": np.arange(3)})
+    place %= len(data)
+    damaged = data[:place] + inserted + data[place + removed :]
+    try:
+        meta, arrays = archive.unpack(damaged, "the file", "test", 1, 1000)
+    except InputError as error:
+        assert "the file" in str(error)
+    else:
+        assert meta["name"] == "a" and all(each.tolist() == [0, 1, 2] for each in arrays.values())
