@@ -54,7 +54,7 @@ def read(path: Path) -> list[CompileCommand]:
     """The entries of a compile_commands.json, or of the one in the folder `path`."""
     if path.is_dir():
         path = path / "compile_commands.json"
-    entries = files.read_json(path)
+    entries = files.parse_json(_as_list(files.read_text(path)), path)
     if not isinstance(entries, list) or not entries:
         raise InputError(
             f"{path} lists no compile commands. Generate it with CMake's "
@@ -72,9 +72,19 @@ def read(path: Path) -> list[CompileCommand]:
     return list(dict.fromkeys(commands))  # `bear --append` and Ninja repeat entries.
 
 
+def _as_list(text: str) -> str:
+    """Clang's `-MJ` ends each entry with a comma, and people join those with or without `[]`."""
+    text = text.rstrip()
+    if text.lstrip().startswith("{") and text.endswith(","):
+        return f"[{text[:-1]}]"
+    if text.endswith("]") and (entries := text[:-1].rstrip()).endswith(","):
+        return f"{entries[:-1]}]"
+    return text
+
+
 def _parse(entry: Any, base: Path) -> CompileCommand:
-    directory = base / entry["directory"]
-    source = Path(os.path.normpath(directory / entry["file"]))
+    directory = base / files.as_system_text(entry["directory"])
+    source = Path(os.path.normpath(directory / files.as_system_text(entry["file"])))
     if entry.get("arguments") is not None:
         steps = [entry["arguments"]]
         if not isinstance(steps[0], list) or not all(isinstance(word, str) for word in steps[0]):
@@ -86,6 +96,7 @@ def _parse(entry: Any, base: Path) -> CompileCommand:
             if source.suffix.lower() in _SOURCE_SUFFIXES:
                 raise
             steps = []  # A custom rule may use shell syntax that a compile never does.
+    steps = [list(map(files.as_system_text, step)) for step in steps]
     if any("\0" in word for step in (*steps, [str(directory), str(source)]) for word in step):
         raise ValueError("it holds a NUL character")
     for step in map(without_wrappers, steps):

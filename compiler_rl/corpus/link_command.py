@@ -64,7 +64,7 @@ def read(text_or_path: str, directory: Path) -> LinkCommand:
     text, source = text_or_path, "--link_command"
     if os.path.isfile(text_or_path):
         path = Path(text_or_path).absolute()
-        text, source = files.read_text(path, _MAX_BYTES), text_or_path
+        text, source = files.as_system_text(files.read_text(path, _MAX_BYTES)), text_or_path
         if path.parent.parent.name == "CMakeFiles":  # CMake's link.txt.
             directory = path.parent.parent.parent
     step = _the_link([step for step in _steps(text, directory, source) if step.may_link], source)

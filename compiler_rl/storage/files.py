@@ -125,10 +125,24 @@ def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
 
 
 def read_json(path: Path) -> Any:
+    return parse_json(read_text(path), path)
+
+
+def parse_json(text: str, source: object) -> Any:
     try:
-        return json.loads(read_text(path))
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        found = text[error.pos : error.pos + 40].partition("\n")[0]
+        cause = f"{error}, at {found!r}" if found else f"{error}, where the line or the file ends"
+        cause = cause if text.strip() else "it is empty"
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid JSON ({error}). Generate it again.") from None
+        cause = str(error)
+    raise InputError(f"{source} is not valid JSON ({cause}). Generate it again.")
+
+
+def as_system_text(text: str) -> str:
+    """A name or argument from `read_text`, as the string that has the same bytes in any locale."""
+    return os.fsdecode(text.encode(errors="surrogateescape"))
 
 
 def check_version(found: object, newest: int, source: object) -> None:
