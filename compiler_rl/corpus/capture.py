@@ -13,7 +13,6 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
-from compiler_rl.corpus import launcher_flags
 from compiler_rl.corpus.link_command import LinkCommand
 from compiler_rl.errors import InputError, ToolError
 from compiler_rl.llvm import ar, linker_script, lld, process, response
@@ -47,7 +46,7 @@ def capture(
     """The link of `command`. `objects` are where the build put each module's object."""
     directory = Path(os.path.realpath(command.directory))
     root = os.path.relpath("/", directory)
-    arguments = lld.without_side_effects(launcher_flags.removed(command.arguments))
+    arguments = lld.without_side_effects(command.plain.arguments)
     names = _files_read(command, arguments, toolchain, store.folder)
     absolute = [os.fsencode(name) for name in names if name.startswith("/")]
     blobs, modules = lld.binary_inputs(arguments), _Modules(objects)

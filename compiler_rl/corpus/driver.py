@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from compiler_rl.corpus import launcher_flags
+from compiler_rl.corpus import policy_flags
 from compiler_rl.corpus.compile_commands import CompileCommand
 from compiler_rl.errors import InputError, ToolError
 from compiler_rl.llvm import cc1, process, response, toolchain
@@ -42,6 +42,8 @@ class Job:
     # If the driver splits the compile in two: the `-cc1` line, without `-o`, that turns
     # `source` into the input of this job.
     first_half: tuple[str, ...] = ()
+    had_policy: bool = False  # These two are as in `policy_flags.Plain`.
+    may_be_tuned: bool = False
 
 
 def plan(
@@ -58,8 +60,8 @@ def plan(
             f"Its folder {command.directory} does not exist. Configure the build here."
         )
     compiler, *words = command.arguments
-    expanded = launcher_flags.removed(response.expand_all(words, command.directory))
-    arguments = cc1.without(expanded, _WITH_VALUE, _ALONE)
+    plain = policy_flags.removed(response.expand_all(words, command.directory), command.directory)
+    arguments = cc1.without(plain.arguments, _WITH_VALUE, _ALONE)
     own = _own_clang(compiler, command.directory)
     clang = own if own and not clang_path else toolchain.find(clang_path)
     if foreign := clang != own:
@@ -96,6 +98,8 @@ def plan(
                 dropped=tuple(dropped),
                 directory=command.directory,
                 first_half=tuple(first_half),
+                had_policy=plain.had_policy,
+                may_be_tuned=plain.may_be_tuned,
             )
     return None
 

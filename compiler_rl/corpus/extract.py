@@ -23,6 +23,7 @@ from compiler_rl.storage import files, scratch
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+_Planned = tuple[Path, driver.Job | Error]  # A source, and how to compile it or why one cannot.
 
 # Clang reads its flags, the files that they name and the bitcode, but neither optimises nor writes.
 _ONLY_READ = ("-emit-llvm-only", "-disable-llvm-passes")
@@ -90,6 +91,13 @@ def extract(
             description |= {"has_link": True, "lto": link.store(staging).lto}
         files.write_json(staging / DESCRIPTION, {**description, "modules": modules})
     notes = [*_notes([plan.jobs[name] for name in modules]), *(link.notes if link else ())]
+    sources = [name for name in modules if plan.jobs[name].may_be_tuned]
+    if unknown := sources or ["the link"] * bool(link_command and link_command.plain.may_be_tuned):
+        notes.append(
+            f"The command of {unknown[0]} applies a policy that cannot be read now. Its flags are "
+            "removed, but any options that `tune` chose stay. If it was a tuned policy, extract "
+            "from a build without one."
+        )
     if others := [each.source for each in commands if each.has_c_suffix and not each.arguments]:
         notes.append(f"{len(others)} entries of C or C++ files run no compiler, as for {others[0]}")
     return Extraction(modules, plan.failures, plan.skipped, notes)
@@ -99,20 +107,30 @@ def _plan(commands: Sequence[CompileCommand], clang_path: str | None, workers: i
     headers = {made: each.source for each in commands if (made := each.precompiled_header)}
     compiles = [each for each in commands if each.arguments and not each.precompiled_header]
     skipped = len(commands) - len(compiles)
-    found: dict[object, tuple[Path, driver.Job | Error]] = {}
+    found: list[_Planned] = []
     for command, job in _each(lambda c: driver.plan(c, headers, clang_path), compiles, workers):
-        if isinstance(job, driver.Job):
-            # Behind a launcher or ccache, Bear records one compile twice.
-            found.setdefault((job.arguments, command.source, job.output), (command.source, job))
-        elif job and command.seems_c_family:
-            found[command] = command.source, job
+        if isinstance(job, driver.Job) or (job and command.seems_c_family):
+            found.append((command.source, job))
         else:
             skipped += 1
-    names = _module_names([source for source, _ in found.values()])
-    planned = {name: job for name, (_, job) in zip(names, found.values(), strict=True)}
+    found = _each_compile_once(found)
+    names = _module_names([source for source, _ in found])
+    planned = {name: job for name, (_, job) in zip(names, found, strict=True)}
     jobs = {name: job for name, job in planned.items() if isinstance(job, driver.Job)}
     failures = {name: _cause(error) for name, error in planned.items() if isinstance(error, Error)}
     return _Plan(jobs, failures, skipped, headers)
+
+
+def _each_compile_once(found: list[_Planned]) -> list[_Planned]:
+    """Behind the launcher or ccache, Bear records a compile twice. The user's own words count."""
+    plain = {(s, j.output) for s, j in found if isinstance(j, driver.Job) and not j.had_policy}
+    distinct: dict[object, _Planned] = {}
+    for source, job in found:
+        if isinstance(job, Error):
+            distinct[job] = source, job
+        elif not job.had_policy or (source, job.output) not in plain:
+            distinct.setdefault((job.arguments, source, job.output), (source, job))
+    return list(distinct.values())
 
 
 def _write_modules(

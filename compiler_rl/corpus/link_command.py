@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from compiler_rl.corpus import compile_commands, link_record, shell
+from compiler_rl.corpus import compile_commands, link_record, policy_flags, shell
 from compiler_rl.errors import InputError, ToolError
 from compiler_rl.llvm import cc1, lld, process, response, toolchain
 from compiler_rl.storage import files
@@ -38,6 +38,10 @@ class LinkCommand:
     @property
     def output(self) -> Path:
         return self.directory / (lld.output(self.arguments) or "a.out")
+
+    @property
+    def plain(self) -> policy_flags.Plain:
+        return policy_flags.removed(self.arguments, self.directory, is_lld=True)
 
 
 class _Step(NamedTuple):

@@ -103,6 +103,8 @@ def _causes(
     causes = []
     if not lld.is_lld(command.linker):
         causes.append(f"Your build links with {command.linker}, and the corpus with lld.")
+    if command.plain.had_policy:
+        causes.append("Your link applies a policy, and the corpus holds the plain build.")
     defaults = {each.module: store.paths[each.digest] for each in link.inputs if each.module}
     if unlike := [name for name, path in defaults.items() if _differ(objects[name], path)]:
         causes.append(

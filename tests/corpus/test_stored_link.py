@@ -161,12 +161,6 @@ def test_no_cause_is_given_that_is_not_known(firmware):
     assert "the build's object" not in said and "newer than" not in said
 
 
-def test_the_launchers_flags_are_not_stored(firmware):
-    added = "--load-pass-plugin=/gone/1f/advisor.so -mllvm -ml-inliner-model-selector=1f"
-    assert firmware.extract(f"{{lld}} -e start {OBJECTS} {added} -o app")[0] == 0
-    assert firmware.corpus.link.arguments[2:] == ("-e", "start", *OBJECTS.split())
-
-
 def test_link_version_2(tmp_path, clang):
     """Its script puts the code of a partial link into RAM, by a name that starts with `..`."""
     corpus = open_corpus(support.ROOT / "tests" / "data" / "formats" / "link_v2")

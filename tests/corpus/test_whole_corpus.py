@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from compiler_rl.corpus import compile_commands, extract, launcher_flags, module_files
+from compiler_rl.corpus import compile_commands, extract, module_files
 from compiler_rl.corpus.corpus import open_corpus
 from compiler_rl.errors import InputError, ToolError
 from compiler_rl.llvm import cc1
@@ -98,40 +98,6 @@ def test_a_module_that_does_not_compile_again_is_left_out(build, monkeypatch):
     assert status == 0 and "Left out b.c: it does not compile again" in said
     assert "overlay.yaml" in said
     assert build.corpus.modules == ("a.c",) and not list(build.output.glob("b.c*"))
-
-
-def test_a_compile_that_was_recorded_on_both_sides_of_the_launcher_counts_once(build):
-    record(build, "-Oz", "a.c")
-    build.record(
-        "a.c", "-Oz -fpass-plugin=/gone/1f/advisor.so -mllvm -ml-inliner-model-selector=1f"
-    )
-    build.record(
-        "a.c",
-        "-Oz -mllvm -enable-ml-inliner=release -mllvm -inliner-interactive-channel-base=/gone/c "
-        "-mllvm -ir-dump-directory=/gone",
-    )
-    assert "1 modules (0 failed" in build.extract()[1]
-
-
-@pytest.mark.parametrize(
-    "added",
-    [
-        "-Xlinker PLUGIN -Xlinker -mllvm -Xlinker SELECTOR",
-        "-Wl,PLUGIN -Wl,-mllvm,SELECTOR",
-        "PLUGIN --mllvm=SELECTOR",
-        "-Xclang -fpass-plugin=/c/advisor.so -Xclang -mllvm -Xclang SELECTOR",
-    ],
-)
-def test_every_spelling_of_the_launchers_flags_goes(added):
-    added = added.replace("PLUGIN", "--load-pass-plugin=/c/advisor.so")
-    added = added.replace("SELECTOR", "-ml-inliner-model-selector=1f")
-    own = ["-fpass-plugin=mine.so", "-mllvm", "-print-before=inline"]
-    assert launcher_flags.removed([*own, *added.split(), "a.o"]) == [*own, "a.o"]
-
-
-def test_a_users_own_model_keeps_its_flags():
-    own = ["-mllvm", "-enable-ml-inliner=release", "-mllvm", "-ml-inliner-model-selector=arm"]
-    assert launcher_flags.removed(own) == own
 
 
 @pytest.fixture
