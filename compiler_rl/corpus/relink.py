@@ -108,9 +108,9 @@ def _causes(
     defaults = {each.module: store.paths[each.digest] for each in link.inputs if each.module}
     if unlike := [name for name, path in defaults.items() if _differ(objects[name], path)]:
         causes.append(
-            f"For {len(unlike)} modules, such as {unlike[0]}, the build's object is not what the "
-            "command makes of today's source: it was built with a policy, by another compiler or "
-            "before an edit."
+            f"For {len(unlike)} of {len(defaults)} modules, such as {unlike[0]}, the build's "
+            "object is not what the command makes of today's source: it was built with a policy, "
+            "by another compiler or before an edit."
         )
     if command.output.is_file():
         linked = os.path.getmtime(command.output)
