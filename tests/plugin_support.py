@@ -3,10 +3,19 @@
 import functools
 import os
 import shutil
+import subprocess
+import tempfile
+from pathlib import Path
 from unittest import mock
 
-from compiler_rl.advisors.plugin import library
+from compiler_rl.advisors.plugin import library, records
+from compiler_rl.advisors.plugin.settings import attach
 from compiler_rl.storage import cache
+from tests import support
+
+PRETRAINED = support.ROOT / "compiler_rl" / "policy" / "pretrained" / "policy.npz"
+SHAPES = sorted(support.SHAPES.glob("*.cpp"))
+NO_INLINING = ("-mllvm", "-inline-threshold=-100000")  # Leaves it all to the link.
 
 # Taken when tests are collected, before any of them has been given a cache of its own.
 _USUAL_CACHE = cache.directory()
@@ -27,3 +36,41 @@ def install(clang, cache_folder=None):
         path.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(plugin.path, path)
     return plugin._replace(path=path)
+
+
+class Build:
+    """Runs of one clang, and of its lld, in a folder of their own.
+
+    With `settings`, even empty ones, they load the plugin and keep its records.
+    """
+
+    def __init__(self, clang, parent, settings=None):
+        self.clang, self.folder = clang, Path(tempfile.mkdtemp(dir=parent))
+        self.compile_flags, self.link_flags = [], []
+        if settings is not None:
+            path = attach(shared(clang), self.folder, **{"records": "records", **settings})
+            self.compile_flags = [f"-fpass-plugin={path}"]
+            self.link_flags = [f"-Wl,--load-pass-plugin={path}"]
+
+    def run(self, *words, status=0):
+        """Returns what clang wrote to stderr."""
+        command = [self.clang.clang, *words]
+        done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, timeout=120)
+        assert done.returncode == status, done.stderr
+        return done.stderr
+
+    def compile(self, source, *flags):
+        output = self.folder / f"{source.stem}.o"
+        self.run("-Oz", *flags, *self.compile_flags, "-c", source, "-o", output)
+        return output
+
+    def link(self, objects, *flags):
+        linker = f"--ld-path={self.clang.tool('ld.lld')}"
+        self.run("-Oz", linker, *flags, *self.link_flags, *objects, "-o", "program")
+        return self.folder / "program"
+
+    def streams(self):
+        return records.read(self.folder / "records")
+
+    def decisions(self):
+        return [decision for stream in self.streams() for decision in stream.decisions]
