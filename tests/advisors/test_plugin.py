@@ -174,6 +174,15 @@ def test_code_that_is_compiled_for_speed_is_left_alone(clang, tmp_path):
     assert build.decisions() == []
 
 
+@pytest.mark.parametrize("flag", ["-save-temps", "-fembed-bitcode", "-fno-integrated-cc1"])
+def test_a_compile_in_several_steps_is_advised_once(each_clang, tmp_path, flag):
+    source = write(tmp_path, "recursive.c", RECURSIVE)
+    whole, split = (Build(each_clang, tmp_path, {"policy": PRETRAINED}) for _ in range(2))
+    whole.compile(source)
+    split.compile(source, flag)
+    assert split.decisions() == whole.decisions() != []
+
+
 def test_changed_source_goes_to_the_network_unless_strict(clang, network, tmp_path):
     watched = Build(clang, tmp_path, {})
     watched.compile(SHAPES[0])

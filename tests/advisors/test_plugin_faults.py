@@ -114,9 +114,10 @@ def test_a_missing_policy_fails_a_link_and_caches_nothing(each_clang, source, lt
     assert not list(build.folder.glob("cache/llvmcache-*"))
 
 
-def test_a_link_that_does_not_inline_is_refused(each_clang, source):
+@pytest.mark.parametrize("flags", [("-flto", "-O0"), ("-flto", "-O1"), ("-flto=thin", "-O0")])
+def test_a_link_that_does_not_inline_is_refused(each_clang, source, flags):
     build = Build(each_clang, source.parent, {"policy": PRETRAINED})
-    assert "does not run the inliner" in link_refusal(build, source, "-flto", "-O1")
+    assert "does not run the inliner" in link_refusal(build, source, *flags)
 
 
 @pytest.mark.parametrize(

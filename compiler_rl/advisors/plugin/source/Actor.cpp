@@ -10,13 +10,13 @@ using namespace llvm;
 
 namespace compiler_rl {
 
+static bool isBetterInlined(const Scores &Of) { return Of[1] > Of[0]; }
+
 namespace {
 
 class HeuristicActor : public Actor {
   Expected<bool> act(const Question &Asked) override { return Asked.Default(); }
 };
-
-bool isBetterInlined(const Scores &Of) { return Of[1] > Of[0]; }
 
 class GreedyActor : public Actor {
 public:

@@ -24,7 +24,7 @@ public:
   ~Pipeline() {
     if (Current == this)
       Current = nullptr;
-    if (Report && AwaitsInliner)
+    if (Report && AwaitsInliner && HasRunLtoPass)
       Report->error(failure(
           "This link does not run the inliner on " + Report->subject() +
           ", so the policy cannot be applied. Link with -O2, -Os or -Oz, or "
@@ -52,7 +52,8 @@ public:
     // No extension point is part of every pipeline.
     if (auto *Callbacks = Builder.getPassInstrumentationCallbacks())
       Callbacks->registerBeforeNonSkippedPassCallback(
-          [Self](StringRef, const Any &Unit) {
+          [Self](StringRef Pass, const Any &Unit) {
+            Self->HasRunLtoPass |= Pass == "LowerTypeTestsPass";
             if (!Self->Report)
               if (const auto *M = any_cast<const Module *>(&Unit))
                 Self->begin(const_cast<Module &>(**M));
@@ -106,6 +107,9 @@ private:
   const Settings *Config = nullptr;
   bool IsLink = true;
   bool AwaitsInliner = false;
+  /// Tells a link, at any level, from a compile that runs no pipeline at all,
+  /// such as a step of -save-temps.
+  bool HasRunLtoPass = false;
 };
 
 } // namespace

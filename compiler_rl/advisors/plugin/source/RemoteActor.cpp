@@ -12,13 +12,13 @@ using namespace llvm;
 
 namespace compiler_rl {
 
+static bool isYes(StringRef Reply) { return !Reply.ltrim('\0').empty(); }
+
 namespace {
 
 std::mutex ChannelMutex;
 
 constexpr size_t ReplyBytes = sizeof(int64_t);
-
-bool isYes(StringRef Reply) { return !Reply.ltrim('\0').empty(); }
 
 class RemoteActor : public Actor {
 public:
