@@ -5,12 +5,14 @@ Example:
 """
 
 import importlib.util
+import shlex
 from collections.abc import Callable
 from functools import partial
 
 from absl import flags
 
 from compiler_rl.advisors.channel import fifo, probe
+from compiler_rl.advisors.plugin import compilation, library
 from compiler_rl.cli import options
 from compiler_rl.errors import Error, InputError
 from compiler_rl.llvm import toolchain
@@ -37,6 +39,7 @@ def run(values: flags.FlagValues) -> None:
     if can_inline:
         compiles = "one compile" if probe.reports_default(found) else "two compiles (an LLVM bug)"
         _report("default decisions", lambda: f"recorded in {compiles}")
+    _report_plugin(found)
     for module, (purpose, requirement) in _PACKAGES.items():
         _report(purpose, partial(_installed, module, requirement))
     if not (can_link and can_inline):
@@ -48,8 +51,29 @@ def _report(subject: str, check: Callable[[], str]) -> bool:
         works, text = True, check()
     except InputError as error:
         works, text = False, str(error)
-    print(f"{'ok' if works else 'missing':<9}{subject:<21}{text}")
+    _print("ok" if works else "missing", subject, text)
     return works
+
+
+def _report_plugin(found: toolchain.Toolchain) -> None:
+    plugin = library.find(found.clang)
+    if plugin and compilation.works(found, plugin):
+        _print("ok", "plugin", str(plugin.path))
+        return
+    setup = shlex.join(["compiler-rl", "setup", "--clang_path", str(found.clang)])
+    try:
+        compilation.prerequisites(found)
+    except InputError as error:
+        _print("missing", "plugin", str(error))
+        return
+    if plugin:
+        _print("missing", "plugin", f"{plugin.path} no longer loads. Make it again with: {setup}")
+    else:
+        _print("optional", "plugin", f"It makes builds and training faster. Get it with: {setup}")
+
+
+def _print(state: str, subject: str, text: str) -> None:
+    print(f"{state:<9}{subject:<21}{text}")
 
 
 def _features(found: toolchain.Toolchain, advisor: fifo.Advisor) -> str:

@@ -9,6 +9,7 @@ from compiler_rl.advisors.plugin.library import Plugin
 from compiler_rl.errors import InputError, ToolError
 from compiler_rl.llvm import process
 from compiler_rl.llvm.toolchain import Toolchain
+from compiler_rl.storage import scratch
 
 _OLDEST_MAJOR = 19
 _TIMEOUT_SECONDS = 1800
@@ -18,6 +19,12 @@ _WITHOUT = "Without the plugin, policies still work through LLVM's channel, only
 # missing one an error of loading, and not a crash in the middle of some later compile.
 _LINK_FLAGS = ("-shared", "-s", "-Wl,-z,now,-Bsymbolic-functions,--as-needed")
 
+# Stands in for the plugin without needing a header: it only loads if clang exports LLVM's symbols.
+_PROBE = b"""
+extern char key __asm__("_ZN4llvm27PluginInlineAdvisorAnalysis3KeyE");
+void *probe = &key;
+"""
+
 _SAMPLE = b"""
 __attribute__((weak)) int other(int x) { return x; }
 static int twice(int x) { return other(x) + other(x + 1); }
@@ -25,13 +32,51 @@ int sample(int x) { return twice(x) * twice(x + 2); }
 """
 
 
-def headers(toolchain: Toolchain) -> Path:
-    """The folder with the headers of this very LLVM. Raises `InputError` if there is none."""
+def prerequisites(toolchain: Toolchain) -> Path:
+    """The folder with the headers of this very LLVM. Takes a moment, unlike compiling the plugin.
+
+    Raises `InputError`, with the cause and the fix, if this toolchain cannot have the plugin.
+    """
     if toolchain.major < _OLDEST_MAJOR:
         raise InputError(
             f"The plugin needs LLVM {_OLDEST_MAJOR} or newer, and {toolchain.clang} is "
             f"{toolchain.version}. Name a newer clang with --clang_path."
         )
+    # Before the headers, as getting them is in vain if the plugin could not be loaded.
+    _require_loading(toolchain)
+    _require_no_wrapper(toolchain)
+    return _headers(toolchain)
+
+
+def _require_loading(toolchain: Toolchain) -> None:
+    clang = str(toolchain.clang)
+    with scratch.directory() as folder:
+        probe = folder / "probe.so"
+        linking = [clang, "-xc", "-", "-fPIC", "-nostdlib", *_link_flags(toolchain)]
+        loading = [clang, f"-fplugin={probe}", "-fsyntax-only", "-xc", os.devnull]
+        try:
+            process.run([*linking, "-o", str(probe)], stdin=_PROBE, timeout=_TIMEOUT_SECONDS)
+        except ToolError as error:
+            raise _cannot_compile(toolchain, error) from None
+        try:
+            process.run(loading, timeout=_TIMEOUT_SECONDS)
+        except ToolError as error:
+            raise _cannot_load(clang, error.cause) from None
+
+
+def _require_no_wrapper(toolchain: Toolchain) -> None:
+    """A plugin is filed under its clang's file, and would outlive an upgrade behind a wrapper."""
+    real = toolchain.clang.resolve()
+    with real.open("rb") as file:
+        is_script = file.read(2) == b"#!"
+    if is_script or not any(name in real.name for name in ("clang", "llvm")):
+        raise InputError(
+            f"{toolchain.clang} is a wrapper around clang, and the plugin must be made for clang "
+            f"itself. Name that with --clang_path, and in your build. {_WITHOUT}"
+        )
+
+
+def _headers(toolchain: Toolchain) -> Path:
     folder = toolchain.clang.resolve().parent.parent / "include"
     try:
         text = (folder / "llvm" / "Config" / "llvm-config.h").read_text(errors="replace")
@@ -54,27 +99,33 @@ def compile_source(toolchain: Toolchain, source: Path, include: Path, output: Pa
     unit = "".join(f'#include "{path.name}"\n' for path in sorted(source.glob("*.cpp")))
     command = [str(toolchain.clang), "--driver-mode=g++"]
     command += (source / "compile_flags.txt").read_text().split()
-    command += ["-iquote", str(source), f"-I{include}", *_LINK_FLAGS, "-", "-o", str(output)]
-    if linker := _linker(toolchain):
-        command.append(f"--ld-path={linker}")
+    command += ["-iquote", str(source), f"-I{include}", *_link_flags(toolchain)]
     try:
-        process.run(command, stdin=unit.encode(), timeout=_TIMEOUT_SECONDS)
+        process.run(
+            [*command, "-", "-o", str(output)], stdin=unit.encode(), timeout=_TIMEOUT_SECONDS
+        )
     except ToolError as error:
-        raise InputError(
-            f"{toolchain.clang} cannot compile the plugin ({error.cause}). It must be able to "
-            "build C++ for this machine: install g++, or use LLVM 19 or 22 from apt or "
-            f"conda-forge. {_WITHOUT}"
-        ) from None
+        raise _cannot_compile(toolchain, error) from None
 
 
-def verify(toolchain: Toolchain, plugin: Plugin, folder: Path) -> None:
+def verify(toolchain: Toolchain, plugin: Plugin) -> None:
     """Raises `InputError` unless clang, and lld if there is one, consult `plugin`."""
-    bitcode = str(folder / "sample.o")
-    compiling = [str(toolchain.clang), "-Oz", "-flto", "-fPIC", "-c", "-xc", "-", "-o", bitcode]
-    _try(compiling, "-fpass-plugin=", plugin, folder / "compile")
-    if linker := _linker(toolchain):
-        linking = [str(linker), "-shared", bitcode, "-o", os.devnull]
-        _try(linking, "--load-pass-plugin=", plugin, folder / "link")
+    with scratch.directory() as folder:
+        bitcode = str(folder / "sample.o")
+        compiling = [str(toolchain.clang), "-Oz", "-flto", "-fPIC", "-c", "-xc", "-", "-o", bitcode]
+        _try(compiling, "-fpass-plugin=", plugin, folder / "compile")
+        if linker := _linker(toolchain):
+            linking = [str(linker), "-shared", bitcode, "-o", os.devnull]
+            _try(linking, "--load-pass-plugin=", plugin, folder / "link")
+
+
+def works(toolchain: Toolchain, plugin: Plugin) -> bool:
+    """False if `plugin` was damaged in the cache, or LLVM's libraries have changed under it."""
+    try:
+        verify(toolchain, plugin)
+    except InputError:
+        return False
+    return True
 
 
 def _try(command: list[str], flag: str, plugin: Plugin, folder: Path) -> None:
@@ -86,10 +137,27 @@ def _try(command: list[str], flag: str, plugin: Plugin, folder: Path) -> None:
         cause = "it never asked for a decision"
     except ToolError as error:
         cause = error.cause
-    raise InputError(
-        f"{command[0]} cannot load pass plugins ({cause}). Use an LLVM that was built with "
+    raise _cannot_load(command[0], cause)
+
+
+def _cannot_load(program: str, cause: str) -> InputError:
+    return InputError(
+        f"{program} cannot load pass plugins ({cause}). Use an LLVM that was built with "
         f"plugin support, such as apt's or conda-forge's. {_WITHOUT}"
     )
+
+
+def _cannot_compile(toolchain: Toolchain, error: ToolError) -> InputError:
+    return InputError(
+        f"{toolchain.clang} cannot compile the plugin ({error.cause}). It must be able to "
+        "build and link C++ for this machine: install g++, or use LLVM 19 or 22 from apt or "
+        f"conda-forge. {_WITHOUT}"
+    )
+
+
+def _link_flags(toolchain: Toolchain) -> list[str]:
+    linker = _linker(toolchain)
+    return [*_LINK_FLAGS, f"--ld-path={linker}"] if linker else [*_LINK_FLAGS]
 
 
 def _linker(toolchain: Toolchain) -> Path | None:

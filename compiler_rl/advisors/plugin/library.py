@@ -43,11 +43,11 @@ def build(toolchain: "Toolchain") -> Plugin:
     import fcntl
 
     from compiler_rl.advisors.plugin import compilation
-    from compiler_rl.storage import files, scratch
+    from compiler_rl.storage import files
 
     if found := find(toolchain.clang):
         return found
-    headers = compilation.headers(toolchain)
+    headers = compilation.prerequisites(toolchain)
     slot = _slot(toolchain.clang)
     identity = _digest(_source_digest(), toolchain.identity)
     plugin = Plugin(slot / f"{identity}.so", identity)
@@ -63,9 +63,9 @@ def build(toolchain: "Toolchain") -> Plugin:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not plugin.path.exists():
             files.remove_partial_files(slot)
-            with scratch.directory() as folder, files.replacing(plugin.path) as partial:
+            with files.replacing(plugin.path) as partial:
                 compilation.compile_source(toolchain, SOURCE, headers, partial)
-                compilation.verify(toolchain, Plugin(partial, identity), folder)
+                compilation.verify(toolchain, Plugin(partial, identity))
     return plugin
 
 
