@@ -10,6 +10,7 @@ QUICK_TESTS := tests/llvm tests/policy tests/storage tests/test_layering.py \
 
 demo: .venv/run.stamp
 	tools/setup_system.sh demo
+	$(BIN)/compiler-rl setup || echo "The demo goes on without the plugin."
 	$(BIN)/compiler-rl demo --root_dir runs/demo
 
 quick: .venv/dev.stamp
@@ -18,12 +19,16 @@ quick: .venv/dev.stamp
 
 test: .venv/dev.stamp
 	tools/setup_system.sh test
+	$(BIN)/compiler-rl setup --clang_path clang-19
+	$(BIN)/compiler-rl setup --clang_path clang-22
 	$(BIN)/pytest $(PYTEST_FLAGS)
 
 lint: .venv/dev.stamp
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	tools/setup_system.sh lint
+	tools/lint_cpp.sh
 
 .venv/%.stamp: pyproject.toml constraints.txt tools/setup_python.sh
 	tools/setup_python.sh $*

@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
 # Gets the programs that are missing: with apt if that needs no password, else LLVM from
 # conda-forge into .llvm/, else it prints the command to run. Run setup_python.sh first.
-#   tools/setup_system.sh demo    any LLVM that can run a policy
+#   tools/setup_system.sh demo    any LLVM that can run a policy, with its headers if they can be had
 #   tools/setup_system.sh test    LLVM 19 and 22, and the tools that the tests drive
+#   tools/setup_system.sh lint    LLVM 22 with clang-format and clang-tidy
 set -euo pipefail
 cd "$(dirname "$0")/.."
 PATH=$PWD/.venv/bin:$PATH
@@ -11,6 +12,7 @@ PATH=$PWD/.venv/bin:$PATH
 TEST_TOOLS=(
   bear:bear ccache:ccache cmake:cmake g++:g++ meson:meson ninja-build:ninja
   picolibc-arm-none-eabi:/usr/lib/picolibc/arm-none-eabi qemu-system-arm:qemu-system-arm
+  sccache:sccache
 )
 
 has() { command -v "$1" >/dev/null; }
@@ -31,29 +33,40 @@ apt_install() {
     apt-get install -qq -y --no-install-recommends "$@" >/dev/null
 }
 
-apt_llvm() { apt_install "clang-$1" "lld-$1" "llvm-$1"; }
+# The plugin is compiled against the headers in llvm-N-dev.
+llvm_packages() { echo "clang-$1" "lld-$1" "llvm-$1" "llvm-$1-dev"; }
 
-conda_llvm() {
-  local major=$1 prefix=$PWD/.llvm/$1 conda tool
-  if [[ ! -x $prefix/bin/clang ]]; then
-    conda=$(command -v micromamba || command -v mamba || command -v conda) || return 1
-    echo "Installing LLVM $major from conda-forge into .llvm/$major"
-    "$conda" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
-      "clangxx=$major" "lld=$major" "llvm-tools=$major" || return 1
-  fi
+apt_llvm() {
+  local packages
+  read -ra packages < <(llvm_packages "$1")
+  apt_install "${packages[@]}"
+}
+
+# Takes a major version, and the packages to add to .llvm/MAJOR.
+conda_install() {
+  local major=$1 prefix=$PWD/.llvm/$1 conda action=create tool
+  shift
+  conda=$(command -v micromamba || command -v mamba || command -v conda) || return 1
+  [[ ! -d $prefix/conda-meta ]] || action=install
+  echo "Installing $* from conda-forge into .llvm/$major"
+  "$conda" $action --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
+    "${@/%/=$major}" || return 1
   # Under Debian's names, so that activating .venv is all it takes to find them.
-  for tool in clang clang++ ld.lld llvm-size llvm-ar llvm-ranlib; do
-    ln -sf "$prefix/bin/$tool" ".venv/bin/$tool-$major"
+  for tool in clang clang++ ld.lld llvm-size llvm-ar llvm-ranlib clang-format clang-tidy; do
+    [[ ! -x $prefix/bin/$tool ]] || ln -sf "$prefix/bin/$tool" ".venv/bin/$tool-$major"
   done
 }
+
+conda_llvm() { conda_install "$1" clangxx lld llvm-tools llvmdev; }
 
 has_llvm() {
-  local clang
+  local clang bin
   clang=$(command -v "clang-$1") || return 1
-  for tool in ld.lld llvm-size; do
-    [[ -x $(dirname "$(realpath "$clang")")/$tool ]] || return 1
-  done
+  bin=$(dirname "$(realpath "$clang")")
+  [[ -x $bin/ld.lld && -x $bin/llvm-size && -f $bin/../include/llvm/Config/llvm-config.h ]]
 }
+
+get_llvm() { has_llvm "$1" || apt_llvm "$1" || conda_llvm "$1"; }
 
 ask_for() {
   echo "Some programs are missing, and cannot be installed from here. Run:" >&2
@@ -62,9 +75,14 @@ ask_for() {
 }
 
 for_demo() {
-  compiler-rl doctor >/dev/null 2>&1 && return
+  local report headers
+  if report=$(compiler-rl doctor 2>/dev/null); then
+    # The demo also runs without the headers, only more slowly.
+    if headers=$(grep -om1 'llvm-[0-9]*-dev' <<<"$report"); then apt_install "$headers" || true; fi
+    return
+  fi
   if ! { apt_llvm 22 || apt_llvm 19 || conda_llvm 22; }; then
-    ask_for clang-22 lld-22 llvm-22
+    ask_for "$(llvm_packages 22)"
     exit 1
   fi
   compiler-rl doctor
@@ -73,8 +91,7 @@ for_demo() {
 for_tests() {
   local llvm=() tools=() major entry
   for major in 19 22; do
-    has_llvm $major || apt_llvm $major || conda_llvm $major ||
-      llvm+=("clang-$major" "lld-$major" "llvm-$major")
+    get_llvm $major || llvm+=("$(llvm_packages $major)")
   done
   for entry in "${TEST_TOOLS[@]}"; do
     has "${entry#*:}" || [[ -d ${entry#*:} ]] || tools+=("${entry%%:*}")
@@ -85,8 +102,20 @@ for_tests() {
   ((${#llvm[@]} == 0))
 }
 
+for_lint() {
+  local tools=(clang-format-22 clang-tidy-22)
+  if get_llvm 22; then
+    has "${tools[0]}" && has "${tools[1]}" && return
+    apt_install "${tools[@]}" && return
+    conda_install 22 clang-format clang-tools llvmdev && return
+  fi
+  ask_for "$(llvm_packages 22)" "${tools[@]}"
+  exit 1
+}
+
 case "${1:-}" in
   demo) for_demo ;;
   test) for_tests ;;
-  *) echo "Usage: $0 demo|test" >&2; exit 2 ;;
+  lint) for_lint ;;
+  *) echo "Usage: $0 demo|test|lint" >&2; exit 2 ;;
 esac
