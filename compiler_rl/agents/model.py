@@ -14,6 +14,7 @@ from tf_agents.trajectories import Trajectory, Transition, time_step
 
 from compiler_rl.agents import variables
 from compiler_rl.agents.agent_config import AgentConfig, NetworkFactory, create_agent
+from compiler_rl.agents.compiled import Compiled
 from compiler_rl.agents.weights import Weights
 from compiler_rl.errors import InputError
 from compiler_rl.policy.interface import Action
@@ -94,7 +95,7 @@ class Model:
         self._weights.verify(self._template)
         self.encoder = Encoder(self.config, self._template)
         one_device = getattr(self.agent, "replicas", 1) == 1  # XLA compiles for one.
-        self._train = tf.function(self._train_step, jit_compile=xla and one_device, autograph=False)
+        self._train = Compiled(self._train_step, xla=xla and one_device)
         self._unapplied_state: Arrays | None = None
 
     def policy(self) -> PortablePolicy:
@@ -115,17 +116,17 @@ class Model:
         """`train` with a weight per row; also returns the rows' TD errors, if there are any."""
         if self._unapplied_state is not None:
             # Optimisers make their variables when the step is first traced.
-            self._train.get_concrete_function(experience, weights)
+            self._train.trace(experience, weights)
             order = variables.in_breadth_first_order(self.agent)
             variables.restore(self.agent, self._unapplied_state, order)
             self._unapplied_state = None
-        loss, errors = self._train(experience, weights)
-        return float(loss), np.asarray(errors)
+        loss, *errors = self._train(experience, weights)
+        return float(loss), errors[0].numpy() if errors else np.zeros(0)
 
     def state(self) -> Arrays:
         if self._unapplied_state is not None:
             return self._unapplied_state
-        if not self._train.experimental_get_tracing_count():
+        if not self._train.traced:
             return {}
         return variables.state(self.agent)
 
@@ -137,9 +138,9 @@ class Model:
         """
         self._unapplied_state = state if state or trained else None
 
-    def _train_step(self, experience: Any, weights: tf.Tensor | None) -> tuple[tf.Tensor, Any]:
+    def _train_step(self, experience: Any, weights: tf.Tensor | None) -> list[tf.Tensor]:
         info = self.agent.train(experience, weights)
-        return info.loss, getattr(info.extra, "td_error", ())
+        return [info.loss, *tf.nest.flatten(getattr(info.extra, "td_error", ()))]
 
 
 def hidden_layers(policy: PortablePolicy) -> list[tuple[int, str]]:

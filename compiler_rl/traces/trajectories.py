@@ -6,7 +6,8 @@ are 0: a step's reward is its complete credit.
 """
 
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -20,6 +21,8 @@ from compiler_rl.policy.portable import PortablePolicy
 from compiler_rl.problems.episode import Episode
 from compiler_rl.storage import archive
 from compiler_rl.traces import files
+
+_BLOCK_BYTES = 128 << 10
 
 
 class AgentSpecs(Protocol):
@@ -66,11 +69,25 @@ class Encoder:
             discount=np.zeros(len(actions), np.float32),
         )
 
+    def joined_steps(self, parts: Sequence[tuple[Episode, np.ndarray]]) -> Trajectory:
+        """The given steps of each episode, end to end. It is faster than `steps` for each."""
+        alike = itertools.groupby(
+            parts, lambda part: (part[0].observations.dtype, set(part[0].policy_info))
+        )
+        steps = concatenate([self.steps(_joined(list(group))) for _, group in alike])
+        first = np.concatenate([index == 0 for _, index in parts])
+        last = np.concatenate([index == len(episode) - 1 for episode, index in parts])
+        return steps.replace(
+            step_type=np.where(first, StepType.FIRST, StepType.MID),
+            next_step_type=np.where(last, StepType.LAST, StepType.MID),
+        )
+
     def _observation(self, episode: Episode, keep: np.ndarray | slice) -> Any:
         features = episode.observations[keep]
         if self.policy:
             require_features(self.policy.normaliser.layout.specs, episode.specs)
-            return self.policy.with_constants(self.policy.normaliser(features))
+            arranged = self.policy.normaliser.layout.arrange(features)
+            return self.policy.with_constants(in_blocks(self.policy.normaliser.normalise, arranged))
         specs = self.agent_config.time_step_spec.observation
         named = specs if isinstance(specs, Mapping) else {specs.name: specs}
         if missing := set(named) - {spec.name for spec in episode.specs}:
@@ -89,12 +106,46 @@ class Encoder:
         return self.agent_config.process_parsed_sequence_and_get_policy_info(parsed) or ()
 
 
+def _joined(parts: Sequence[tuple[Episode, np.ndarray]]) -> Episode:
+    first = parts[0][0]
+    # NumPy would copy records field by field, and compare the fields' types for each array.
+    raw = np.dtype((np.void, first.observations.itemsize))
+    records = np.concatenate([each.observations.view(raw).take(index) for each, index in parts])
+    return Episode(
+        specs=first.specs,
+        observations=records.view(first.observations.dtype),
+        actions=np.concatenate([each.actions[index] for each, index in parts]),
+        policy_info={
+            name: np.concatenate([each.policy_info[name].take(index, 0) for each, index in parts])
+            for name in first.policy_info
+        },
+        rewards=np.concatenate([each.rewards[index] for each, index in parts]),
+    )
+
+
+def in_blocks(function: Callable[[np.ndarray], np.ndarray], rows: np.ndarray) -> np.ndarray:
+    """`function(rows)`, in parts that are small enough for its temporaries to stay in the cache."""
+    blocks = np.array_split(rows, max(min(rows.nbytes // _BLOCK_BYTES, len(rows)), 1))
+    return np.concatenate([*map(function, blocks)])
+
+
 def concatenate(parts: Sequence[Trajectory]) -> Trajectory:
     return tf.nest.map_structure(lambda *arrays: np.concatenate(arrays), *parts)
 
 
 def take(steps: Trajectory, index: np.ndarray | slice) -> Trajectory:
-    return tf.nest.map_structure(lambda array: array[index], steps)
+    return Trajectory._make(_take(field, index) for field in steps)
+
+
+def _take(nest: Any, index: np.ndarray | slice) -> Any:
+    """The usual kinds of nest are spelled out, because this runs for every gradient step."""
+    if isinstance(nest, np.ndarray):
+        if isinstance(index, np.ndarray) and index.dtype != bool:
+            return nest.take(index, axis=0)
+        return nest[index]
+    if isinstance(nest, dict):
+        return {name: _take(part, index) for name, part in nest.items()}
+    return tf.nest.map_structure(lambda array: array[index], nest)
 
 
 def to_arrays(steps: Trajectory) -> dict[str, np.ndarray]:
@@ -112,9 +163,8 @@ def from_arrays(arrays: dict[str, np.ndarray]) -> Trajectory:
 
 def to_rows(steps: Trajectory, index: np.ndarray, rows: int, length: int) -> Trajectory:
     """The steps at `index`, of which there are at most `rows * length`, as [rows, length + 1]."""
-    grid = np.full(rows * length, -1)
-    grid[: len(index)] = index
-    grid = np.pad(grid.reshape(rows, length), ((0, 0), (0, 1)), constant_values=-1)
+    grid = np.full((rows, length + 1), -1)
+    grid[:, :length].flat[: len(index)] = index
     # Padding repeats a real step, which keeps every network output and likelihood finite.
     batch, padding = take(steps, grid), grid < 0
     return batch.replace(

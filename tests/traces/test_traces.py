@@ -1,4 +1,5 @@
 import csv
+import dataclasses
 import gzip
 
 import numpy as np
@@ -95,6 +96,21 @@ def test_a_ppo_update_from_a_file_equals_the_update_from_arrays(tmp_path, sample
 
     assert not np.array_equal(from_file.policy().weights(), before.weights())
     assert np.array_equal(from_file.policy().weights(), from_arrays.policy().weights())
+
+
+@pytest.mark.parametrize("chosen", [slice(None), slice(1, None, 3), slice(-1, None)])
+def test_joined_steps_equal_those_of_each_episode(sampled, policy, chosen, monkeypatch):
+    encoder = trajectories.Encoder(PPOAgentConfig(**Blueprint.of(policy).specs()), policy)
+    specs = sampled[1].specs[::-1]  # Another compiler may order the features differently.
+    reordered = np.zeros(len(sampled[1]), tensors.record_type(specs))
+    for spec in specs:
+        reordered[spec.name] = sampled[1].observations[spec.name]
+    other = dataclasses.replace(sampled[1], specs=specs, observations=reordered)
+    parts = [(each, np.arange(len(each))[chosen]) for each in (sampled[0], other, *sampled[2:])]
+    expected = trajectories.concatenate([encoder.steps(*part) for part in parts])
+
+    monkeypatch.setattr(trajectories, "_BLOCK_BYTES", 500)
+    np.testing.assert_equal(encoder.joined_steps(parts), expected)
 
 
 def test_an_mlgo_trace_of_short_continuous_episodes_is_batched_whole(tmp_path):

@@ -2,8 +2,11 @@ import numpy as np
 import pytest
 
 from compiler_rl.errors import InputError
+from compiler_rl.training.learners.window import Window
 from compiler_rl.training.replay.buffer import Replay, ReplayBuffer, Transitions
 from compiler_rl.training.replay.steps import Steps
+
+from tf_agents.trajectories import Trajectory  # isort: skip  (After our choice of legacy Keras.)
 
 
 def episode(rewards, width=1):
@@ -65,3 +68,15 @@ def test_sampling_follows_rank_and_the_weights_undo_it():
 def test_a_bad_setting_is_named(setting):
     with pytest.raises(InputError, match=f"Replay.{next(iter(setting))}"):
         Replay(**setting)
+
+
+def test_a_window_holds_the_latest_steps_or_the_whole_latest_addition():
+    window, added, earlier = Window(10), 0, []
+    assert window.steps() is None
+    for count in (3, 3, 3, 3, 9, 1, 25, 2, 10, 7, 7, 7, 7, 7, 7):
+        numbers = np.arange(added, added := added + count)
+        window.add(Trajectory(*[numbers] * 3, {"logits": -numbers[:, None]}, *[numbers] * 3))
+        earlier.append((window.steps(), np.arange(added)[-max(count, 10) :]))
+    for steps, expected in earlier:  # No addition has disturbed what was handed out before it.
+        np.testing.assert_array_equal(steps.reward, expected)
+        np.testing.assert_array_equal(steps.policy_info["logits"][:, 0], -expected)

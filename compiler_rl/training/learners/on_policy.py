@@ -18,6 +18,7 @@ from compiler_rl.settings import require_at_least
 from compiler_rl.storage import archive
 from compiler_rl.traces import trajectories
 from compiler_rl.training.learner import Setup
+from compiler_rl.training.learners.window import Window
 
 _ROWS = 4
 _NEGLIGIBLE = np.float32(1e-12)  # TF-Agents takes a step whose reward is exactly 0 for padding.
@@ -57,8 +58,8 @@ class OnPolicy:
         self._clip = self._model.config.importance_ratio_clipping
         self._rollouts, self._epochs, self._batch_size = rollouts, epochs, batch_size
         self._policy = self._model.policy()
-        self._window, self._unrewarded_share = window, unrewarded_share
-        self._recent: Trajectory | None = None
+        self._window = Window(window) if window else None
+        self._unrewarded_share = unrewarded_share
         self._updates = 0
         self.name = type(self._model.config).__name__
 
@@ -99,15 +100,15 @@ class OnPolicy:
 
     def state(self) -> archive.Arrays:
         state = {"updates": np.array(self._updates), **archive.nest("agent", self._model.state())}
-        if self._recent is not None:
-            state |= archive.nest("recent", trajectories.to_arrays(self._recent))
+        if self._window and (recent := self._window.steps()):
+            state |= archive.nest("recent", trajectories.to_arrays(recent))
         return state
 
     def restore(self, state: archive.Arrays) -> None:
         self._updates = int(state["updates"])
         self._model.restore(archive.unnest("agent", state), trained=self._updates > 0)
         if self._window and (recent := archive.unnest("recent", state)):
-            self._recent = trajectories.from_arrays(recent)
+            self._window.add(trajectories.from_arrays(recent))
 
     def _select(self, episodes: Sequence[Episode], random: np.random.Generator) -> Trajectory:
         parts = []
@@ -116,25 +117,23 @@ class OnPolicy:
             if self._unrewarded_share:
                 keep |= random.random(len(episode)) < self._unrewarded_share
             if keep.any():
-                parts.append(self._model.encoder.steps(episode, np.flatnonzero(keep)))
-        steps = trajectories.concatenate(parts)
+                parts.append((episode, np.flatnonzero(keep)))
+        steps = self._model.encoder.joined_steps(parts)
         return steps.replace(reward=np.where(steps.reward == 0, _NEGLIGIBLE, steps.reward))
 
     def _remember(self, steps: Trajectory) -> Trajectory:
         """The steps to train on: `steps`, and as many earlier ones as the window has room for."""
-        room = self._window - len(steps.reward)
-        if self._recent is not None and room > 0:
-            earlier = trajectories.take(self._recent, slice(-room, None))
-            steps = trajectories.concatenate([earlier, steps])
-        self._recent = steps if self._window else None
-        return steps
+        if not self._window:
+            return steps
+        self._window.add(steps)
+        return self._window.steps()
 
     def _drift(self, steps: Trajectory) -> dict[str, float]:
         """How far the policy now is from the one that sampled `steps`."""
         if not steps.policy_info:
             return {}
         before = steps.policy_info["dist_params"]
-        outputs = self._policy.outputs(steps.observation)
+        outputs = trajectories.in_blocks(self._policy.outputs, steps.observation)
         if self._policy.head == Head.CATEGORICAL:
             old, new = (x - np.logaddexp.reduce(x, 1)[:, None] for x in (before["logits"], outputs))
             log_ratio = (new - old)[np.arange(len(new)), steps.action]
