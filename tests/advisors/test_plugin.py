@@ -267,3 +267,13 @@ def test_remarks_say_what_the_policy_did(each_clang, tmp_path):
     assert set(unasked) <= set(said)
     assert not any("inline-ml" in each for each in said)
     assert (build.folder / "remarked.o").read_bytes() == build.compile(source).read_bytes()
+
+
+def test_remarks_explain_guarded_and_unasked_calls(each_clang, tmp_path):
+    source = write(tmp_path, "recursive.c", RECURSIVE)
+    build = Build(each_clang, tmp_path, {"policy": PRETRAINED, "exclude": ["twice"]})
+    said = "\n".join(remarks(build, source))
+    assert "'twice' not inlined into 'all' by the guard" in said
+    assert "'never' not inlined into 'all' because it should never be inlined" in said
+    assert "'count' not inlined into 'count' because LLVM does not ask a policy" in said
+    assert (build.folder / "remarked.o").read_bytes() == build.compile(source).read_bytes()

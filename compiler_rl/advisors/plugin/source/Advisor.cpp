@@ -10,6 +10,17 @@ using namespace llvm;
 
 namespace compiler_rl {
 
+static void emitNotInlined(OptimizationRemarkEmitter &Remarks,
+                           const DebugLoc &Place, const BasicBlock *Block,
+                           const Function &Callee, const Function &Caller,
+                           StringRef Reason) {
+  Remarks.emit([&] {
+    return OptimizationRemarkMissed("inline", "NotInlined", Place, Block)
+           << "'" << ore::NV("Callee", &Callee) << "' not inlined into '"
+           << ore::NV("Caller", &Caller) << "'" << Reason;
+  });
+}
+
 namespace {
 
 /// Only a place for LLVM to put the features.
@@ -39,7 +50,10 @@ public:
          OptimizationRemarkEmitter &Remarks, Decider::Decision Made,
          std::unique_ptr<InlineAdvice> Default = nullptr)
       : MLInlineAdvice(&From, Call, Remarks, Made.Answer), From(From),
-        Inlined(Made.Inlined), Default(std::move(Default)) {}
+        Inlined(Made.Inlined),
+        Reason(Made.IsGuarded ? " by the guard, as in a plain build"
+                              : " by the policy"),
+        Default(std::move(Default)) {}
 
 private:
   void recordInliningImpl() override {
@@ -65,18 +79,13 @@ private:
       Default->recordUnattemptedInlining();
       return;
     }
-    ORE.emit([&] {
-      return OptimizationRemarkMissed("inline", "NotInlined", DLoc, Block)
-             << "'" << ore::NV("Callee", Callee) << "' not inlined into '"
-             << ore::NV("Caller", Caller) << "' by the policy";
-    });
+    emitNotInlined(ORE, DLoc, Block, *Callee, *Caller, Reason);
   }
 
   void succeed(bool CalleeWasDeleted) {
     if (!Default)
-      emitInlinedInto(
-          ORE, DLoc, Block, *Callee, *Caller, /*IsMandatory=*/false,
-          [](OptimizationRemark &Remark) { Remark << " by the policy"; });
+      emitInlinedInto(ORE, DLoc, Block, *Callee, *Caller, /*IsMandatory=*/false,
+                      [&](OptimizationRemark &Remark) { Remark << Reason; });
     if (Inlined)
       *Inlined = true;
     From.onSuccessfulInlining(*this, CalleeWasDeleted);
@@ -84,6 +93,7 @@ private:
 
   MLInlineAdvisor &From;
   bool *Inlined;
+  StringRef Reason;
   std::unique_ptr<InlineAdvice> Default;
 };
 
@@ -112,11 +122,22 @@ private:
       return follow(Call, Default.getAdvice(Call));
     WasAsked = false;
     std::unique_ptr<InlineAdvice> Given = MLInlineAdvisor::getAdviceImpl(Call);
-    if (WasAsked || Given->isInliningRecommended() ||
-        !Deciding->followsHeuristicUnasked())
+    if (WasAsked || Given->isInliningRecommended())
       return Given;
     // LLVM's ML advisor declines recursive and unreachable calls without
     // asking. Plain clang inlines some of them.
+    if (!Deciding->followsHeuristicUnasked()) {
+      OptimizationRemarkEmitter &Remarks = getCallerORE(Call);
+      if (!Remarks.enabled())
+        return Given;
+      // Where the heuristic declines too, its remark says why.
+      if (Default.wouldInline(Call)) {
+        emitNotInlined(Remarks, Call.getDebugLoc(), Call.getParent(),
+                       *Call.getCalledFunction(), *Call.getCaller(),
+                       " because LLVM does not ask a policy about this call");
+        return Given;
+      }
+    }
     Given->recordUnattemptedInlining();
     return follow(Call, Default.getAdvice(Call));
   }

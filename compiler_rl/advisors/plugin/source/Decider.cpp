@@ -53,13 +53,15 @@ Decider::Decision Decider::decide(CallBase &Call, Observation Seen,
     Report.error(Wish.takeError());
     return {false, nullptr};
   }
-  bool Answer = hasPolicy() ? Protection.permit(Call, *Wish) : *Wish;
+  bool IsGuarded = hasPolicy() && Protection.isProtected(Call);
+  bool Answer = IsGuarded ? Protection.answer(Call) : *Wish;
   if (Config.Records.empty())
-    return {Answer, nullptr};
+    return {Answer, nullptr, IsGuarded};
   if (Config.Defaults)
     GetDefault();
   return {Answer,
-          &Log.add(Caller, Callee, Seen, *Wish, Answer, Default).Inlined};
+          &Log.add(Caller, Callee, Seen, *Wish, Answer, Default).Inlined,
+          IsGuarded};
 }
 
 } // namespace compiler_rl

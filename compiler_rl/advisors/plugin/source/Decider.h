@@ -23,6 +23,7 @@ public:
   struct Decision {
     bool Answer;
     bool *Inlined; ///< If not null, to be set when the inlining has happened.
+    bool IsGuarded = false;
   };
 
   /// \p RunHeuristic is called at most once.

@@ -36,9 +36,7 @@ bool Guard::isProtected(const CallBase &Call) const {
                                 Excluded.contains(Callee.getName())));
 }
 
-bool Guard::permit(const CallBase &Call, bool Wish) {
-  if (!isProtected(Call))
-    return Wish;
+bool Guard::answer(const CallBase &Call) {
   return Default.next(symbolOf(*Call.getCaller()),
                       symbolOf(*Call.getCalledFunction()));
 }

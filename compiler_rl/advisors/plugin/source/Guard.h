@@ -20,8 +20,8 @@ public:
 
   bool isProtected(const llvm::CallBase &Call) const;
 
-  /// The answer at \p Call, given the policy's \p Wish.
-  bool permit(const llvm::CallBase &Call, bool Wish);
+  /// The default build's answer at \p Call, which is protected.
+  bool answer(const llvm::CallBase &Call);
 
 private:
   llvm::StringSet<> Excluded;
