@@ -92,6 +92,15 @@ def test_an_executable_runs_and_its_corpus_builds_the_same(program, clang, tmp_p
     assert (link.lto or "none") == lto
 
 
+def test_an_optimised_module_links_to_the_same_image(program, clang, tmp_path):
+    built = executable.Executable(program, clang)
+    flash = executable.flash_bytes(built.build(tmp_path, 2))
+    module = built.link(tmp_path, ["--lto-emit-llvm"]).rename(tmp_path / "optimised.o")
+    image = built.link_optimised(module)
+
+    assert (built.output_of(image), executable.flash_bytes(image)) == ("15 60\n", flash)
+
+
 def test_an_image_that_fails_in_qemu_is_an_error(program, clang, tmp_path):
     failing = dataclasses.replace(program, flags=("-DSTATUS=1",))
     built = executable.Executable(failing, clang, "cortex-m4")

@@ -91,10 +91,16 @@ class Executable:
 
     def link(self, folder: Path, flags: Sequence[str] = (), launcher: Sequence[str] = ()) -> Path:
         """Links the objects in `folder`, with more `flags` for lld, and returns the image."""
-        more = [word for flag in flags for word in ("-Xlinker", flag)]
-        command = [*launcher, *self._link(folder), *more]
+        command = [*launcher, *self._link(folder), *_to_linker(flags)]
         process.run(command, cwd=self._tree, timeout=_TIMEOUT_SECONDS)
         return folder / self.program.name
+
+    def link_optimised(self, module: Path, flags: Sequence[str] = ()) -> Path:
+        """Only makes code from `module`, which a full-LTO link with --lto-emit-llvm has written."""
+        more = ("--lto-O0", "--lto-CGO2", *flags)
+        command = [*self._link(module.parent, [str(module)]), *_to_linker(more)]
+        process.run(command, cwd=self._tree, timeout=_TIMEOUT_SECONDS)
+        return module.parent / self.program.name
 
     def corpus(self, workers: int) -> Corpus:
         """Its corpus, with the real link. It is made once and kept in the cache."""
@@ -196,7 +202,7 @@ class Executable:
             commands.append(CompileCommand(self._tree, self._tree / source, arguments))
         return commands
 
-    def _link(self, folder: Path) -> list[str]:
+    def _link(self, folder: Path, inputs: Sequence[str] = ()) -> list[str]:
         machine = self._machine
         flags = [*_LINK_FLAGS, *(f"-T{name}" for name in self._our_files if name.endswith(".ld"))]
         if not self.program.linking.driver:
@@ -204,7 +210,11 @@ class Executable:
         cxx_libraries = () if self.is_c else machine.cxx_libraries
         libraries = [*machine.link_flags, *cxx_libraries, *machine.c_libraries]
         output = str(folder.absolute() / self.program.name)
-        return [*self._clang, *flags, *self._objects(folder), *libraries, "-o", output]
+        return [*self._clang, *flags, *(inputs or self._objects(folder)), *libraries, "-o", output]
+
+
+def _to_linker(flags: Sequence[str]) -> list[str]:
+    return [word for flag in flags for word in ("-Xlinker", flag)]
 
 
 def named(name: str, toolchain: Toolchain, lto: str = "full") -> Executable:
