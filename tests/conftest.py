@@ -3,18 +3,34 @@ import os
 import gin
 import pytest
 
+from compiler_rl.advisors.plugin import library
 from compiler_rl.cli import main
 from compiler_rl.collect.collector import Collector, Request
 from compiler_rl.collect.local import LocalExecutor
 from compiler_rl.policy import file
 from compiler_rl.problems.episode import Play
 from compiler_rl.problems.inlining import Inlining
-from tests import support
+from tests import plugin_support, support
 
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
+    """With the plugins set up, so that a test takes that route unless it asks for the channel."""
     os.environ["COMPILER_RL_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ.pop("COMPILER_RL_ROUTE", None)
+    for major in (19, 22):
+        plugin_support.install(support.find_clang(major))
+
+
+@pytest.fixture(params=["plugin", "channel"])
+def route(request, monkeypatch):
+    monkeypatch.setenv("COMPILER_RL_ROUTE", request.param)
+    return request.param
+
+
+@pytest.fixture
+def channel(monkeypatch):
+    monkeypatch.setenv("COMPILER_RL_ROUTE", "channel")
 
 
 @pytest.fixture(autouse=True)
@@ -41,8 +57,19 @@ def corpus(tmp_path_factory, clang):
 
 @pytest.fixture(scope="session")
 def collector(clang, private_cache):
-    with LocalExecutor(clang, 2) as executor:
+    with LocalExecutor(clang, 2, library.find) as executor:
         yield Collector(Inlining(), executor)
+
+
+@pytest.fixture(scope="session")
+def channel_collector(clang, private_cache):
+    with LocalExecutor(clang, 1, lambda clang: None) as executor:
+        yield Collector(Inlining(), executor)
+
+
+@pytest.fixture
+def each_collector(request, route):
+    return request.getfixturevalue("collector" if route == "plugin" else "channel_collector")
 
 
 @pytest.fixture(scope="session")

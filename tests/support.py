@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -57,6 +58,29 @@ def random_policy(episodes, seed=0, hidden=16):
         Dense(second, -logits.mean(axis=0)),
     )
     return PortablePolicy("inlining", Inlining.action, normaliser, layers, Head.CATEGORICAL)
+
+
+class Script:
+    """A policy that gives `decisions` in order, through all the streams of a run, and then no."""
+
+    problem = "inlining"
+
+    def __init__(self, decisions):
+        self.metadata, self._decisions = {}, list(decisions)
+
+    def actor(self, header, seed=None):
+        return self
+
+    def act(self, observation):
+        return self._decisions.pop(0) if self._decisions else 0
+
+    def policy_info(self):
+        return {}
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
 
 
 def run_cli(*arguments, env=None, timeout=600):

@@ -1,6 +1,7 @@
-"""Workers and the launcher stay quick because nothing that they import loads TensorFlow."""
+"""Imports point one way, and nothing that workers and the launcher import loads TensorFlow."""
 
 import ast
+import graphlib
 import importlib.util
 import subprocess
 import sys
@@ -16,6 +17,12 @@ from tests import support
 TENSORFLOW = {"tensorflow", "tensorflow_probability", "tf_agents", "tf_keras", "keras"}
 # Every other part of the package, also a new one, is in the lower layer.
 UPPER = {"traces", "agents", "training", "export", "cli", "tensorflow_setup", "__main__"}
+# A package imports only those before it.
+ORDER = (
+    "errors", "progress", "settings", "storage", "llvm", "policy", "advisors", "corpus", "problems",
+    "collect", "evaluate", "tune", "launcher", "programs", "configuration", "tensorflow_setup",
+    "traces", "agents", "training", "export", "cli", "__main__",
+)  # fmt: skip
 
 
 def lower_modules():
@@ -25,7 +32,7 @@ def lower_modules():
             yield ".".join(parts).removesuffix(".__init__"), ".".join(parts[:-1]), path
 
 
-def forbidden_imports(source, package):
+def imports(source, package):
     names = []
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Import):
@@ -33,7 +40,11 @@ def forbidden_imports(source, package):
         elif isinstance(node, ast.ImportFrom):
             base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
             names += [f"{base}.{alias.name}" for alias in node.names]
-    return [name for name in names if is_forbidden(name)]
+    return names
+
+
+def forbidden_imports(source, package):
+    return [name for name in imports(source, package) if is_forbidden(name)]
 
 
 def is_forbidden(name):
@@ -60,6 +71,35 @@ def test_no_lower_module_names_an_upper_one():
     }
     assert "compiler_rl.llvm.channel" in found
     assert {name: imports for name, imports in found.items() if imports} == {}
+
+
+def import_graph():
+    """By module, the modules of ours that it imports anywhere."""
+    paths = {
+        ".".join(path.relative_to(support.ROOT).with_suffix("").parts): path
+        for path in (support.ROOT / "compiler_rl").rglob("*.py")
+    }
+    modules = {name.removesuffix(".__init__") for name in paths}
+    graph = {}
+    for name, path in paths.items():
+        named = imports(path.read_text(), name.rpartition(".")[0])
+        found = {each if each in modules else each.rpartition(".")[0] for each in named}
+        graph[name.removesuffix(".__init__")] = found & modules - {"compiler_rl"}
+    return graph
+
+
+def test_imports_point_one_way_and_never_in_a_circle():
+    graph = import_graph()
+    # These two are the first release's names of modules that have moved.
+    for name in ("compiler_rl", "compiler_rl.llvm.channel", "compiler_rl.llvm.probe"):
+        del graph[name]
+
+    def layer(module):
+        return ORDER.index(module.split(".")[1])
+
+    wrong = {(a, b) for a, imported in graph.items() for b in imported if layer(b) > layer(a)}
+    assert wrong == set()
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(graph)
 
 
 def test_the_lower_layer_and_its_commands_load_no_tensorflow():

@@ -9,6 +9,7 @@ from compiler_rl.collect.collector import Request
 from compiler_rl.corpus.corpus import open_corpus
 from compiler_rl.policy import locate
 from compiler_rl.problems.episode import Play
+from compiler_rl.problems.size.placement import Placement
 from tests import support
 
 FORMATS = support.ROOT / "tests" / "data" / "formats"
@@ -31,7 +32,7 @@ def test_corpus_version_1(collector):
     play = Play(policy=locate.load(FORMATS / "policy_v1.npz"))
     (rollout,) = collector.submit(Request(corpus, "gaps.cpp", [play])).result().rollouts
     assert len(rollout.episodes[0]) > 0
-    assert "_Z10median_gapj" in rollout.measurement.functions
+    assert "_Z10median_gapj" in rollout.measurement.costs(Placement())
 
 
 def test_run_and_evaluation_version_1(cli, tmp_path):

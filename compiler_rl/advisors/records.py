@@ -14,6 +14,7 @@ class Decision(NamedTuple):
     answer: bool  # What the compiler was told. It differs where the guard overruled the policy.
     default: bool | None  # The heuristic's answer, where it is known.
     inlined: bool  # LLVM can still fail to inline a call after a yes.
+    unnamed: bool = False  # The policy goes by names, and this site's came only afterwards.
 
 
 class Stream(NamedTuple):

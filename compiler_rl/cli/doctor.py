@@ -16,6 +16,7 @@ from compiler_rl.advisors.plugin import compilation, library
 from compiler_rl.cli import options
 from compiler_rl.errors import Error, InputError
 from compiler_rl.llvm import toolchain
+from compiler_rl.storage import cache
 
 _PACKAGES = {
     "tf_agents": ("training and export", "compiler-rl with its dependencies"),
@@ -40,6 +41,8 @@ def run(values: flags.FlagValues) -> None:
         compiles = "one compile" if probe.reports_default(found) else "two compiles (an LLVM bug)"
         _report("default decisions", lambda: f"recorded in {compiles}")
     _report_plugin(found)
+    used, limit = cache.used_bytes() >> 20, cache.limit_bytes() >> 20
+    _print("ok", "cache", f"{cache.directory()} ({used:,} MiB, of at most {limit:,})")
     for module, (purpose, requirement) in _PACKAGES.items():
         _report(purpose, partial(_installed, module, requirement))
     if not (can_link and can_inline):

@@ -21,6 +21,7 @@ from compiler_rl.errors import Error, InputError
 from compiler_rl.evaluate import benchmark, builds, stack, table
 from compiler_rl.policy import locate
 from compiler_rl.policy.interface import Policy
+from compiler_rl.problems.inlining import Inlining, image
 from compiler_rl.problems.problem import Score
 from compiler_rl.storage import files, scratch
 
@@ -49,6 +50,9 @@ def run(values: flags.FlagValues) -> None:
     with options.open_collector(values, problem, corpora) as collector:
         scores = score_all(corpora, policy, collector)
         print(table.format_scores(scores), flush=True)
+        for corpus in corpora if isinstance(problem, Inlining) else ():
+            if warning := image.stand_in_warning(corpus):
+                progress.say(warning)
         if frames := stack.format_growth(scores):
             print(f"\n{frames}", flush=True)
         if values.benchmark_command:

@@ -27,6 +27,7 @@ class Request:
     module: str
     plays: Sequence[Play]
     id: str = ""  # Of the task; the module's name will do if it is asked for only once.
+    prepare: Callable[[ModuleResult], ModuleResult] | None = None  # See `PreparedReward`.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,7 +61,8 @@ class Collector:
             future.set_result(_failed(request, str(error)))
             return Pending(request, future)
         name = request.id or f"{module.program}/{module.name}"
-        work = task.Task(name, self.problem, module, tuple(request.plays), self.timeout)
+        plays = tuple(request.plays)
+        work = task.Task(name, self.problem, module, plays, self.timeout, request.prepare)
         return Pending(request, self.executor.submit(task.run, work, paths))
 
     def stream(self, requests: Iterable[Request]) -> Iterator[ModuleResult]:
@@ -90,7 +92,7 @@ class Collector:
         keep_object: bool = False,
     ) -> Iterator[tuple[str, Rollout, Rollout]]:
         """See `problems.runner.Runner`."""
-        default = Play(record=False, keep_object=keep_object)
+        default = Play(record=False, keep_object=keep_object, for_reward=False)
         plays = [default, dataclasses.replace(default, policy=policy)]
         for result in self.stream(Request(corpus, name, plays) for name in corpus.modules):
             if result.failure:

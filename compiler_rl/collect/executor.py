@@ -5,6 +5,7 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Protocol, TypeVar
 
+from compiler_rl.advisors.plugin.compiled import Plugin
 from compiler_rl.errors import Error
 from compiler_rl.llvm.toolchain import Toolchain
 from compiler_rl.problems.episode import Workspace
@@ -23,6 +24,10 @@ class Executor(Protocol):
     @property
     def toolchain(self) -> Toolchain:
         """This machine's; every worker's is of the same version."""
+
+    @property
+    def plugin(self) -> Plugin | None:
+        """This machine's, if inlining goes through it; every worker's has the same identity."""
 
     @property
     def workers(self) -> int:

@@ -16,6 +16,8 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, Self
 
+from compiler_rl.advisors import route
+from compiler_rl.advisors.plugin.compiled import Plugin
 from compiler_rl.collect.executor import R, T, WorkerLost
 from compiler_rl.llvm import process
 from compiler_rl.llvm.toolchain import Toolchain
@@ -33,8 +35,14 @@ def available_cores() -> int:
 class LocalExecutor:
     """A context manager; leaving it kills the workers and cancels what is waiting."""
 
-    def __init__(self, toolchain: Toolchain, workers: int) -> None:
+    def __init__(
+        self,
+        toolchain: Toolchain,
+        workers: int,
+        find_plugin: Callable[[Path], Plugin | None] = route.plugin_for,
+    ) -> None:
         self.toolchain = toolchain
+        self.plugin = find_plugin(toolchain.clang)
         self.workers = workers
         self._jobs = queue.SimpleQueue[tuple[Future[Any], tuple[object, ...]] | None]()
         self._processes: set[subprocess.Popen[bytes]] = set()
@@ -70,7 +78,8 @@ class LocalExecutor:
             if self._closed:
                 future.cancel()
             else:
-                self._jobs.put((future, (function, task, self.toolchain, paths, self._scratch)))
+                workspace = Workspace(self.toolchain, paths, self._scratch, self.plugin)
+                self._jobs.put((future, (function, task, workspace)))
         return future
 
     def _feed(self) -> None:

@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import os
+from collections.abc import Callable
 
 from compiler_rl.collect import reproducer
 from compiler_rl.corpus.corpus import Module
@@ -19,6 +20,7 @@ class Task:
     module: Module
     plays: tuple[Play, ...]
     timeout: float  # Seconds, for each compile.
+    prepare: Callable[[ModuleResult], ModuleResult] | None = None  # See `PreparedReward`.
 
 
 def derive_seed(*parts: object) -> int:
@@ -28,18 +30,17 @@ def derive_seed(*parts: object) -> int:
 
 def run(task: Task, workspace: Workspace) -> ModuleResult:
     start = os.times()
-    rollouts: tuple[Rollout, ...] = ()
-    failure = None
+    result = ModuleResult(program=task.module.program, name=task.module.name)
     try:
         rollouts = tuple(_labelled(task, index, workspace) for index in range(len(task.plays)))
+        result = dataclasses.replace(result, rollouts=rollouts)
+        result = task.prepare(result) if task.prepare else result
     except ToolError as error:
         failure = reproducer.describe(error, task.module, workspace)
+        result = dataclasses.replace(result, failure=failure)
     end = os.times()
-    return ModuleResult(
-        program=task.module.program,
-        name=task.module.name,
-        rollouts=rollouts,
-        failure=failure,
+    return dataclasses.replace(
+        result,
         compiler_seconds=sum(end[2:4]) - sum(start[2:4]),
         worker_seconds=sum(end[:2]) - sum(start[:2]),
     )
@@ -53,7 +54,7 @@ def _labelled(task: Task, index: int, workspace: Workspace) -> Rollout:
 
     if play.policy is None:
         unlabelled = dataclasses.replace(play, version=0, tag=0)
-        key = (workspace.toolchain.identity, task.problem, module.content, unlabelled)
+        key = (workspace.identity, task.problem, module.content, unlabelled)
         rollout = cache.cached(key, compile_it)
     else:
         rollout = compile_it()

@@ -5,12 +5,14 @@ The rest of the command is what the user wrote.
 """
 
 import functools
-import json
 import re
-import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
+
+from compiler_rl.errors import InputError
+from compiler_rl.llvm import options
+from compiler_rl.policy import peek
 
 _PLUGIN = re.compile(
     r"(?:-fpass-plugin=|-fplugin=|(?:-Wl,)?--?load-pass-plugin=)(?P<folder>.*/)?advisor\.so"
@@ -59,11 +61,11 @@ def removed(arguments: Sequence[str], directory: Path, *, is_lld: bool = False) 
         return Plain(list(arguments), had_policy=False, may_be_tuned=False)
     found = _tuned_options(directory / (plugin["folder"] or "") / _POLICY_NAME) if plugin else None
     tuned = found or _TunedOptions()
-    options = (*(_PLUGIN_OPTIONS if plugin else ()), *(_CHANNEL_OPTIONS if has_channel else ()))
+    ours = (*(_PLUGIN_OPTIONS if plugin else ()), *(_CHANNEL_OPTIONS if has_channel else ()))
     kept: list[str] = []
     for word in arguments:
         option = _JOINED_LEAD.sub("", word)
-        if _PLUGIN.fullmatch(word) or option.startswith(options) or option in tuned.llvm:
+        if _PLUGIN.fullmatch(word) or option.startswith(ours) or option in tuned.llvm:
             # The words that only passed it on go too, as in `-Xlinker -mllvm -Xlinker OPTION`.
             for leads in (_FORWARDING, ("-mllvm", "--mllvm"), _FORWARDING):
                 if kept and kept[-1] in leads:
@@ -79,16 +81,16 @@ def removed(arguments: Sequence[str], directory: Path, *, is_lld: bool = False) 
 def _tuned_options(policy: Path) -> _TunedOptions | None:
     try:
         return _read_options(policy, policy.stat().st_mtime_ns)
-    except (OSError, AttributeError, KeyError, TypeError, ValueError, zipfile.BadZipFile):
+    except (InputError, OSError, ValueError):
         return None
 
 
 @functools.lru_cache(maxsize=16)
-def _read_options(policy: Path, modified: int) -> _TunedOptions:
-    with zipfile.ZipFile(policy) as archive:
-        _, _, text = archive.read("meta.npy").partition(b"\n")  # After the array's header.
-    options = json.loads(text)["metadata"].get("options", ())
+def _read_options(policy: Path, modified: int) -> _TunedOptions | None:
+    if not (described := peek.description(peek.read_bounded(policy))):
+        return None
+    chosen = options.stored(described["metadata"])
     return _TunedOptions(
-        frozenset(flag for each in options if each["stage"] != "linker" for flag in each["flags"]),
-        tuple(tuple(each["flags"]) for each in options if each["stage"] == "linker"),
+        frozenset(flag for each in chosen if each.stage != options.LINKER for flag in each.flags),
+        tuple(each.flags for each in chosen if each.stage == options.LINKER),
     )

@@ -60,8 +60,9 @@ def _size_columns(score: Score, saved: Html) -> dict[str, str]:
         "default, linked": f"{score['default_bytes']:,}",
         "policy, linked": f"{score['policy_bytes']:,}",
         "saved": saved,
-        "saved in object sum": f"{_saving(score, 'object_bytes'):z.2%}",
     }
+    if score["default_object_bytes"]:
+        columns["saved in object sum"] = f"{_saving(score, 'object_bytes'):z.2%}"
     if score.get("own_link"):
         for heading, key in (("flash", "flash_bytes"), ("RAM", "ram_bytes")):
             before, after = score[f"default_{key}"], score[f"policy_{key}"]

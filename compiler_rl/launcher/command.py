@@ -51,9 +51,11 @@ class Command:
         self.compiler = words[compiler_index]
         self.arguments = response.expand(words[compiler_index + 1 :])
         self.sources: list[str] = []  # What goes through the optimiser.
-        self.link_inputs: list[str] = []
+        self.link_inputs: list[str] = []  # And the flags that may name more.
         self.output: str | None = None
+        self.database: str | None = None  # Where -MJ has clang describe this command.
         self.level = "-O0"
+        self.target: str | None = None
         self.lto: str | None = None  # "full" or "thin".
         self.links = True
         self.makes_code = True
@@ -68,6 +70,39 @@ class Command:
         return "clang-cl" in os.path.basename(self.compiler) or "--driver-mode=cl" in self.arguments
 
     @property
+    def is_lld(self) -> bool:
+        """Whether the command runs the linker itself, without clang's driver."""
+        name = os.path.basename(self.compiler)
+        if "ld" not in name:
+            return False
+        from compiler_rl.llvm import lld
+
+        return lld.is_lld(self.compiler)
+
+    @property
+    def clang_path(self) -> str:
+        """The compiler; for a command that runs lld, the clang beside that."""
+        found = self.locate(self.compiler) or self.compiler
+        folder = os.path.dirname(os.path.realpath(found))
+        return os.path.join(folder, "clang") if self.is_lld else found
+
+    @property
+    def all_wrappers(self) -> frozenset[str]:
+        """With one that stands in for the compiler under its name."""
+        return WRAPPERS & {*self.wrappers, os.path.basename(os.path.realpath(self.clang_path))}
+
+    @property
+    def has_hidden_flags(self) -> bool:
+        """Whether only the driver can tell the level and the target."""
+        name = os.path.basename(self.compiler)
+        configured = any(word.startswith("--config") for word in self.arguments)
+        return configured or self.is_cl or "-clang" in name or "CCC_OVERRIDE_OPTIONS" in os.environ
+
+    @property
+    def skips_optimiser(self) -> bool:
+        return not {"-disable-llvm-passes", "-disable-llvm-optzns"}.isdisjoint(self.arguments)
+
+    @property
     def reads_stdin(self) -> bool:
         return not {"-", "/dev/stdin"}.isdisjoint(self.sources)
 
@@ -78,6 +113,27 @@ class Command:
         if "-emit-llvm" in self.arguments:
             suffix = {".s": ".ll", ".o": ".bc"}[suffix]
         return [os.path.splitext(os.path.basename(each))[0] + suffix for each in self.sources]
+
+    @staticmethod
+    def locate(program: str) -> str | None:
+        """As `shutil.which`, whose import would add a tenth to the launcher's start."""
+        folders = (
+            [""] if os.sep in program else os.environ.get("PATH", os.defpath).split(os.pathsep)
+        )
+        paths = (os.path.join(folder, program) for folder in folders)
+        return next((p for p in paths if os.path.isfile(p) and os.access(p, os.X_OK)), None)
+
+    def extended(self, compile_flags: list[str], link_flags: list[str]) -> list[str]:
+        """The command with further flags for the compiler proper and for lld."""
+        if self.is_lld:
+            return self.with_flags(link_flags)
+        # The driver refuses -mllvm beside -fembed-bitcode, and clang-cl knows few of clang's flags.
+        if self.is_cl or any(word.startswith("-fembed-bitcode") for word in self.arguments):
+            compile_flags = [each for word in compile_flags for each in ("-Xclang", word)]
+        passed = [each for word in link_flags for each in ("-Xlinker", word)]
+        # The last -MJ wins. `driver.describe` writes the user's, which must not hold our flags.
+        silent = ["-MJ", os.devnull] if compile_flags and self.database else []
+        return self.with_flags([*compile_flags, *passed, *silent])
 
     def with_flags(self, flags: list[str]) -> list[str]:
         """The user's own words, with `flags` as late as they can be, so that they win."""
@@ -115,6 +171,14 @@ def parse(words: list[str]) -> Command:
                 language = value
             elif word in ("-o", "--output"):
                 command.output = value
+            elif word == "-MJ":
+                command.database = value
+            elif word in ("-target", "-arch"):
+                command.target = value
+            elif word in ("-l", "-T", "-Xlinker"):
+                command.link_inputs.append(value)
+        elif word in ("-Wl,--version", "-Wl,--help"):  # Meson asks which linker it is.
+            command.makes_code = False
         elif word in _NO_CODE or word.startswith(("-print-", "--print-")):
             command.makes_code &= word.startswith(("--print-gc", "--print-icf", "--print-m"))
         elif word.startswith(("-x", "--language=")):
@@ -134,6 +198,12 @@ def _add_flag(command: Command, word: str) -> None:
         command.level = "-O3" if above else f"-O{level}"
     elif word == "-flto" or word.startswith("-flto="):
         command.lto = "thin" if word == "-flto=thin" else "full"
+    elif word.startswith("--target="):
+        command.target = word.removeprefix("--target=")
+    elif word.startswith(("-l", "-T", "-Wl,")):
+        command.link_inputs.append(word)
+    elif word.startswith("-MJ"):
+        command.database = word.removeprefix("-MJ")
     elif word == "-fno-lto":
         command.lto = None
     elif word.startswith("--output="):

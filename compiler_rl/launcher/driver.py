@@ -1,28 +1,52 @@
 """Asking clang's driver what it would run. That costs a process, so few compiles come here."""
 
+import contextlib
 import functools
 import os
-import shutil
 from pathlib import Path
 
 from compiler_rl.advisors.channel import full_lto
 from compiler_rl.advisors.channel.twin import Job
 from compiler_rl.errors import InputError, ToolError
+from compiler_rl.launcher import notes
 from compiler_rl.launcher.command import Command, Refused
 from compiler_rl.llvm import cc1, lld, process, toolchain
 
+_OLDEST_LLVM = 19
 _TIMEOUT_SECONDS = 120
 
 
 @functools.cache
 def commands(command: Command) -> list[list[str]]:
-    if lld.is_lld(command.compiler):
+    if command.is_lld:
         return [[command.compiler, *command.arguments]]
     words = command.with_flags(["-###"])[len(command.wrappers) :]
     try:
         return cc1.commands(process.run(words, timeout=_TIMEOUT_SECONDS).stderr)
     except ToolError:
         raise Refused from None
+
+
+def describe(command: Command, database: str) -> None:
+    """Writes to `database` what `-MJ` would have about the user's own command."""
+    from compiler_rl.storage import scratch
+
+    with scratch.directory() as folder:
+        flags = ["-fdriver-only", "-MJ", str(folder / "entry")]
+        try:
+            process.run(
+                command.with_flags(flags)[len(command.wrappers) :], timeout=_TIMEOUT_SECONDS
+            )
+        except ToolError:
+            raise Refused from None
+        entry = (folder / "entry").read_bytes()
+    Path(database).write_bytes(entry.replace(b', "-fdriver-only"', b""))
+
+
+def link_command(command: Command) -> list[str]:
+    if not (found := commands(command)):
+        raise Refused
+    return found[-1]
 
 
 def optimising_jobs(command: Command) -> list[list[str]]:
@@ -41,17 +65,27 @@ def level(command: Command) -> str:
 
 
 def triple(command: Command) -> str:
-    if lld.is_lld(command.compiler):
+    if command.is_lld:
         raise InputError("This policy needs to know the target. Link with clang, not with lld.")
     words = command.with_flags(["-print-target-triple"])[len(command.wrappers) :]
     return process.run(words, timeout=_TIMEOUT_SECONDS).stdout.strip()
 
 
 def clang(command: Command) -> toolchain.Toolchain:
-    if not lld.is_lld(command.compiler):
+    if not command.is_lld:
         return toolchain.identify(command.compiler)
-    beside = Path(os.path.realpath(shutil.which(command.compiler) or "")).with_name("clang")
-    return toolchain.find(str(beside) if beside.exists() else None)
+    return toolchain.find(command.locate(command.clang_path))
+
+
+def explain_wrong_compiler(command: Command) -> None:
+    """GCC or an old clang fails on flags that the user never wrote, and rustc takes none."""
+    with contextlib.suppress(InputError):
+        if clang(command).major >= _OLDEST_LLVM:
+            return
+    notes.say(
+        f"note: {command.compiler} is not clang {_OLDEST_LLVM} or newer, so no policy can be "
+        "applied. Build with such a clang, or without compiler-rl-cc."
+    )
 
 
 @functools.cache
@@ -62,7 +96,7 @@ def full_lto_flags(command: Command) -> tuple[str, ...]:
 
 
 def _repeatable_link(command: Command) -> tuple[str, ...]:
-    return (*lld.without_side_effects(commands(command)[-1]), lld.ONE_JOB)
+    return (*lld.without_side_effects(link_command(command)), lld.ONE_JOB)
 
 
 def job(command: Command, stream: int, stdin: Path | None, is_full_lto: bool) -> Job:

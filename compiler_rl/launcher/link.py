@@ -1,126 +1,103 @@
-"""Links: which of them optimise, and what lld must be told."""
+"""Links: whether a policy has a say in one, and what lld must be told.
+
+Only the linker knows all its inputs, so nothing is guessed from the command line. The plugin is
+simply handed to it. For the channel, which must be set up for the kind of LTO, lld is asked first.
+"""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from compiler_rl.advisors import route
 from compiler_rl.errors import InputError
+from compiler_rl.launcher import driver, notes, policies
 from compiler_rl.launcher.command import Command
-from compiler_rl.llvm import ar
-from compiler_rl.llvm.options import mllvm
-
-if TYPE_CHECKING:
-    from compiler_rl.llvm.bitcode import Summary
-
-_SAMPLES = 4
+from compiler_rl.launcher.plan import Plan, note_other_level
+from compiler_rl.launcher.policies import Named
+from compiler_rl.llvm import cc1, lld, options
 
 
-class Lto(NamedTuple):
-    is_thin: bool
-    level: str
-    is_certain: bool  # False if the bitcode is in libraries, from which nothing may be taken.
+class _Bitcode(NamedTuple):
+    lto: str
+    for_size: int  # Numbers of functions.
+    for_speed: int
 
 
-def find_lto(command: Command) -> Lto | None:
-    """Judged by the objects, because lld optimises bitcode whatever the flags say."""
-    by_flags = Lto(command.lto == "thin", command.level, True) if command.lto else None
-    if command.sources:
-        return by_flags
-    if any("thinlto-index-only" in word for word in command.arguments):
-        return None  # Distributed ThinLTO optimises in later compiles.
-    files = list(_input_files(command))
-    loose = [path for path in files if _starts_with(path, ar.BITCODE)]
-    step = max(len(loose) // _SAMPLES, 1)
-    samples = [Path(path).read_bytes() for path in loose[::step][:_SAMPLES]]
-    found = _summarise(command, samples)
-    if _level(found) != "-Oz":  # Most of the code may be in libraries.
-        archived = [data for path in files for data in _archived(path)]
-        found += _summarise(command, archived[:_SAMPLES])
-    if not found:
-        return by_flags if "-ffat-lto-objects" in command.arguments else None
-    return Lto(found[0].is_thin, _level(found) or command.level, bool(loose))
-
-
-def _summarise(command: Command, samples: Sequence[bytes]) -> list["Summary"]:
-    if not samples:
-        return []
-    from compiler_rl.launcher import driver
-    from compiler_rl.llvm import bitcode
-
-    return [bitcode.summarise(str(driver.clang(command).clang), each) for each in samples]
-
-
-def _level(found: Sequence["Summary"]) -> str | None:
-    """That of most functions; None if there are none."""
-    if not (functions := sum(each.functions for each in found)):
-        return None
-    return "-Oz" if 2 * sum(each.functions_for_size for each in found) > functions else "-O2"
-
-
-def flags(command: Command, lto: Lto, options: Sequence[str], digest: str) -> list[str]:
-    """What connects the link to the channel that `options` name."""
-    from compiler_rl.advisors.channel import fifo
-    from compiler_rl.launcher import driver
-    from compiler_rl.llvm import lld
-
-    linker, *arguments = driver.commands(command)[-1]
+def add_to(plan: Plan, named: Sequence[Named]) -> None:
+    """Extends `plan` to the link of its command."""
+    command = plan.command
+    linker, *arguments = driver.link_command(command)
+    chosen = [option for policy in named for option in policy.options]
+    if lld.is_elf_lld(linker):
+        flags = options.for_link(chosen, arguments, lto=True)
+        plan.option_flags = plan.option_flags._replace(link=flags)
+    elif options.for_link(chosen, arguments, lto=False):
+        notes.say_once("linker options", f"note: the tuned flags for lld do not fit {linker}.")
+    if not lld.is_lld(linker) and not command.lto:
+        return  # Other linkers read no bitcode unless the driver gives them LLVM's own plugin.
+    if plan.plugin and len(named) == 1 and named[0].content and _can_load_plugin(command, linker):
+        plan.policies[policies.INLINING], plan.advises_link = named[0], True
+        return
+    if not (found := _find_bitcode(command)):
+        return
+    advising = [each for each in named if _applies(each, found)]
+    if not advising:
+        level = "-Oz" if found.for_size > found.for_speed else "-O2"
+        note_other_level(named, "the code in this link", level)
+        return
     if not lld.is_lld(linker):
         raise InputError(
             f"This is an LTO link, and {linker} cannot consult a policy. Add -fuse-ld=lld (for "
             "ELF, Mach-O or WebAssembly), or link without compiler-rl-cc."
         )
-    words = [*mllvm(*options), lld.ONE_JOB]
-    if not lto.is_thin and fifo.INLINER.enable_option in options:
-        words += driver.full_lto_flags(command)
-    if any("lto-partitions" in word for word in arguments):
-        words.append("--lto-partitions=1")
-    if cache := cache_directory(command, digest):
-        flag, folder = cache
-        words += [f"{flag}={folder}"] if flag.startswith("--") else [flag, str(folder)]
-    if lld.is_lld(command.compiler):
-        return words
-    return [each for word in words for each in ("-Xlinker", word)]
+    if plan.plugin and not _can_load_plugin(command, linker):
+        if route.forced():
+            raise InputError(
+                f"{linker} cannot load the plugin, as it is not the ELF linker beside "
+                f"{command.compiler}. Link with that one, or unset {route.VARIABLE}."
+            )
+        plan.plugin = None
+    plan.policies |= {each.problem_name: each for each in advising}
+    plan.lto, plan.advises_link = found.lto, True
 
 
 def cache_directory(command: Command, digest: str) -> tuple[str, Path] | None:
     """A ThinLTO cache for this policy alone, inside the user's, and the flag that names one."""
-    from compiler_rl.launcher import driver
-    from compiler_rl.llvm import lld
-
-    cache = lld.cache_directory(driver.commands(command)[-1])
+    cache = lld.cache_directory(driver.link_command(command))
     return (cache[0], Path(cache[1], f"compiler-rl-{digest}")) if cache else None
 
 
-def _input_files(command: Command) -> Iterator[str]:
-    words = [part for word in command.arguments for part in _linker_words(word)]
-    joined = [
-        a + b if a in ("-L", "-l") else a for a, b in zip(words, [*words[1:], ""], strict=True)
-    ]
-    folders = [word[2:] for word in joined if word.startswith("-L")]
-    for word in joined:
-        if word.startswith("-l"):
-            name = word[3:] if word.startswith("-l:") else f"lib{word[2:]}.a"
-            yield from filter(os.path.isfile, (os.path.join(each, name) for each in folders))
-        elif word != command.output and os.path.isfile(word):
-            yield word
+def _applies(policy: Named, found: _Bitcode) -> bool:
+    """The inliner can be advised function by function, but the register allocator cannot."""
+    if policy.problem_name == policies.INLINING:
+        return bool(found.for_size)
+    return ("-Oz" if found.for_size > found.for_speed else "-O2") in policy.levels
 
 
-def _linker_words(word: str) -> list[str]:
-    return word.split(",")[1:] if word.startswith("-Wl,") else [word]
+def _can_load_plugin(command: Command, linker: str) -> bool:
+    paths = (command.locate(each) or each for each in (linker, command.clang_path))
+    return (
+        lld.is_elf_lld(linker) and len({os.path.dirname(os.path.realpath(p)) for p in paths}) == 1
+    )
 
 
-def _starts_with(path: str | Path, magics: tuple[bytes, ...]) -> bool:
-    try:
-        with open(path, "rb") as file:
-            return file.read(64).startswith(magics)
-    except OSError:
-        return False
+def _find_bitcode(command: Command) -> _Bitcode | None:
+    """What the link optimises. None if it optimises nothing."""
+    from compiler_rl.advisors.channel import link_survey
 
-
-def _archived(path: str) -> Iterator[bytes]:
-    try:
-        for _, (_, data) in zip(range(_SAMPLES), ar.members(path, ar.BITCODE), strict=False):
-            yield data
-    except (OSError, ValueError):
-        return  # The linker will say what is wrong with it.
+    linker, *arguments = driver.link_command(command)
+    if any("thinlto-index-only" in word for word in arguments):
+        return None  # Distributed ThinLTO optimises in later compiles.
+    if not lld.is_lld(linker):  # Its flags are much like lld's.
+        linker = str(driver.clang(command).tool("ld.lld"))
+    # The objects of this command's own sources do not exist yet.
+    unmade = {cc1.value_of(job, "-o") for job in driver.commands(command)[:-1]}
+    kept = [word for word in lld.without_side_effects(arguments) if word not in unmade]
+    found = link_survey.survey([linker, *kept], partial=bool(unmade))
+    for_size, for_speed = len(found.for_size), len(found.for_speed)
+    lto = "full" if link_survey.FULL_LTO_MODULE in found.modules else "thin"
+    if command.sources and command.lto:
+        own_is_for_size = command.level in cc1.SIZE_LEVELS
+        return _Bitcode(command.lto, for_size + own_is_for_size, for_speed + (not own_is_for_size))
+    return _Bitcode(lto, for_size, for_speed) if for_size + for_speed else None

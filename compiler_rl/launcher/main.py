@@ -16,6 +16,7 @@ Environment:
   COMPILER_RL_POLICY       a policy, `pretrained` (if unset) or `default`; join several with `:`
   COMPILER_RL_EXCLUDE      patterns, apart by spaces, of functions to leave to the heuristic
   COMPILER_RL_STRICT       1 makes it an error if source has changed since the policy was tuned
+  COMPILER_RL_ROUTE        `plugin` or `channel`; if unset, the plugin where it has been set up
   COMPILER_RL_RECORD_LINK  1 writes each link's command to OUTPUT.link, for extract_corpus"""
 
 
@@ -23,6 +24,11 @@ def main() -> None:
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
     words = sys.argv[1:]
+    if words == ["--version"]:
+        import importlib.metadata
+
+        print(f"compiler-rl-cc {importlib.metadata.version('compiler-rl')}")
+        return
     if not words or words[0].startswith("-"):
         asked = words in (["-h"], ["--help"])
         print(USAGE, file=sys.stdout if asked else sys.stderr)
@@ -31,7 +37,7 @@ def main() -> None:
     if command.may_optimise:
         from compiler_rl.launcher import run
 
-        run.with_policy(command)
+        words = run.with_policy(command)
     # Python ignores these, and clang would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)

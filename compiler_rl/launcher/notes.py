@@ -5,6 +5,7 @@ import hashlib
 import os
 import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -40,17 +41,16 @@ def say_once(topic: str, message: str) -> None:
     say(message)
 
 
-def ancestors() -> list[Ancestor]:
-    """The parent first. Empty where there is no /proc."""
-    found, process = [], os.getppid()
+def ancestors() -> Iterator[Ancestor]:
+    """The parent first. There are none where there is no /proc."""
+    process = os.getppid()
     with contextlib.suppress(OSError):
         while process:
             status = os.fsdecode(Path(f"/proc/{process}/stat").read_bytes())
             name, _, rest = status.partition("(")[2].rpartition(")")
             fields = rest.split()
-            found.append(Ancestor(name, f"{process}@{fields[19]}"))
+            yield Ancestor(name, f"{process}@{fields[19]}")
             process = int(fields[1])
-    return found
 
 
 def _build() -> str:

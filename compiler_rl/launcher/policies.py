@@ -1,27 +1,24 @@
 """The policies that COMPILER_RL_POLICY names, known by their files before NumPy is imported."""
 
 import hashlib
-import io
-import json
 import os
-import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from compiler_rl.advisors.request import Inliner
 from compiler_rl.errors import Error, InputError
+from compiler_rl.llvm import options
 from compiler_rl.llvm.cc1 import SIZE_LEVELS
+from compiler_rl.policy import peek
 
 if TYPE_CHECKING:
-    from compiler_rl.advisors.channel.fifo import Advisor
     from compiler_rl.policy.interface import Policy
     from compiler_rl.problems.problem import Problem
 
-_INLINING = "inlining"
+INLINING = "inlining"
 
-_FILE_NAME = "policy.npz"
-_PRETRAINED = Path(__file__).parent.parent / "policy" / "pretrained" / _FILE_NAME
-_MAX_PEEK_BYTES = 16 << 20
+_PRETRAINED = Path(__file__).parent.parent / "policy" / "pretrained" / peek.FILE_NAME
 
 
 class Named(NamedTuple):
@@ -30,6 +27,7 @@ class Named(NamedTuple):
     digest: str
     problem_name: str
     metadata: Mapping[str, Any]
+    content: bytes | None = None  # Of a file in our own format, which the plugin can read.
 
     def problem(self) -> "Problem":
         _limit_threads()
@@ -37,20 +35,31 @@ class Named(NamedTuple):
 
         return problems.find(self.problem_name)()
 
-    # Importing a problem imports NumPy, which most compiles can do while clang parses.
-    @property
-    def advisor(self) -> "Advisor":
-        from compiler_rl.advisors.channel.fifo import INLINER
-
-        return INLINER if self.problem_name == _INLINING else self.problem().advisor
-
     @property
     def levels(self) -> tuple[str, ...]:
-        return SIZE_LEVELS if self.problem_name == _INLINING else self.problem().optimisation_levels
+        return SIZE_LEVELS if self.problem_name == INLINING else self.problem().optimisation_levels
+
+    @property
+    def options(self) -> tuple[options.Option, ...]:
+        try:
+            return options.stored(self.metadata)
+        except ValueError as error:
+            raise InputError(f"{self.name} is damaged: {error}. Run `tune` again.") from None
+
+    def inliner(self, exclude: tuple[str, ...], *, strict: bool) -> Inliner:
+        return Inliner(
+            self.load,
+            self.content,
+            metadata=self.metadata,
+            name=self.name,
+            exclude=exclude,
+            strict=strict,
+        )
 
     def load(self) -> "Policy":
         policy = _load(self.name)
-        if _digest(self.files) != self.digest:  # A cache would file the object under the old one.
+        # A cache would file the object under the old digest.
+        if _digest(list(map(peek.read_bounded, self.files))) != self.digest:
             raise Error(f"The policy {self.name} changed during this compile. Build again.")
         return policy
 
@@ -58,7 +67,8 @@ class Named(NamedTuple):
 def named(setting: str) -> list[Named]:
     """At most one policy per problem; none for `default`."""
     found: dict[str, Named] = {}
-    for name in (setting or "pretrained").split(":"):
+    # A folder may have a colon in its name.
+    for name in [setting] if os.path.exists(setting) else (setting or "pretrained").split(":"):
         if name in ("", "default"):
             continue
         policy = _identify(name)
@@ -78,29 +88,16 @@ def _identify(name: str) -> Named:
             f"There is no policy at {path}{where}. Set COMPILER_RL_POLICY to an absolute path, "
             "`pretrained` or `default`."
         )
-    if (path / _FILE_NAME).exists():
-        path /= _FILE_NAME
+    if (path / peek.FILE_NAME).exists():
+        path /= peek.FILE_NAME
     files = tuple(sorted(filter(Path.is_file, path.iterdir()))) if path.is_dir() else (path,)
-    digest = _digest(files)
-    try:
-        meta = _peek(path)
-        return Named(name, files, digest, meta.get("problem", _INLINING), dict(meta["metadata"]))
-    except Exception:  # Another format, or damage. The real reader knows which, and how to say it.
-        policy = _load(name)
-        return Named(name, files, digest, policy.problem, policy.metadata)
-
-
-def _peek(path: Path) -> dict[str, Any]:
-    """The JSON of a `storage.archive` file whose checksums are right."""
-    with zipfile.ZipFile(path) as archive:
-        if sum(entry.file_size for entry in archive.infolist()) > _MAX_PEEK_BYTES:
-            raise ValueError("too large to check at every compile")
-        if archive.testzip():
-            raise ValueError("wrong checksum")
-        entry = io.BytesIO(archive.read("meta.npy"))
-    entry.seek(10)
-    entry.readline()  # The rest of the .npy header.
-    return json.load(entry)
+    contents = list(map(peek.read_bounded, files))
+    digest = _digest(contents)
+    if not path.is_dir() and (meta := peek.description(contents[0])):
+        problem = str(meta.get("problem", INLINING))
+        return Named(name, files, digest, problem, meta["metadata"], contents[0])
+    policy = _load(name)  # Another format, or damage. The real reader knows which, and says so.
+    return Named(name, files, digest, policy.problem, policy.metadata)
 
 
 def _load(name: str) -> "Policy":
@@ -118,9 +115,5 @@ def _limit_threads() -> None:
         os.environ[variable] = "1"
 
 
-def _digest(files: tuple[Path, ...]) -> str:
-    total = hashlib.sha256()
-    for path in files:
-        with path.open("rb") as file:
-            total.update(hashlib.file_digest(file, "sha256").digest())
-    return total.hexdigest()
+def _digest(contents: list[bytes]) -> str:
+    return hashlib.sha256(b"".join(hashlib.sha256(each).digest() for each in contents)).hexdigest()

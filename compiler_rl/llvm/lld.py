@@ -68,6 +68,10 @@ def output(arguments: Sequence[str]) -> str | None:
     return found
 
 
+def is_elf_lld(program: str) -> bool:
+    return is_lld(program) and not re.search(r"ld64\.lld|wasm-ld", os.path.basename(program))
+
+
 def without_side_effects(arguments: Sequence[str]) -> list[str]:
     """Arguments for the same link, which write only an ELF file with symbols, and need a `-o`."""
     kept = cc1.without(arguments, _WITH_VALUE, tuple(f"{flag}=" for flag in _WITH_VALUE))

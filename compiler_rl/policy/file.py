@@ -10,11 +10,12 @@ from compiler_rl.errors import Error, InputError
 from compiler_rl.llvm.wire import TensorSpec
 from compiler_rl.policy.interface import Action
 from compiler_rl.policy.normaliser import Layout, Normaliser
+from compiler_rl.policy.peek import FILE_NAME as FILE_NAME
+from compiler_rl.policy.peek import MAX_BYTES as MAX_BYTES
+from compiler_rl.policy.peek import read_bounded as read_bounded
 from compiler_rl.policy.portable import ACTIVATIONS, Dense, Exploration, Head, PortablePolicy
 from compiler_rl.storage import archive, files
 
-FILE_NAME = "policy.npz"
-MAX_BYTES = 256 << 20
 _KIND = "compiler-rl policy"
 _VERSION = 1
 
@@ -57,18 +58,6 @@ def decode(data: bytes, source: object) -> PortablePolicy:
 
 def save(policy: PortablePolicy, path: Path) -> None:
     files.write_bytes(path, encode(policy))
-
-
-def read_bounded(path: Path) -> bytes:
-    """The bytes of a policy file of any kind."""
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path} is over the limit of {MAX_BYTES} bytes for a policy.")
-        return path.read_bytes()
-    except OSError as error:
-        raise InputError(
-            f"Cannot read the policy {path}: {error.strerror}. Check the path."
-        ) from None
 
 
 def _assemble(meta: dict[str, Any], arrays: archive.Arrays) -> PortablePolicy:

@@ -99,6 +99,14 @@ class PortablePolicy:
         """The greedy action for a batch of raw features."""
         return self.greedy(self.outputs(self.normaliser(features)))
 
+    def sampling_info(self, outputs: np.ndarray) -> dict[str, np.ndarray]:
+        """The policy info of actions that were sampled from `outputs`."""
+        if self.head == Head.CATEGORICAL:
+            return {LOGITS: outputs}
+        if self.head == Head.GAUSSIAN:
+            return {LOC: np.tanh(outputs[:, 0]), SCALE: np.logaddexp(0, outputs[:, 1])}
+        return {}
+
     def actor(self, header: Header, seed: int | None = None) -> "_Actor":
         require_features(self.normaliser.layout.specs, header.features)
         return _Actor(self, header, seed)
@@ -141,14 +149,7 @@ class _Actor:
         return policy.action.from_unit(np.asarray(self._sample_unit(outputs, self._random))).item()
 
     def policy_info(self) -> dict[str, np.ndarray]:
-        if not self._outputs:
-            return {}
-        outputs = np.stack(self._outputs)
-        if self._policy.head == Head.CATEGORICAL:
-            return {LOGITS: outputs}
-        if self._policy.head == Head.GAUSSIAN:
-            return {LOC: np.tanh(outputs[:, 0]), SCALE: np.logaddexp(0, outputs[:, 1])}
-        return {}
+        return self._policy.sampling_info(np.stack(self._outputs)) if self._outputs else {}
 
     def _evaluate(self, arranged: np.ndarray) -> np.ndarray:
         key = arranged.tobytes()

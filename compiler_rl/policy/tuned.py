@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 
 from compiler_rl.errors import InputError
+from compiler_rl.llvm import options
 from compiler_rl.llvm.wire import Header
 from compiler_rl.policy import file
 from compiler_rl.policy.portable import PortablePolicy
 from compiler_rl.storage import archive
 
 KIND = "compiler-rl tuned policy"
-_VERSION = 1
+_VERSION = 2  # Version 1 lacks the metadata `options` and `route`.
 _LABEL = "inlining_default"  # Comes last, and only to those who ask for it.
 
 
@@ -104,6 +105,7 @@ def decode(data: bytes, source: object) -> TunedPolicy:
             raise ValueError("its keys are not ascending integers")
         if not 0 <= len(bits) - len(keys) < 8:
             raise ValueError("it does not have one decision per key")
+        options.stored(meta["metadata"])
         network = file.decode(arrays["network"].tobytes(), source)
         return TunedPolicy(keys, bits[: len(keys)].astype(bool), network, dict(meta["metadata"]))
     except (KeyError, TypeError, ValueError) as error:

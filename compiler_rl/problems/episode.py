@@ -3,14 +3,17 @@
 import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from compiler_rl.advisors.plugin.compiled import Plugin
 from compiler_rl.corpus.corpus import Module
 from compiler_rl.llvm.toolchain import Toolchain
 from compiler_rl.llvm.wire import TensorSpec
 from compiler_rl.policy.interface import Policy
+
+M = TypeVar("M")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -24,6 +27,7 @@ class Play:
     tag: int = 0  # Comes back on the episodes, for a learner to recognise them by.
     record: bool = True
     keep_object: bool = False
+    for_reward: bool = True  # If not, what only the reward needs may be left unmeasured.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -54,11 +58,11 @@ class Episode:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
-class Rollout:
+class Rollout(Generic[M]):
     """The result of one play. Its episodes have no rewards until a `Reward` assigns them."""
 
     episodes: tuple[Episode, ...] = ()
-    measurement: Any  # What the problem's reward and score are computed from.
+    measurement: M  # What the problem's reward and score are computed from.
     cost: float = 0.0  # Of the module alone, for display: bytes of its object, say.
     object: bytes | None = None
 
@@ -69,7 +73,8 @@ class ModuleResult:
 
     program: str
     name: str
-    rollouts: tuple[Rollout, ...] = ()
+    rollouts: tuple[Rollout[Any], ...] = ()
+    prepared: object = None  # What the worker has worked out for the reward.
     failure: str | None = None  # The cause, then a command that reproduces it.
     compiler_seconds: float = 0.0  # CPU time in clang.
     worker_seconds: float = 0.0  # CPU time in Python.
@@ -86,6 +91,12 @@ class Workspace:
     toolchain: Toolchain
     paths: Mapping[str, Path]  # Where the task's files are on this machine, by digest.
     scratch: Path  # An empty folder, removed after the task.
+    plugin: Plugin | None = None  # Without it, inlining goes over the channel.
+
+    @property
+    def identity(self) -> tuple[str, str | None]:
+        """For cache keys: what a result depends on, apart from its task."""
+        return self.toolchain.identity, self.plugin and self.plugin.identity
 
     def command(self, module: Module, output: Path) -> list[str]:
         return module.command(self.toolchain.clang, self.paths, output)

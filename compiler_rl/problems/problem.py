@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol, runtime_checkable
 
 from compiler_rl.advisors.channel.fifo import Advisor, Query
 from compiler_rl.corpus.corpus import Corpus, Module
@@ -25,6 +25,14 @@ class Reward(Protocol):
     def state(self) -> Arrays: ...
 
     def restore(self, state: Arrays) -> None: ...
+
+
+@runtime_checkable
+class PreparedReward(Reward, Protocol):
+    """A reward that leaves part of its work to the workers, so that a learner can feed more."""
+
+    def preparation(self, program: str, module: str) -> Callable[[ModuleResult], ModuleResult]:
+        """A function that can be pickled. A worker applies it to its result for this module."""
 
 
 class Score(Protocol):

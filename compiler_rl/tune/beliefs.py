@@ -26,11 +26,12 @@ class Flip(NamedTuple):
     callee: str
     inline: bool
     occurrence: int  # Which of those calls, or EVERY.
-    copies: int  # The number of calls in the linked program that this changes.
+    copies: float  # The number of calls in the linked program that this changes.
     growth: float  # The first guess, per copy.
+    late: bool = False  # Only at the LTO link, so that no module has to be compiled again.
 
     @property
-    def weight(self) -> int:
+    def weight(self) -> float:
         return self.copies if self.inline else -self.copies
 
 
@@ -55,13 +56,13 @@ class Beliefs:
         default_factory=dict
     )
     edits: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
-    sizes: dict[str, int] = dataclasses.field(default_factory=dict)  # When last emitted.
+    sizes: dict[str, float] = dataclasses.field(default_factory=dict)  # When last emitted.
     stuck: set[str] = dataclasses.field(default_factory=set)  # Stayed with every call inlined.
     # By move: how often it was tried, and the edits when that last settled the matter.
     tried: dict[int, tuple[int, int]] = dataclasses.field(default_factory=dict)
 
     def estimate(self, flips: Sequence[Flip]) -> Estimate:
-        """The change in the callers' sizes from `flips`, which have one callee."""
+        """The change in the callers' sizes from `flips`, whose callees are of one family."""
         mean = variance = shared = 0.0
         for flip in flips:
             growth, own_variance, shared_deviation = self._per_copy(flip)
@@ -70,7 +71,7 @@ class Beliefs:
             shared += flip.weight * shared_deviation
         return Estimate(mean, variance + shared**2)
 
-    def observe(self, flips: Sequence[Flip], change: int) -> None:
+    def observe(self, flips: Sequence[Flip], change: float) -> None:
         """Shares a measured `change` among `flips` by how uncertain each was."""
         priors = {flip: self._per_copy(flip) for flip in flips if flip.copies}
         variances = {
@@ -125,7 +126,7 @@ class Beliefs:
 
 
 def _identity(flips: Sequence[Flip]) -> int:
-    text = ascii(sorted(flip[:4] for flip in flips)).encode()
+    text = ascii(sorted(flip[:4] for flip in flips)).encode() + b"late" * flips[0].late
     return int.from_bytes(hashlib.blake2b(text, digest_size=6).digest())
 
 
@@ -138,7 +139,7 @@ def _positive_part(mean: float, deviation: float) -> float:
 
 def _spread(flip: Flip) -> float:
     """Copies of a call err partly alike: more than independent ones would, less than equal ones."""
-    return flip.copies**1.5
+    return max(flip.copies, flip.copies**1.5)
 
 
 def _deviation(error: tuple[float, float], growth: float) -> float:

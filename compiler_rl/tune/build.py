@@ -1,201 +1,234 @@
-"""Building the whole program by its tables, on the collector's workers."""
+"""Building the whole program on the collector's workers. Several builds can run at once."""
 
+import collections
 import dataclasses
-import hashlib
-from collections.abc import Mapping, Set
+import threading
+from collections.abc import Mapping, Sequence, Set
 from concurrent.futures import Future
 from pathlib import Path
+from typing import NamedTuple
 
 from compiler_rl import progress
-from compiler_rl.collect import task
-from compiler_rl.collect.collector import Collector, check_most_succeeded
+from compiler_rl.collect.collector import Collector, check_most_succeeded, staged_link
 from compiler_rl.collect.executor import WorkerLost
 from compiler_rl.corpus.corpus import LINK, Corpus, Module
-from compiler_rl.errors import Error, InputError
-from compiler_rl.llvm import cc1
-from compiler_rl.llvm.options import mllvm
-from compiler_rl.policy.interface import Policy
-from compiler_rl.problems.episode import Play
-from compiler_rl.storage import scratch
+from compiler_rl.errors import Error, InputError, ToolError
+from compiler_rl.llvm.options import Option
+from compiler_rl.policy.portable import PortablePolicy
+from compiler_rl.policy.table import Table, TablePolicy
+from compiler_rl.problems.inlining import Inlining, compilation, frames, image
+from compiler_rl.problems.size.image import Image
 from compiler_rl.tune import trial
-from compiler_rl.tune.program import Outcome, Program
-from compiler_rl.tune.table import Table, TablePolicy, table_of
-from compiler_rl.tune.trial import Compiled
+from compiler_rl.tune.program import table_of
+from compiler_rl.tune.trial import Compiled, Trial
 
-# What a function counts as if its stack frame has grown too much: more than any move can save.
-FORBIDDEN = 1 << 40
-# The outliner's functions belong to no caller, and it changes callers that no experiment touched.
-_NO_OUTLINER = tuple(mllvm("-enable-machine-outliner=never"))
+_REMEMBERED = 3  # Compiles per module, so that undoing an experiment costs none.
+
+_Answer = Future[tuple[Compiled | str, float]]
 
 
 class BuildError(Error):
-    """A compile or the link failed. Other decisions may well succeed."""
+    """A compile or the link failed. Other decisions or options may well succeed."""
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Build:
+    modules: Mapping[str, Compiled]  # In the order of the link, which comes last if it optimises.
+    image: Image
+
+    @property
+    def flash_bytes(self) -> int:
+        return self.image.file.sizes().flash
+
+    @property
+    def frames(self) -> dict[str, int]:
+        return frames.of_program((each.frames for each in self.modules.values()), self.image)
+
+    def tables(self) -> dict[str, Table]:
+        return {name: table_of(each.sites) for name, each in self.modules.items()}
+
+
+class _Recent(NamedTuple):
+    arguments: tuple[str, ...]
+    table: Table | None
+    answer: _Answer
+
+    def follows(self, table: Table) -> bool:
+        if table == self.table:
+            return True
+        finished = self.answer.done() and not self.answer.exception() and self.answer.result()[0]
+        return isinstance(finished, Compiled) and table == table_of(finished.sites)
 
 
 class Builder:
     def __init__(
-        self, corpus: Corpus, collector: Collector, network: Policy, max_frame_growth: int | None
+        self, corpus: Corpus, collector: Collector, network: PortablePolicy, *, frames: bool
     ) -> None:
-        """Builds with the default's decisions, and leaves out the modules that fail even so."""
-        self._corpus, self._collector, self._network = corpus, collector, network
-        self._max_frame_growth = max_frame_growth
-        self._latest: dict[str, Compiled] = {}
-        self._default_frames: dict[str, int] = {}
+        """Leaves out the modules that plain clang fails on. With `frames`, builds have those."""
+        assert isinstance(collector.problem, Inlining)
+        self._corpus, self._collector, self._problem = corpus, collector, collector.problem
+        self._network, self._frames = network, frames
+        self._lock = threading.Lock()
+        self._recent = collections.defaultdict[str, list[_Recent]](list)
         self.cpu_seconds = 0.0  # Of the workers.
         self.left_out: dict[str, str] = {}
-
+        self._loaded: dict[str, tuple[Module, dict[str, Path]]] = {}
         names = [name for name in corpus.modules if name != LINK]
-        built = self._compile(dict.fromkeys(names), self.left_out)
+        for name in names:
+            try:
+                self._loaded[name] = corpus.load(name)
+            except InputError as error:
+                self.left_out[name] = str(error)
+        self._largest_first = sorted(self._loaded, key=corpus.bitcode_bytes, reverse=True)
+        built = self._compile(dict.fromkeys(self._loaded), (), self.left_out)
         check_most_succeeded(corpus.name, len(names), list(self.left_out.values()))
-        self._names = list(built)
-        built |= self._link(built, None)
-        for each in built.values():
-            for name, size in each.frames.items():
-                self._default_frames[name] = max(size, self._default_frames.get(name, 0))
-        self.default = self._program(built)
-        self.default_decisions = {name: each.decisions for name, each in built.items()}
+        self.modules = {name: self._loaded[name][0] for name in built}
 
-    def build(
+    def by_heuristic(self, options: Sequence[Option], *, record: bool = False) -> Build:
+        """The build that `options` give without a policy. With `record`, the link's sites too."""
+        built = self._compile(dict.fromkeys(self.modules), options)
+        return self._link(built, None, options, record=record)
+
+    def by_tables(
         self,
         tables: Mapping[str, Table],
+        options: Sequence[Option],
         *,
         declined: Set[str] = frozenset(),
-        as_default: Set[str] = frozenset(),
-    ) -> Program:
-        """Compiles what differs from the last build. The modules `as_default` ignore tables."""
+        as_in: Mapping[str, Compiled] | None = None,
+    ) -> Build:
+        """The modules in `as_in` repeat those compiles exactly, whatever their tables say."""
 
         def policy(name: str) -> TablePolicy:
-            forced = dict(self.default_decisions[name]) if name in as_default else {}
-            table = tables.get(name, {})
+            if as_in and name in as_in:
+                return self._repeating(as_in[name], as_in[name].decisions)
             own = declined if name == LINK else frozenset()  # Only the link meets others' calls.
-            return TablePolicy(network=self._network, table=table, declined=own, forced=forced)
+            return TablePolicy(network=self._network, table=tables.get(name, {}), declined=own)
 
-        stale = [
-            name
-            for name in self._names
-            if name in as_default
-            or name not in self._latest
-            or table_of(self._latest[name].outcome) != tables.get(name)
-        ]
-        self._latest |= self._compile({name: policy(name) for name in stale})
-        built = {name: self._latest[name] for name in self._names}
-        self._latest |= self._link(built, policy(LINK) if self._corpus.link_stage else None)
-        return self._program(self._latest)
+        built = self._compile({name: policy(name) for name in self.modules}, options)
+        return self._link(built, policy(LINK), options)
 
-    def decisions(self) -> dict[int, bool]:
-        """The last build's decisions by key.
+    def storable(self, build: Build, options: Sequence[Option]) -> tuple[Build, dict[int, bool]]:
+        """`build` as stored decisions repeat it, and those decisions by key.
 
         Modules that begin alike have the same keys. If they are tuned differently there, the later
         one follows the earlier, and is compiled again to learn the keys that come after.
         """
         merged: dict[int, bool] = {}
         built: dict[str, Compiled] = {}
-        changed = False
-        for name in (*self._names, *filter(None, [self._corpus.link_stage])):
-            each = self._latest[name]
-            clash = any(merged.get(key, answer) != answer for key, answer in each.decisions.items())
-            if clash or (changed and name == LINK):
-                table = table_of(each.outcome)
-                policy = TablePolicy(network=self._network, table=table, forced=dict(merged))
-                again = self._link(built, policy) if name == LINK else self._compile({name: policy})
-                each, changed = again[name], True
-            built[name] = each
-            merged |= each.decisions
-        return merged
+
+        def clashes(each: Compiled) -> bool:
+            return any(merged.get(key, wish) != wish for key, wish in each.decisions.items())
+
+        for name in self.modules:
+            built[name] = each = build.modules[name]
+            if clashes(each):
+                built |= self._compile({name: self._repeating(each, merged)}, options, reuse=False)
+            merged |= built[name].decisions
+        linked = build.modules.get(LINK)
+        if any(built[name] is not build.modules[name] for name in built) or (
+            linked and clashes(linked)
+        ):
+            build = self._link(built, self._repeating(linked, merged) if linked else None, options)
+        return build, merged | (build.modules[LINK].decisions if linked else {})
+
+    def _repeating(self, compiled: Compiled, forced: Mapping[int, bool]) -> TablePolicy:
+        table = table_of(compiled.sites)
+        return TablePolicy(network=self._network, table=table, forced=dict(forced))
 
     def _compile(
-        self, policies: Mapping[str, Policy | None], failures: dict[str, str] | None = None
+        self,
+        policies: Mapping[str, TablePolicy | None],
+        options: Sequence[Option],
+        failures: dict[str, str] | None = None,
+        *,
+        reuse: bool = True,
     ) -> dict[str, Compiled]:
         """Raises `BuildError` at a failure, unless it can go into `failures`."""
-        futures, built = {}, {}
-        try:
-            # The largest go first, so that the workers finish together.
-            for name in sorted(policies, key=self._corpus.bitcode_bytes, reverse=True):
+        # The largest go first, so that the workers finish together.
+        ordered = filter(policies.__contains__, self._largest_first)
+        answers = {name: self._start(name, policies[name], options, reuse) for name in ordered}
+        built = {}
+        with progress.bar("Compiling", len(answers), leave=False, delay=30) as bar:
+            for name in policies:
                 try:
-                    futures[name] = self._submit(*self._corpus.load(name), policies[name])
-                except InputError as error:
+                    built[name] = self._result(name, answers[name])
+                except BuildError as error:
                     if failures is None:
                         raise
                     failures[name] = str(error)
-            with progress.bar("Compiling", len(futures), leave=False, delay=30) as bar:
-                for name in filter(futures.__contains__, policies):
-                    try:
-                        built[name] = self._result(name, futures[name])
-                    except BuildError as error:
-                        if failures is None:
-                            raise
-                        failures[name] = str(error)
-                    bar.update()
-        finally:
-            for future in futures.values():
-                future.cancel()
+                bar.update()
         return built
 
-    def _link(self, built: Mapping[str, Compiled], policy: Policy | None) -> dict[str, Compiled]:
-        """Runs the corpus's own link. Without one nothing is dropped, and `Program` is exact."""
+    def _start(
+        self, name: str, policy: TablePolicy | None, options: Sequence[Option], reuse: bool
+    ) -> _Answer:
+        module, paths = self._loaded[name]
+        module = compilation.with_options(module, options)
+        # Over the channel, the heuristic is also asked about calls that a policy never sees.
+        alike = self._collector.executor.plugin and not self._problem.vocabulary
+        with self._lock:
+            recent = self._recent[name]
+            for each in recent if reuse else ():
+                if each.arguments == module.arguments and (
+                    (alike or each.table is not None) and each.follows(policy.table)
+                    if policy
+                    else each.table is None
+                ):
+                    recent.remove(each)
+                    break
+            else:
+                answer = self._submit(module, paths, policy, record=True)
+                each = _Recent(module.arguments, policy.table if policy else None, answer)
+            if reuse:
+                recent[:] = [each, *recent[: _REMEMBERED - 1]]
+        return each.answer
+
+    def _link(
+        self,
+        built: Mapping[str, Compiled],
+        policy: TablePolicy | None,
+        options: Sequence[Option],
+        *,
+        record: bool = True,
+    ) -> Build:
+        objects = {name: each.object for name, each in built.items()}
         if not self._corpus.link:
-            return {}
-        module, paths = self._corpus.load(LINK)
-        with scratch.directory() as folder:
-            digests = {}
-            for name, each in built.items():
-                digest = digests[name] = hashlib.sha256(each.object).hexdigest()
-                if digest not in paths:
-                    paths[digest] = folder / digest
-                    paths[digest].write_bytes(each.object)
-            module = dataclasses.replace(module, link=self._corpus.link.with_objects(digests))
-            return {LINK: self._result(LINK, self._submit(module, paths, policy))}
+            try:
+                return Build(built, image.stand_in(self._collector.toolchain, objects))
+            except ToolError as error:
+                raise BuildError(f"The link of {self._corpus.name} failed: {error.cause}") from None
+        with staged_link(self._corpus, objects) as (module, paths):
+            module = compilation.with_options(module, options)
+            linked = self._result(LINK, self._submit(module, paths, policy, record=record))
+        assert module.link
+        stages = {LINK: linked} if module.link.lto else {}
+        return Build({**built, **stages}, Image(linked.object, module.link.arguments))
 
     def _submit(
-        self, module: Module, paths: Mapping[str, Path], policy: Policy | None
-    ) -> Future[Compiled | str]:
-        if self._max_frame_growth is None:  # Outlining a call makes a frame grow.
-            module = _without_outliner(module)
-        collector, play = self._collector, Play(policy=policy, keep_object=True)
-        work = task.Task(module.name, collector.problem, module, (play,), collector.timeout)
-        return collector.executor.submit(trial.run, work, paths)
+        self, module: Module, paths: Mapping[str, Path], policy: TablePolicy | None, *, record: bool
+    ) -> _Answer:
+        work = Trial(
+            module=module,
+            policy=policy,
+            problem=self._problem,
+            timeout=self._collector.timeout,
+            record=record,
+            frames=self._frames,
+        )
+        answer = self._collector.executor.submit(trial.run, work, paths)
+        answer.add_done_callback(self._count)
+        return answer
 
-    def _result(self, name: str, future: Future[Compiled | str]) -> Compiled:
+    def _count(self, answer: _Answer) -> None:
+        if not answer.cancelled() and not answer.exception():
+            self.cpu_seconds += answer.result()[1]
+
+    def _result(self, name: str, answer: _Answer) -> Compiled:
         try:
-            result = future.result()
+            result, _ = answer.result()
         except WorkerLost as error:
             result = str(error)
         if isinstance(result, str):
             raise BuildError(f"{self._corpus.name}/{name} failed: {result}")
-        self.cpu_seconds += result.cpu_seconds
         return result
-
-    def _program(self, built: Mapping[str, Compiled]) -> Program:
-        if self._corpus.link and not self._corpus.link_stage:
-            # The objects know each function's tables; the image only says which it kept.
-            kept = trial.function_names(built[LINK])
-            return Program({name: self._outcome(built[name], kept) for name in self._names})
-        names = (*self._names, *filter(None, [self._corpus.link_stage]))
-        return Program({name: self._outcome(built[name]) for name in names})
-
-    def _outcome(self, compiled: Compiled, kept: Set[str] | None = None) -> Outcome:
-        functions = {
-            name: function._replace(
-                size=FORBIDDEN if self._grew_too_much(name, compiled) else function.size,
-                # The user's link may drop a function that is exported.
-                exported=function.exported
-                and not (self._corpus.link and self._corpus.link.is_users),
-            )
-            for name, function in compiled.outcome.functions.items()
-            if kept is None or name in kept
-        }
-        return dataclasses.replace(compiled.outcome, functions=functions)
-
-    def _grew_too_much(self, name: str, compiled: Compiled) -> bool:
-        if self._max_frame_growth is None or name not in self._default_frames:
-            return False
-        return compiled.frames.get(name, 0) > self._default_frames[name] + self._max_frame_growth
-
-
-def _without_outliner(module: Module) -> Module:
-    if module.link:
-        link = dataclasses.replace(module.link, arguments=(*module.link.arguments, *_NO_OUTLINER))
-        return dataclasses.replace(module, link=link)
-    if cc1.emits_bitcode(module.arguments):
-        return module
-    return dataclasses.replace(module, arguments=(*module.arguments, *_NO_OUTLINER))

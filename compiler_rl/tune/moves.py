@@ -2,10 +2,13 @@
 
 import collections
 import dataclasses
+import functools
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from compiler_rl.corpus.corpus import LINK
+from compiler_rl.tune import families
 from compiler_rl.tune.beliefs import EVERY, Beliefs, Estimate, Flip
 from compiler_rl.tune.program import Program
 
@@ -26,49 +29,66 @@ class Move(NamedTuple):
 class _Calls:
     """The calls from one caller to one callee that are decided alike now."""
 
-    occurrences: dict[int, int] = dataclasses.field(default_factory=dict)  # Copies of each.
-    direct: int = 0  # The copies in the caller itself, not in what it was inlined into.
-    growth: int = 0  # Summed over copies.
+    occurrences: dict[int, float] = dataclasses.field(default_factory=dict)  # Copies of each.
+    direct: float = 0  # The copies in the caller itself, not in what it was inlined into.
+    growth: float = 0  # Summed over copies.
 
-    def flip(self, caller: str, callee: str, inline: bool) -> Flip:
+    def flip(self, caller: str, callee: str, inline: bool, late: bool) -> Flip:
         copies = sum(self.occurrences.values())
-        return Flip(caller, callee, inline, EVERY, copies, self.growth / max(copies, 1))
+        return Flip(caller, callee, inline, EVERY, copies, copies and self.growth / copies, late)
 
 
-def single_moves(program: Program, beliefs: Beliefs) -> Iterator[Move]:
-    """For each callee: inline it everywhere or nowhere, or flip one caller's calls, or one call."""
+def single_moves(program: Program, beliefs: Beliefs, *, late: bool = False) -> Iterator[Move]:
+    """For each callee: inline it everywhere or nowhere, or flip one caller's calls, or one call.
+
+    The functions of a family always move together, so that they go on being folded into one.
+    """
 
     def move(flips: Sequence[Flip], callee_change: float) -> Move:
         mean, variance = beliefs.estimate(flips)
-        whole = frozenset([flips[0].callee] if callee_change else [])
+        whole = frozenset(flip.callee for flip in flips) if callee_change else frozenset[str]()
         return Move(flips, Estimate(mean + callee_change, variance), whole)
 
-    smallest = min(program.sizes.values(), default=0)
-    for (callee, inlined), callers in _group_calls(program).items():
-        inline, size = not inlined, program.sizes[callee]
-        flips = [calls.flip(caller, callee, inline) for caller, calls in callers.items()]
-        live = [flip for flip in flips if flip.copies]
+    family = families.of(program)
+    for (_, inlined), pairs in _group_calls(program, family, late).items():
+        inline, callees = not inlined, list(dict.fromkeys(callee for _, callee in pairs))
+        size = sum(map(program.size, callees))
+        flips = [calls.flip(*pair, inline, late) for pair, calls in pairs.items()]
+        by_caller = collections.defaultdict(list)
+        for flip in flips:
+            if flip.copies:
+                by_caller[family.get(flip.caller, flip.caller)].append(flip)
         price = 0.0  # Of the callee itself, if this brings it back.
         if inline:
-            pinned = any(c.exported or c.in_table for c in program.kept.get(callee, {}).values())
-            if size and not pinned and callee not in beliefs.stuck:
+            pinned = any(c.pinned for name in callees for c in program.kept.get(name, {}).values())
+            if size and not pinned and beliefs.stuck.isdisjoint(callees):
                 # A call that a caller declines comes up again in each of its hosts.
-                yield move([f._replace(copies=callers[f.caller].direct) for f in flips], -size)
-                if len(flips) == 1 and len(callers[flips[0].caller].occurrences) == 1:
+                yield move([f._replace(copies=pairs[f[:2]].direct) for f in flips], -size)
+                if len(by_caller) == 1 and all(len(c.occurrences) <= 1 for c in pairs.values()):
                     continue
-        elif live and not size:
-            guess = max(live[0].growth * 1.1 + _CALL_BYTES, 0) + smallest
-            price = beliefs.sizes.get(callee, guess)
-            if len(live) > 1:
+        elif by_caller and not size:
+            growth = next(iter(by_caller.values()))[0].growth
+            guess = max(growth * 1.1 + _CALL_BYTES, 0) + _least_bytes(program)
+            price = sum(beliefs.sizes.get(name, guess / len(callees)) for name in callees)
+            if len(by_caller) > 1:
                 yield move(flips, price)
-        for flip in live:
-            calls = callers[flip.caller]
-            if inline and not calls.direct:
+        for own in by_caller.values():
+            first = pairs[own[0][:2]]
+            if inline and not any(pairs[flip[:2]].direct for flip in own):
                 continue
-            yield move([flip], price)
-            if len(calls.occurrences) > 1 and (flip.caller, callee, EVERY) in beliefs.measured:
-                for occurrence, copies in calls.occurrences.items():
-                    yield move([flip._replace(occurrence=occurrence, copies=copies)], price)
+            yield move(own, price)
+            if len(first.occurrences) > 1 and (*own[0][:2], EVERY) in beliefs.measured:
+                for index in first.occurrences:
+                    copies = (pairs[flip[:2]].occurrences.get(index, 0) for flip in own)
+                    ones = zip(own, copies, strict=True)
+                    yield move([f._replace(occurrence=index, copies=n) for f, n in ones], price)
+
+
+@functools.lru_cache(maxsize=1)
+def _least_bytes(program: Program) -> float:
+    """What even an empty function costs, with its unwind entry."""
+    kept = (each for copies in program.kept.values() for each in copies.values())
+    return min((each.size for each in kept if each.is_function and not each.twins), default=0)
 
 
 def paired_moves(
@@ -97,7 +117,8 @@ def paired_moves(
                 added = sum(each.weight for each in first.flips)
                 if first.whole:
                     added += -1 if first.flips[0].inline else 1
-                mean += beliefs.estimate([flip]).mean * added / max(program.all_copies[callee], 1)
+                copies = max(program.all_copies.get(callee, 0), 1)
+                mean += beliefs.estimate([flip]).mean * added / copies
             reach = min(_reach(first), _reach(second))
             interplay = _INTERPLAY[0] + _INTERPLAY[1] * reach
             if mean < 4 * interplay:
@@ -114,23 +135,27 @@ def _reach(move: Move) -> float:
     return sum(flip.copies * abs(flip.growth) for flip in move.flips)
 
 
-def _group_calls(program: Program) -> dict[tuple[str, bool], dict[str, _Calls]]:
-    """By callee and present decision, and then by caller."""
-    groups = collections.defaultdict[tuple[str, bool], dict[str, _Calls]](dict)
-    for module, outcome in program.modules.items():
+def _group_calls(
+    program: Program, family: Mapping[str, str], late: bool
+) -> dict[tuple[str, bool], dict[tuple[str, str], _Calls]]:
+    """By the callee's family and the present decision, and then by caller and callee."""
+    groups = collections.defaultdict[tuple[str, bool], dict[tuple[str, str], _Calls]](dict)
+    for module in [LINK] if late else program.modules:
+        outcome, all_copies = program.modules[module], program.copies[module]
         for caller, sites in outcome.sites.items():
-            copies = program.copies[module][caller]
-            kept = module in program.kept.get(caller, ())
+            copies = all_copies.get(caller, 0)
+            own = program.kept.get(caller, {}).get(module)
+            direct = 1 / max(len(own.twins), 1) if own else 0
             seen: dict[str, int] = {}
             for callee, inlined, growth, fixed in sites:
                 if fixed or callee == caller:
                     continue
                 occurrence = seen[callee] = seen.get(callee, -1) + 1
-                callers = groups[callee, inlined]
-                calls = callers.get(caller) or callers.setdefault(caller, _Calls())
+                pairs, pair = groups[family.get(callee, callee), inlined], (caller, callee)
+                calls = pairs.get(pair) or pairs.setdefault(pair, _Calls())
                 # Before LTO a declined call is only put off, and it counts at the link.
                 if copies and (inlined or not outcome.passed_on):
                     calls.occurrences[occurrence] = calls.occurrences.get(occurrence, 0) + copies
-                    calls.direct += kept
+                    calls.direct += direct
                     calls.growth += growth * copies
     return groups

@@ -7,7 +7,7 @@ go to the moves that promise most per function. Moves that are all but sure may 
 import dataclasses
 import math
 import random
-from collections.abc import Set
+from collections.abc import Iterable, Set
 
 from compiler_rl.tune import moves
 from compiler_rl.tune.beliefs import Beliefs
@@ -32,12 +32,28 @@ class _Claims:
         )
 
 
-def plan(program: Program, beliefs: Beliefs, chance: random.Random) -> list[Move]:
-    """Moves that can be tried in one compile of each module and still be told apart."""
+def plan(
+    program: Program,
+    beliefs: Beliefs,
+    chance: random.Random,
+    *,
+    late: bool = False,
+    busy: Set[tuple[str, str]] = frozenset(),
+) -> list[Move]:
+    """Moves that can be tried in one compile of each module and still be told apart.
+
+    With `late`, they change only the decisions of the LTO link. They leave alone the pairs of
+    caller and callee in `busy`, which another build is trying.
+    """
+    singles = list(moves.single_moves(program, beliefs, late=late))
+    pairs_of_moves = moves.paired_moves(singles, program, beliefs, chance)
+    ranked = _ranked([*singles, *pairs_of_moves], _LEAST_PROMISE, program, beliefs, chance)
+    # A first guess can be far off, as it is for inline assembly. So in the end all gets its turn.
+    ranked = ranked or _ranked(singles, -math.inf, program, beliefs, chance)
     chosen = []
     by_sure, by_unsure = _Claims(), _Claims()
-    whole, pairs = set[str](), set[tuple[str, str]]()
-    for move, hosts, sure in _ranked(program, beliefs, chance):
+    whole, pairs = set[str](), set(busy)
+    for move, hosts, sure in ranked:
         callees = {flip.callee for flip in move.flips}
         if (
             by_unsure.allow(hosts, callees)
@@ -57,16 +73,15 @@ def plan(program: Program, beliefs: Beliefs, chance: random.Random) -> list[Move
 
 
 def _ranked(
-    program: Program, beliefs: Beliefs, chance: random.Random
+    offers: Iterable[Move], least: float, program: Program, beliefs: Beliefs, chance: random.Random
 ) -> list[tuple[Move, frozenset[str], bool]]:
     """Each move, the functions that it changes and whether it is sure; the best come first."""
-    singles = list(moves.single_moves(program, beliefs))
     emitted = set(program.sizes)
     ranked = []
-    for move in (*singles, *moves.paired_moves(singles, program, beliefs, chance)):
+    for move in offers:
         saving = move.estimate.expected_saving() * (_PAIR_DISCOUNT if move.paired else 1)
-        if saving > _LEAST_PROMISE and (tries := beliefs.tries(move.flips)) < math.inf:
-            first, *rest = (program.hosts(flip.caller) for flip in move.flips)
+        if saving > least and (tries := beliefs.tries(move.flips)) < math.inf:
+            first, *rest = (program.hosts.of(flip.caller) for flip in move.flips)
             hosts = first.union(*rest) if rest else first
             promise = saving / max(len(hosts & emitted), 1) / (1 + tries) ** 2
             ranked.append((promise * chance.uniform(1, 1.3), move, hosts, _is_sure(move, tries)))

@@ -1,44 +1,53 @@
-"""A run of `tune`: its budget, and checking and storing what the search finds."""
+"""A run of `tune`: whole-build options first, then inlining decisions, within one budget."""
 
 import dataclasses
-import hashlib
+import math
 import signal
 import time
-from collections.abc import Mapping
-from typing import Any
 
 from compiler_rl import progress
 from compiler_rl.collect.collector import Collector
 from compiler_rl.corpus.corpus import LINK, Corpus
-from compiler_rl.errors import Error, InputError, ToolError
-from compiler_rl.llvm import cc1
-from compiler_rl.llvm.wire import Header
-from compiler_rl.policy import file
+from compiler_rl.errors import Error, InputError
+from compiler_rl.llvm import options
+from compiler_rl.llvm.options import Option
 from compiler_rl.policy.portable import PortablePolicy
-from compiler_rl.policy.tuned import TunedPolicy
-from compiler_rl.problems.episode import ModuleResult
-from compiler_rl.problems.inlining.score import SizeScore
+from compiler_rl.problems.inlining import compilation
+from compiler_rl.tune import candidates
 from compiler_rl.tune.build import Builder, BuildError
+from compiler_rl.tune.experiments import Experiments
+from compiler_rl.tune.lanes import Lanes
+from compiler_rl.tune.option_search import OptionSearch
 from compiler_rl.tune.search import Search
 from compiler_rl.tune.state import Folder
+from compiler_rl.tune.store import Demands, Offer, Store
 
-_CHECK_EVERY = 32  # Iterations. A check costs as much as two.
+_MOST_LANES = 4  # More builds at once would mostly make one another's findings stale.
+_OPTIONS_SHARE = 0.35  # Of the time that is left after the first build.
+_CHECK_EVERY = 32  # Iterations.
+_ROOMY = 30  # With time for this many builds, one can be spent on a network's own decisions.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Settings:
     deadline: float | None = None  # On the monotonic clock.
     iterations: int | None = None  # In this run.
+    options: bool = True  # Whether whole-build options are searched and used.
     max_frame_growth: int | None = None
+    check_command: str | None = None
     seed: int = 0
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Result:
-    default_bytes: int
+    default_bytes: int  # Sizes are flash: text plus data.
     tuned_bytes: int
     iterations: int  # These two count earlier runs in the same folder too.
     cpu_seconds: float
+    options: tuple[Option, ...] = ()
+    options_bytes: int | None = None  # With the options alone, if that was measured.
+    # If the time was up before the first iteration, about the seconds that one needs.
+    seconds_short: float | None = None
 
 
 def tune(
@@ -51,14 +60,15 @@ def tune(
     """Searches until the budget is spent. The first Ctrl-C still stores what has been found."""
     run = _Run(corpus, network, folder, collector, settings)
     try:
-        run.search()
+        run.search_options()
+        run.search_decisions()
     except KeyboardInterrupt as interrupt:
         if interrupt.args in ((), (signal.SIGINT,)):
             progress.say("Checking and storing what has been found. Ctrl-C again skips that.")
-            run.check()
+            run.abandon()
+            run.finish()
         raise
-    run.check()
-    return run.result()
+    return run.finish()
 
 
 class _Run:
@@ -70,160 +80,170 @@ class _Run:
         collector: Collector,
         settings: Settings,
     ) -> None:
-        self._corpus, self._network = corpus, network
-        self._folder, self._settings = folder, settings
-        self._collector = dataclasses.replace(collector, on_result=self._count)
-        self._state, stored = folder.load_state(), folder.load_policy()
-        known = self._state.tables.keys() - {LINK}
+        self._began = time.monotonic()
+        self._corpus, self._folder, self._settings = corpus, folder, settings
+        self._state = state = folder.load_state()
+        known = state.tables.keys() - {LINK}
         if known and known.isdisjoint(corpus.modules):
             raise InputError(
                 f"{folder.path} holds the search of another program: {corpus.name} has none of "
                 "its modules. Choose another --output_path."
             )
-        self._other_seconds = self._state.cpu_seconds - time.process_time()
-
-        self._builder = Builder(corpus, collector, network, settings.max_frame_growth)
-        for cause in self._builder.left_out.values():
+        folder.load_policy()  # A damaged one is reported before any time is spent.
+        self._earlier_seconds = state.cpu_seconds - time.process_time()
+        self._iterations_before = state.iterations
+        self._demands = demands = Demands(settings.max_frame_growth, settings.check_command)
+        self._builder = builder = Builder(
+            corpus, collector, network, frames=settings.max_frame_growth is not None
+        )
+        for cause in builder.left_out.values():
             progress.say(f"Left out: {cause}")
-        started = time.monotonic()
-        self._search = Search(self._builder, self._state, settings.seed)
-        self._build_seconds = time.monotonic() - started
-        self._setting = self._describe_setting()
-        # The stored policy is the one to beat only if it was made for this very build.
-        same = stored and stored.metadata.get("setting") == self._setting
-        self._best: Mapping[str, Any] = stored.metadata if stored and same else {}
+        self._is_lto = bool(corpus.link and corpus.link.lto)
+        self._lanes = Lanes(min(collector.executor.workers, _MOST_LANES) if self._is_lto else 1)
+        advised = list(filter(compilation.is_advised, builder.modules.values()))
+        usable = []
+        if settings.options and advised:
+            usable = candidates.usable(advised, corpus.link, collector.toolchain)
+        else:
+            state.tried_options.clear()
+        self._options = OptionSearch(builder, self._lanes, state, usable, demands.frame_flaw)
+        self._default = self._options.begin()
+        self._store = Store(corpus, network, folder, collector, builder, self._default, demands)
+        if not settings.options and options.stored(self._store.best):
+            self._store.forget_best()
+        self._search: Search | None = None
         self._checked: int | None = None  # The iteration.
-        if not self._best:
-            self.check()
 
-    def search(self) -> None:
-        state, settings = self._state, self._settings
+    def search_options(self) -> None:
+        if self._settings.iterations == 0:
+            return
+        end = time.monotonic() + _OPTIONS_SHARE * self._seconds_left()
+        size = self._default.flash_bytes
+        while True:
+            if self._options.bytes < size:
+                size = self._options.bytes
+                saved = 1 - size / self._default.flash_bytes
+                self._say(f"{size:,} bytes of flash with options alone, {saved:z.2%} smaller")
+            if time.monotonic() + self._lanes.seconds > end or not self._options.step():
+                return
+            self._save()
+
+    def search_decisions(self) -> None:
+        state, settings, lanes = self._state, self._settings, self._lanes
+        search = self._begin()
+        if not self._store.best and (self._is_roomy() or settings.check_command):
+            self._check()
         last = None if settings.iterations is None else state.iterations + settings.iterations
         while state.iterations != last:
-            started, saving = time.monotonic(), self._search.saving
-            # One build for this iteration, and two for the last check.
-            if settings.deadline and started + 3 * self._build_seconds > settings.deadline:
+            lanes.make_room()
+            if self._seconds_left() < 2 * lanes.seconds:  # This iteration, and the last check.
                 return
-            if not self._search.step():
+            if search.start():
+                self._save()
+                if state.iterations % _CHECK_EVERY == 0:
+                    lanes.make_room()
+                    self._start_check()
+            elif lanes:
+                lanes.finish_one()
+            else:
                 progress.say("There is nothing left to try.")
+                self._iterations_before = -1
                 return
-            self._build_seconds = max(time.monotonic() - started, 0.8 * self._build_seconds)
-            self._save()
-            if self._search.saving > saving:
-                self._say(f"about {self._search.saving / self._best['default_bytes']:z.2%} smaller")
-            if state.iterations % _CHECK_EVERY == 0:
-                self.check()
 
-    def check(self) -> None:
-        """Replays the findings as a stored policy, links, and stores it if it is the best yet."""
-        if self._checked == self._state.iterations:
-            return
-        self._search.settle()
-        try:
-            self._offer(self._builder.decisions())
-        except BuildError as error:
-            progress.say(f"Not stored, because {error}")
-        if not self._best:
-            by_module = reversed(self._builder.default_decisions.values())
-            self._offer({key: answer for each in by_module for key, answer in each.items()})
-        if not self._best:
+    def abandon(self) -> None:
+        self._lanes.abandon()
+        self._checked = None
+
+    def finish(self) -> Result:
+        self._lanes.finish_all()
+        self._begin()
+        if self._checked != self._state.iterations:
+            self._check()
+        if not self._store.best:
+            tables = self._builder.by_heuristic((), record=True).tables()
+            self._consider(self._store.building(tables, ())())
+        if not (best := self._store.best):
             raise Error(
                 f"Even the default's decisions do not replay to the default's size in "
                 f"{self._corpus.name}. Check that its compiles give the same objects every time."
             )
-        self._checked = self._state.iterations
         self._save()
-
-    def result(self) -> Result:
+        state, stored = self._state, options.stored(best)
+        is_short = state.iterations == self._iterations_before and self._settings.iterations != 0
         return Result(
-            default_bytes=self._best["default_bytes"],
-            tuned_bytes=self._best["tuned_bytes"],
-            iterations=self._state.iterations,
-            cpu_seconds=self._state.cpu_seconds,
+            default_bytes=best["default_bytes"],
+            tuned_bytes=best["tuned_bytes"],
+            iterations=state.iterations,
+            cpu_seconds=state.cpu_seconds,
+            options=stored,
+            options_bytes=self._options.bytes_with(stored),
+            seconds_short=time.monotonic() - self._began + self._lanes.seconds
+            if is_short
+            else None,
         )
 
-    def _offer(self, decisions: Mapping[int, bool]) -> None:
-        policy = TunedPolicy.of(decisions, self._network, self._network.metadata)
-        score = self._collector.problem.evaluate(self._corpus, _Strict(policy), self._collector)
-        assert isinstance(score, SizeScore)
-        verdict = f"{score.policy_bytes:,} bytes linked, {score.gain:z.2%} smaller"
-        verdict += f" (objects: {score.default_object_bytes:,} -> {score.policy_object_bytes:,})"
-        if flaw := self._find_flaw(score):
-            self._say(f"{verdict}; not stored, because {flaw}")
-            return
-        self._say(verdict)
-        first, _ = self._corpus.load(next(iter(self._builder.default.modules)))
-        self._best = {
-            **self._network.metadata,
-            "llvm_version": self._collector.toolchain.version,
-            "triple": cc1.value_of(first.arguments, "-triple"),
-            "program": self._corpus.name,
-            "setting": self._setting,
-            "default_bytes": score.default_bytes,
-            "tuned_bytes": score.policy_bytes,
-        }
-        self._folder.save_policy(dataclasses.replace(policy, metadata=self._best))
+    def _begin(self) -> Search:
+        if not self._search:
+            growth = self._settings.max_frame_growth
+            limits = None
+            if growth is not None:
+                limits = {name: size + growth for name, size in self._default.frames.items()}
+            experiments = Experiments(self._state.options, limits)
+            search = Search(
+                self._builder, self._lanes, experiments, self._state, self._settings.seed
+            )
+            search.begin(try_network=not self._is_lto or self._is_roomy())
+            self._search = search
+        return self._search
 
-    def _find_flaw(self, score: SizeScore) -> str | None:
-        for module, cause in score.failures.items():
-            if module not in self._builder.left_out:
-                return f"{module} failed: {cause}"
-        limit = self._settings.max_frame_growth
-        for frame in score.stack_frames:
-            if limit is not None and frame.policy_bytes > frame.default_bytes + limit:
-                return f"the stack frame of {frame.name} grows to {frame.policy_bytes} bytes"
-        if score.policy_bytes > self._best.get("tuned_bytes", score.default_bytes):
-            return f"{'the stored policy' if self._best else 'the default'} is smaller"
-        return None
-
-    def _describe_setting(self) -> str:
-        """A digest of all that the size of a stored policy's build depends on."""
-        names = [*self._builder.default.modules, *([LINK] if self._corpus.link else [])]
-        parts = (
-            [self._corpus.load(name)[0].content for name in names],
-            self._collector.toolchain.version,
-            self._collector.problem,
-            self._settings.max_frame_growth,
+    def _start_check(self) -> None:
+        assert self._search
+        self._lanes.start(
+            self._store.building(self._search.tables(), self._state.options), self._consider
         )
-        return hashlib.sha256(ascii(parts).encode() + file.encode(self._network)).hexdigest()
 
-    def _count(self, result: ModuleResult) -> None:
-        self._other_seconds += result.compiler_seconds + result.worker_seconds
+    def _check(self) -> None:
+        """Stores the findings if they are the best yet, without the options that fail a test."""
+        assert self._search
+        tables, chosen = self._search.tables(), self._state.options
+        offers = list[Offer | BuildError]()
+
+        def passes(trying: tuple[Option, ...]) -> bool:
+            self._lanes.start(self._store.building(tables, trying), offers.append)
+            self._lanes.finish_all()
+            self._consider(offer := offers.pop())
+            return isinstance(offer, Offer) and not offer.failure
+
+        sound: tuple[Option, ...] = ()
+        if not passes(chosen) and chosen and passes(sound):
+            for option in chosen:
+                if passes((*sound, option)):
+                    sound = (*sound, option)
+                else:
+                    progress.say(f"Dropping the option {option.name}.")
+                    self._state.tried_options.add(option.name)
+            self._state.options = sound
+        self._checked = self._state.iterations
+
+    def _consider(self, offer: Offer | BuildError) -> None:
+        self._say(self._store.consider(offer))
+
+    def _seconds_left(self) -> float:
+        deadline = self._settings.deadline
+        return math.inf if deadline is None else deadline - time.monotonic()
+
+    def _is_roomy(self) -> bool:
+        return self._seconds_left() > _ROOMY * self._lanes.seconds
 
     def _cpu_seconds(self) -> float:
-        return self._other_seconds + self._builder.cpu_seconds + time.process_time()
+        return self._earlier_seconds + self._builder.cpu_seconds + time.process_time()
 
     def _save(self) -> None:
+        if self._search:
+            self._state.tables = self._search.tables()
         self._state.cpu_seconds = self._cpu_seconds()
         self._folder.save_state(self._state)
 
     def _say(self, news: str) -> None:
         minutes = self._cpu_seconds() / 60
         progress.say(f"Iteration {self._state.iterations}, {minutes:.1f} CPU-minutes: {news}")
-
-
-@dataclasses.dataclass(frozen=True)
-class _Strict:
-    """`policy`, but a compile fails where it would fall back on its network."""
-
-    policy: TunedPolicy
-    problem = "inlining"
-
-    @property
-    def metadata(self) -> Mapping[str, Any]:
-        return self.policy.metadata
-
-    def actor(self, header: Header, seed: int | None = None) -> "_StrictActor":
-        return _StrictActor(self.policy, header)
-
-
-class _StrictActor:
-    def __init__(self, policy: TunedPolicy, header: Header) -> None:
-        self._actor = policy.actor(header)
-        self.policy_info = self._actor.policy_info
-
-    def act(self, observation: bytes) -> float:
-        answer = self._actor.act(observation)
-        if self._actor.fallbacks:
-            raise ToolError("the compiler asked a question that the search never met", ())
-        return answer

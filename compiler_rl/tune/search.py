@@ -1,73 +1,153 @@
 """The search: plan many experiments, build with all of them, keep those that won."""
 
+import dataclasses
+import functools
+import math
 import random
 from collections.abc import Mapping, Sequence
 
 from compiler_rl import progress
 from compiler_rl.collect.task import derive_seed
 from compiler_rl.corpus.corpus import LINK
+from compiler_rl.policy.table import Table
+from compiler_rl.problems.size.linker import Cost
 from compiler_rl.tune import judge, plan
-from compiler_rl.tune.build import FORBIDDEN, Builder, BuildError
+from compiler_rl.tune.build import Build, Builder, BuildError
+from compiler_rl.tune.experiments import FORBIDDEN, Experiments
+from compiler_rl.tune.lanes import Lanes
 from compiler_rl.tune.moves import Move
 from compiler_rl.tune.program import Program, kept_copies
 from compiler_rl.tune.state import State
-from compiler_rl.tune.table import Table, table_of
+
+# The kinds of iteration. A late one changes only what an LTO link decides, and compiles nothing.
+_LATE, _WHOLE = "late", "whole"
+_COSTS = {_LATE: 1.0, _WHOLE: 2.5}  # Not measured in the run, so that a seed repeats its search.
+_SETTLE_EVERY = 24  # Iterations, after which a build without experiments corrects any drift.
+
+
+@dataclasses.dataclass(eq=False)
+class _Pass:
+    """A build that is under way."""
+
+    kind: str
+    moves: Sequence[Move]
+    before: Program
+    since: set[str] = dataclasses.field(default_factory=set)  # What others have changed meanwhile.
 
 
 class Search:
-    def __init__(self, builder: Builder, state: State, seed: int) -> None:
-        """Starts from the tables of `state`, and from the network where they are silent."""
-        self._builder, self._state, self._seed = builder, state, seed
+    def __init__(
+        self, builder: Builder, lanes: Lanes, experiments: Experiments, state: State, seed: int
+    ) -> None:
+        self._builder, self._lanes, self._experiments = builder, lanes, experiments
+        self._state, self._seed = state, seed
+        self._running: list[_Pass] = []
         self._most_moves: int | None = None  # After a build has failed.
-        self.settle()
+        self._unsettled = 0
+
+    def begin(self, *, try_network: bool) -> None:
+        """Starts from the tables of the state, or else the network, where they beat the default."""
+        builder, options = self._builder, self._experiments.options
+        built = list[Build | BuildError]()
+        self._lanes.start(lambda: builder.by_heuristic(options, record=True), built.append)
+        if self._state.tables or try_network:
+            self._lanes.start(lambda: builder.by_tables(self._state.tables, options), built.append)
+        self._lanes.finish_all()
+        if isinstance(plain := built[0], BuildError):
+            raise plain
+        self._default = program = self._experiments.program(plain)
+        for start in built[1:]:
+            try:
+                program = min(self._improved(start, plain), program, key=lambda each: each.bytes)
+            except BuildError as error:
+                progress.say(f"Starting from the default's decisions, because {error}")
+        self._program = self._settled = program
 
     @property
-    def saving(self) -> int:
-        """Bytes of functions, against the default. Only `settle` and a link confirm it."""
-        return self._builder.default.sizes.total() - self._program.sizes.total()
+    def saving(self) -> float:
+        """Bytes against the default's decisions. Only a real build confirms it."""
+        return self._default.bytes - self._program.bytes
 
-    def settle(self) -> None:
-        """Builds with just the decisions kept so far, or the default's where those are better."""
-        builder, tables = self._builder, self._state.tables
-        try:
-            program = builder.build(tables)
-            if worse := _worse_than_default(program, builder.default):
-                program = builder.build(_tables(program), as_default=worse)
-        except BuildError as error:
-            progress.say(f"Starting from the default's decisions, because {error}")
-            program = None
-        if program is None or program.sizes.total() > builder.default.sizes.total():
-            program = builder.build({}, as_default=set(builder.default.modules))
-        self._adopt(program)
+    def tables(self) -> dict[str, Table]:
+        """The decisions that have been kept so far."""
+        return self._program.tables()
 
-    def step(self) -> bool:
-        """One iteration. False if there is nothing left to try."""
-        state, before = self._state, self._program
+    def start(self) -> bool:
+        """Starts an iteration in a free lane. False if there is nothing left to try."""
+        state = self._state
+        if self._unsettled >= _SETTLE_EVERY or self._program.bytes > FORBIDDEN / 2:
+            self._unsettled = 0
+            self._start(_Pass(_WHOLE, (), self._program))
+            self._lanes.make_room()
         chance = random.Random(derive_seed(self._seed, state.iterations))
-        moves = plan.plan(before, state.beliefs, chance)[: self._most_moves]
-        if not moves:
-            return False
-        state.iterations += 1
-        flips = [flip for move in moves for flip in move.flips]
-        tables = {name: table_of(outcome, flips) for name, outcome in before.modules.items()}
-        try:
-            after = self._builder.build(tables, declined={f.callee for f in flips if not f.inline})
-        except BuildError as error:  # The image no longer fits its memory, say.
-            progress.say(f"Trying fewer moves at once, because {str(error).splitlines()[0]}")
+        busy = {flip[:2] for each in self._running for move in each.moves for flip in move.flips}
+        for kind in self._kinds():
+            moves = plan.plan(self._program, state.beliefs, chance, late=kind == _LATE, busy=busy)
+            if moves:
+                state.iterations += 1
+                self._unsettled += 1
+                self._start(_Pass(kind, moves[: self._most_moves], self._program))
+                return True
+        return False
+
+    def _kinds(self) -> list[str]:
+        """The one that has saved most for its cost comes first."""
+        if LINK not in self._program.modules:
+            return [_WHOLE]
+        running = {each.kind for each in self._running}
+
+        def promise(kind: str) -> float:
+            unknown = 0 if kind in running else math.inf
+            return self._state.yields.get(kind, unknown) / _COSTS[kind]
+
+        return sorted(_COSTS, key=promise, reverse=True)
+
+    def _start(self, started: _Pass) -> None:
+        flips = [flip for move in started.moves for flip in move.flips]
+        build = functools.partial(
+            self._builder.by_tables,
+            started.before.tables(flips),
+            self._experiments.options,
+            declined={flip.callee for flip in flips if not flip.inline},
+        )
+        self._running.append(started)
+        self._lanes.start(build, functools.partial(self._finish, started))
+
+    def _finish(self, finished: _Pass, build: Build | BuildError) -> None:
+        self._running.remove(finished)
+        moves, state = finished.moves, self._state
+        if isinstance(build, BuildError):  # The image no longer fits its memory, say.
+            progress.say(f"Trying fewer moves at once, because {str(build).splitlines()[0]}")
             self._most_moves = max(len(moves) // 2, 1)
             for move in moves:
                 state.beliefs.note_try(move.flips, conclusive=len(moves) == 1)
-            return True
-        self._most_moves = self._most_moves and 2 * self._most_moves
-        verdict = judge.judge(before, after, flips)
-        self._learn(moves, verdict, after)
-        self._adopt(verdict.program)
-        if self.saving < -FORBIDDEN // 2:  # A frame grew as a side effect of moves elsewhere.
-            self.settle()
-        return True
+            return
+        after, flips = self._experiments.program(build), [f for move in moves for f in move.flips]
+        verdict = judge.judge(finished.before, after, flips, self._program, finished.since)
+        program, changed = verdict.program, verdict.changed
+        if moves:
+            self._most_moves = self._most_moves and 2 * self._most_moves
+            self._learn(moves, verdict, after)
+            saved = max(min(self._program.bytes - program.bytes, self._default.bytes), 0)
+            state.yields[finished.kind] = (state.yields.get(finished.kind, saved) + saved) / 2
+        elif program.bytes < FORBIDDEN / 2:
+            self._settled = program
+        else:  # A frame has grown too much as a side effect of moves elsewhere.
+            program, changed = self._settled, {*program.sizes, *self._settled.sizes}
+        for other in self._running:
+            other.since |= changed
+        self._program = program
 
-    def _adopt(self, program: Program) -> None:
-        self._program, self._state.tables = program, _tables(program)
+    def _improved(self, build: Build | BuildError, plain: Build) -> Program:
+        """The program of `build`, with the default's compiles where those are better."""
+        if isinstance(build, BuildError):
+            raise build
+        program = self._experiments.program(build)
+        if worse := _worse_than_default(program, self._default):
+            as_in = {name: plain.modules[name] for name in worse}
+            mixed = self._builder.by_tables(build.tables(), self._experiments.options, as_in=as_in)
+            program = self._experiments.program(mixed)
+        return program
 
     def _learn(self, moves: Sequence[Move], verdict: judge.Verdict, after: Program) -> None:
         beliefs = self._state.beliefs
@@ -75,25 +155,21 @@ class Search:
         confounded = set()
         for unit in verdict.units:
             involved = {move_of[flip] for flip in unit.flips}
-            if len({flip.callee for flip in unit.flips}) > 1 and len(involved) > 1:
+            is_mixed = len({flip.callee for flip in unit.flips}) > 1 and len(involved) > 1
+            if is_mixed or unit in verdict.stale:
                 confounded |= involved
             # A pair that lost says nothing about either of its moves alone.
             telling = unit in verdict.kept or not any(moves[index].paired for index in involved)
-            if telling and unit.change < FORBIDDEN // 2:
+            if telling and abs(unit.change) < FORBIDDEN / 2:
                 beliefs.observe(unit.flips, unit.change)
         for index, move in enumerate(moves):
             beliefs.note_try(move.flips, conclusive=index not in confounded)
-            callee = move.flips[0].callee
-            if move.whole and not move.paired and move.flips[0].inline and after.sizes[callee]:
-                beliefs.stuck.add(callee)
+            if move.whole and not move.paired and move.flips[0].inline:
+                beliefs.stuck.update(filter(after.size, move.whole))
         for unit in verdict.kept:
             beliefs.edits.update(unit.functions)
         for program in (after, verdict.program):
             beliefs.sizes |= {name: n for name, n in program.sizes.items() if n < FORBIDDEN}
-
-
-def _tables(program: Program) -> dict[str, Table]:
-    return {name: table_of(outcome) for name, outcome in program.modules.items()}
 
 
 def _worse_than_default(program: Program, default: Program) -> set[str]:
@@ -109,7 +185,7 @@ def _worse_than_default(program: Program, default: Program) -> set[str]:
         for name in {*program.holders, *default.holders}
     }
 
-    def linked_bytes(names: set[str], functions: Mapping[str, Mapping]) -> int:
+    def linked_bytes(names: set[str], functions: Mapping[str, Mapping[str, Cost]]) -> float:
         copies = ({m: functions[m][n] for m in holders[n] if n in functions[m]} for n in names)
         return sum(copy.size for each in copies for copy in kept_copies(each).values())
 

@@ -13,14 +13,16 @@ from typing import Any
 import numpy as np
 
 from compiler_rl.errors import InputError
+from compiler_rl.llvm import options
+from compiler_rl.llvm.options import Option
 from compiler_rl.policy import file, tuned
+from compiler_rl.policy.table import Table
 from compiler_rl.storage import archive, files
 from compiler_rl.tune.beliefs import Beliefs
-from compiler_rl.tune.table import Table
 
 FILE_NAME = "search.npz"
 _KIND = "compiler-rl tuning search"
-_VERSION = 1
+_VERSION = 2  # Version 1 lacks `options`, `tried_options` and `yields`.
 _LOCK = "tune.lock"
 
 
@@ -30,6 +32,10 @@ class State:
     beliefs: Beliefs = dataclasses.field(default_factory=Beliefs)
     iterations: int = 0
     cpu_seconds: float = 0.0
+    options: tuple[Option, ...] = ()  # The best whole-build options so far.
+    tried_options: set[str] = dataclasses.field(default_factory=set)  # By name.
+    # By kind of iteration, the bytes that the last few saved on average.
+    yields: dict[str, float] = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -107,6 +113,9 @@ def _as_json(state: State) -> dict[str, Any]:
         "sizes": beliefs.sizes,
         "stuck": sorted(beliefs.stuck),
         "tried": list(beliefs.tried.items()),
+        **options.as_metadata(state.options),
+        "tried_options": sorted(state.tried_options),
+        "yields": state.yields,
     }
 
 
@@ -124,4 +133,12 @@ def _from_json(meta: dict[str, Any], search: dict[str, Any]) -> State:
         stuck=set(search["stuck"]),
         tried={identity: tuple(value) for identity, value in search["tried"]},
     )
-    return State(tables, beliefs, int(meta["iterations"]), float(meta["cpu_seconds"]))
+    return State(
+        tables,
+        beliefs,
+        int(meta["iterations"]),
+        float(meta["cpu_seconds"]),
+        options.stored(search),
+        set(search.get("tried_options", ())),
+        {kind: float(saved) for kind, saved in search.get("yields", {}).items()},
+    )

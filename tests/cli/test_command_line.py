@@ -1,12 +1,14 @@
 """Mistakes get exit status 2 and a message with the cause and the fix."""
 
 import json
+import random
 import shutil
 
 import pytest
 
 from compiler_rl import configuration
 from compiler_rl.cli.main import COMMANDS
+from compiler_rl.storage import cache
 from tests import support
 
 
@@ -83,3 +85,10 @@ def test_a_corpus_from_a_newer_llvm(tmp_path, corpus, evaluate, recorded):
         (copy / "corpus_description.json").write_text(json.dumps(description))
     status, _, err = evaluate("--clang_path", support.find_clang(19).clang, data_path=copy)
     assert status == 2 and "newer" in err and "--clang_path" in err
+
+
+def test_doctor_shows_the_place_and_size_of_the_cache(cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("COMPILER_RL_CACHE", str(tmp_path))
+    cache.cached("key", lambda: random.Random(0).randbytes(3 << 20))
+
+    assert f"{tmp_path} (3 MiB, of at most" in cli("doctor")[1]

@@ -1,3 +1,4 @@
+import asyncio
 import dataclasses
 import socket
 import subprocess
@@ -8,7 +9,7 @@ import numpy as np
 import psutil
 import pytest
 
-from compiler_rl.collect.cluster import loopback
+from compiler_rl.collect.cluster import loopback, station
 from compiler_rl.collect.cluster.executor import DaskExecutor
 from compiler_rl.collect.cluster.settings import Cluster, Scheduler
 from compiler_rl.collect.collector import Request
@@ -264,3 +265,13 @@ def test_mistakes_in_flags(cli, corpus, flags, message):
     status, _, errors = cli("evaluate", "--data_path", corpus.path, "--policy_path=default", *flags)
     assert status == 2
     assert message in errors
+
+
+def test_a_worker_with_other_code_or_another_plugin_is_refused(clang):
+    terms = station.Terms(clang, station.release(), 1e6, "another plugin")
+
+    other_plugin = asyncio.run(station.admit(terms, None))
+    other_code = asyncio.run(station.admit(dataclasses.replace(terms, release="0.1.0"), None))
+
+    assert "the run's is another plugin" in other_plugin
+    assert "it has other code of compiler-rl" in other_code

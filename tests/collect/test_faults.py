@@ -88,8 +88,8 @@ def expected_object_bytes(collector, corpus, policy):
     """The default's sum, and the policy's when hull.cpp counts at its default."""
     default, advised = {}, {}
     for name, plain, chosen in collector.compare(corpus, policy, {}):
-        default[name] = plain.measurement.object_bytes
-        advised[name] = chosen.measurement.object_bytes
+        default[name] = plain.measurement.flash_bytes
+        advised[name] = chosen.measurement.flash_bytes
     assert advised["hull.cpp"] != default["hull.cpp"]
     return sum(default.values()), sum({**advised, "hull.cpp": default["hull.cpp"]}.values())
 

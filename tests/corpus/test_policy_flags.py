@@ -3,7 +3,7 @@
 import pytest
 
 from compiler_rl.corpus import policy_flags
-from compiler_rl.storage import archive
+from compiler_rl.policy import tuned
 
 SELECTOR = "-ml-inliner-model-selector=1f"
 OPTIONS = [
@@ -31,10 +31,10 @@ def stored(build, *compiles, link=""):
     return (corpus.modules, corpus.load("a.c")[0].content, corpus.link.arguments), said
 
 
-def test_the_options_that_tune_chose_go_with_the_plugin(program):
+def test_the_options_that_tune_chose_go_with_the_plugin(program, policy):
     (program.folder / "1f").mkdir()
-    policy = archive.pack("policy", 1, {"metadata": {"options": OPTIONS}}, {})
-    (program.folder / "1f" / "policy.npz").write_bytes(policy)
+    encoded = tuned.encode(tuned.TunedPolicy.of({}, policy, {"options": OPTIONS}))
+    (program.folder / "1f" / "policy.npz").write_bytes(encoded)
     compile_flags = "-mllvm=-tail-merge-size=1 -mllvm -enable-ipra -fpass-plugin=1f/advisor.so"
     link_flags = (
         "-Wl,-O2 -Wl,-z -Wl,norelro -Wl,-mllvm,-enable-ipra "

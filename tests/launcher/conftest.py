@@ -22,6 +22,7 @@ class Shell:
 
     def options(self, policy=None, env=None):
         chosen = {"COMPILER_RL_POLICY": str(policy)} if policy else {}
+        chosen["COMPILER_RL_ROUTE"] = os.environ.get("COMPILER_RL_ROUTE", "")
         return {"cwd": self.folder, "env": {**self.environment, **chosen, **(env or {})}}
 
     def __call__(self, *command, policy=None, env=None, check=True, stdin=""):

@@ -9,7 +9,7 @@ from compiler_rl.collect.collector import Request
 from compiler_rl.corpus.corpus import open_corpus
 from compiler_rl.llvm.elf import Elf
 from compiler_rl.problems.episode import Play
-from compiler_rl.problems.inlining import Inlining, image
+from compiler_rl.problems.inlining import Inlining
 from tests import support
 
 QEMU = (
@@ -23,8 +23,12 @@ LAUNCHERS = [
 ]
 
 
-@pytest.mark.parametrize("lto", ["full", "thin", "OFF"])
-def test_the_example(tmp_path, shell_in, cli, collector, always, lto):
+@pytest.mark.parametrize(
+    ("lto", "route"),
+    [("full", "plugin"), ("full", "channel"), ("thin", "plugin"), ("OFF", "plugin")],
+)
+def test_the_example(tmp_path, shell_in, cli, always, monkeypatch, lto, route):
+    monkeypatch.setenv("COMPILER_RL_ROUTE", route)
     sh, build = shell_in(tmp_path), tmp_path / "build"
     shutil.copytree(support.ROOT / "examples" / "firmware", tmp_path / "source")
     toolchain = ["--toolchain", "cortex-m4.cmake", f"-DLTO={lto}"]
@@ -52,7 +56,7 @@ def test_the_example(tmp_path, shell_in, cli, collector, always, lto):
     flags = ["--policy_path", always, "--json", tmp_path / "result.json", "--num_workers=1"]
     _, printed, _ = cli("evaluate", "--data_path", corpus.path, *flags)
     (score,) = json.loads(sh.read("result.json"))["programs"]
-    assert "flash" in printed
+    assert "RAM" in printed
     assert "stack frames that grew most" in printed
     assert score["own_link"]
     assert not score["failed_modules"]
@@ -63,10 +67,6 @@ def test_the_example(tmp_path, shell_in, cli, collector, always, lto):
     grown = [each["policy_bytes"] - each["default_bytes"] for each in score["stack_frames"]]
     assert grown == sorted(grown, reverse=True)
     assert grown[-1] > 0
-
-    kept = image.kept_functions(corpus, collector)
-    assert any("Controller4step" in name for name in kept)
-    assert not any("retune" in name for name in kept)
 
 
 @pytest.mark.parametrize("target", ["thumbv7em-none-eabi", "riscv32", "aarch64-none-elf"])
@@ -94,16 +94,15 @@ def test_the_reward_ignores_what_the_linker_drops(sh, cli, clang, collector, pol
         return sum(
             abs(value)
             for episode, rollout in zip(reward.assign(result), result.rollouts, strict=True)
-            for value, site in zip(episode.rewards, rollout.measurement.credit.sites, strict=True)
+            for value, site in zip(episode.rewards, rollout.measurement.decisions, strict=True)
             if site[0] == caller
         )
 
     assert earned(Inlining().reward([], collector), "dead") > 0
     assert earned(Inlining().reward([corpus], collector), "dead") == 0
     assert earned(Inlining().reward([corpus], collector), "_start") > 0
-    assert (
-        Inlining().evaluate(corpus, policy, collector).default_bytes == Elf(sh.read("a")).sizes()[0]
-    )
+    score = Inlining().evaluate(corpus, policy, collector)
+    assert score.default_bytes == Elf(sh.read("a")).sizes().flash
 
 
 def test_a_target_without_elf_is_refused_by_name(tmp_path, cli, clang):

@@ -1,5 +1,7 @@
 """No route lets a policy move code between sections, or touch what the user excluded."""
 
+import re
+
 import pytest
 
 from compiler_rl.advisors.channel.guard import DefaultBuild
@@ -9,8 +11,8 @@ from compiler_rl.llvm.remarks import CallSite
 from compiler_rl.policy import locate
 from compiler_rl.problems.episode import Play
 from compiler_rl.problems.inlining import Inlining
-from compiler_rl.problems.inlining.advising import Script
 from tests import support
+from tests.support import Script
 
 SOURCE = """
 extern volatile int port;
@@ -40,7 +42,7 @@ def guarded(tmp_path_factory, clang):
     return support.make_corpus(folder / "corpus", clang, [folder / "a.cpp"])
 
 
-def test_the_launcher_is_guarded(sh, each_clang, always, never):
+def test_the_launcher_is_guarded(sh, each_clang, route, always, never):
     def build(policy, exclude=""):
         line = ["compiler-rl-cc", each_clang.clang, "-Oz", "-c", "-xc++", "-", "-o", "a.o"]
         result = sh(*line, policy=policy, env={"COMPILER_RL_EXCLUDE": exclude}, stdin=SOURCE)
@@ -53,8 +55,37 @@ def test_the_launcher_is_guarded(sh, each_clang, always, never):
     assert build(never) == HELPERS - {"tiny"}
 
 
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "-fdiagnostics-format=sarif",
+        "-fdiagnostics-hotness-threshold=10",
+        "-w -Rno-pass -fno-caret-diagnostics -fmessage-length=20 -fcolor-diagnostics",
+        "-Werror -Rpass=.* -Rpass-missed=.*",
+        "-fsave-optimization-record=bitstream -foptimization-record-passes=licm",
+    ],
+)
+def test_the_guard_holds_under_any_flags(sh, clang, route, never, flags):
+    (sh.folder / "a.cpp").write_text(SOURCE)
+
+    sh("compiler-rl-cc", clang.clang, "-Oz", *flags.split(), "-c", "a.cpp", policy=never)
+
+    assert helpers_in(sh.read("a.o")) == HELPERS - {"tiny"}
+
+
+def test_the_guard_holds_with_a_profile(sh, clang, route, always):
+    (sh.folder / "a.cpp").write_text(SOURCE.replace("static void burn", "void burn"))
+
+    line = [clang.clang, "-Oz", "-fprofile-generate", "-S", "a.cpp", "-o", "-"]
+
+    plain, advised = sh(*line).stdout, sh("compiler-rl-cc", *line, policy=always).stdout
+
+    calls = re.compile(r"(call|jmp)q?\s+_Z4burni")
+    assert len(calls.findall(advised)) == len(calls.findall(plain)) > 0
+
+
 @pytest.mark.parametrize("kind", ["full", "thin"])
-def test_an_lto_link_is_guarded(sh, clang, always, kind):
+def test_an_lto_link_is_guarded(sh, clang, route, always, kind):
     sh(clang.clang, "-Oz", f"-flto={kind}", "-fPIC", "-c", "-xc++", "-", "-o", "a.o", stdin=SOURCE)
     line = ["compiler-rl-cc", clang.clang, "-fuse-ld=lld", "-shared", "a.o", "-o", "a.so"]
 
@@ -63,7 +94,8 @@ def test_an_lto_link_is_guarded(sh, clang, always, kind):
     assert helpers_in(sh.read("a.so")) == {"burn", "boot", "step"}
 
 
-def test_sampled_and_greedy_plays_are_guarded(guarded, collector, always, policy):
+def test_sampled_and_greedy_plays_are_guarded(guarded, each_collector, always, policy):
+    collector = each_collector
     eager = locate.load(always)
     plays = [Play(policy=eager, record=False, keep_object=True)]
     plays += [Play(policy=policy, seed=seed, keep_object=True) for seed in range(3)]
@@ -78,7 +110,8 @@ def test_sampled_and_greedy_plays_are_guarded(guarded, collector, always, policy
         assert helpers_in(rollout.object) & {"burn", "boot", "tiny"} == {"burn", "boot"}
 
 
-def test_the_guard_lets_the_default_through(guarded, collector):
+def test_the_guard_lets_the_default_through(guarded, each_collector):
+    collector = each_collector
     (default,) = collector.submit(Request(guarded, "a.cpp", [Play()])).result().rollouts
     replay = Script(default.episodes[0].actions.tolist())
     plays = [Play(record=False, keep_object=True), Play(policy=replay, keep_object=True)]

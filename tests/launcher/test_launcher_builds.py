@@ -19,8 +19,11 @@ def cxx(clang):
     return f"clang++-{clang.major}"
 
 
-@pytest.mark.parametrize("tool", ["cmake", "make", "meson"])
-def test_the_program_changes_and_its_output_does_not(sh, cxx, never, tool):
+@pytest.mark.parametrize(
+    ("tool", "route"), [("cmake", "plugin"), ("make", "channel"), ("meson", "plugin")]
+)
+def test_the_program_changes_and_its_output_does_not(sh, cxx, never, monkeypatch, tool, route):
+    monkeypatch.setenv("COMPILER_RL_ROUTE", route)
     sh(cxx, "-Oz", *SOURCES.split(), "-o", "plain")
     launched = {"policy": never, "env": {"CXX": f"compiler-rl-cc {cxx}", "CXXFLAGS": "-Oz"}}
     if tool == "cmake":

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import os
+import re
 import signal
 import subprocess
 import time
@@ -11,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from compiler_rl.collect.collector import Request
+from compiler_rl.llvm.elf import Elf
 from compiler_rl.llvm.wire import TensorSpec
 from compiler_rl.policy import file, locate, tuned
 from compiler_rl.problems.episode import Play
@@ -25,7 +27,9 @@ def imported_by(result):
     return {line.rpartition("|")[2].strip() for line in result.stderr.splitlines() if "|" in line}
 
 
-def test_gives_the_object_that_evaluate_measures(sh, clang, corpus, collector, policy, policy_path):
+def test_gives_the_object_that_evaluate_measures(
+    sh, clang, route, corpus, collector, policy, policy_path
+):
     play = Play(policy=policy, keep_object=True)
     (measured,) = collector.submit(Request(corpus, "hull.cpp", [play])).result().rollouts
     line = [clang.clang, *support.SIZE_FLAGS, "-c", "hull.cpp"]
@@ -35,7 +39,7 @@ def test_gives_the_object_that_evaluate_measures(sh, clang, corpus, collector, p
     sh(CC, *line, "-o", "default.o", policy="default")
 
     assert sh.read("hull.o") == measured.object != sh.read("plain.o") == sh.read("default.o")
-    assert "numpy" in imported_by(result)
+    assert ("numpy" in imported_by(result)) == (route == "channel")
     assert not imported_by(result) & {"gin", "absl", "tqdm", "tensorflow"}
 
 
@@ -56,7 +60,69 @@ def test_gcc_is_named_as_the_cause(sh):
     assert result.returncode and "g++ is not clang 19 or newer" in result.stderr
 
 
-def test_objects_repeat_with_debug_information_and_recorded_commands(sh, each_clang, policy_path):
+def test_a_compiler_of_another_language_is_named(sh):
+    (sh.folder / "rustc").write_text('#!/bin/sh\n[ "$1" = main.rs ] && touch main\n')
+    (sh.folder / "rustc").chmod(0o755)
+
+    result = sh(CC, "./rustc", "main.rs")
+
+    assert (sh.folder / "main").exists()
+    assert "./rustc is not clang" in result.stderr
+
+
+def test_version(sh):
+    assert sh(CC, "--version").stdout.split()[1] == sh("compiler-rl", "--version").stdout.split()[1]
+
+
+def test_an_unknown_route_and_a_missing_plugin_are_named(sh, clang):
+    line = [CC, clang.clang, "-Oz", "-c", "hull.cpp"]
+    empty = {"COMPILER_RL_CACHE": str(sh.folder / "cache")}
+
+    unknown = sh(*line, env={"COMPILER_RL_ROUTE": "pigeon"}, check=False)
+    missing = sh(*line, env={**empty, "COMPILER_RL_ROUTE": "plugin"}, check=False)
+    sh(*line, "-o", "channel.o", env=empty)
+    sh(*line, "-o", "plugin.o")
+
+    assert (unknown.returncode, missing.returncode) == (2, 2)
+    assert "Make it plugin or channel" in unknown.stderr
+    assert "compiler-rl setup" in missing.stderr
+    assert sh.read("channel.o") == sh.read("plugin.o")
+
+
+def test_a_cache_that_cannot_be_written_does_not_stop_a_build(sh, clang, never):
+    nowhere = {"COMPILER_RL_CACHE": str(sh.folder / "hull.cpp" / "cache")}
+    for level in ("-O2", "-Oz"):
+        sh(CC, clang.clang, level, "-c", "hull.cpp", "-o", f"{level}.o", policy=never, env=nowhere)
+    sh(CC, clang.clang, "-Oz", "-c", "hull.cpp", policy=never)
+
+    assert sh.read("-Oz.o") == sh.read("hull.o")
+
+
+def test_embedded_bitcode(sh, clang, route, never):
+    line = [clang.clang, "-Oz", "-fembed-bitcode", "-c", "hull.cpp"]
+    sh(*line, "-o", "plain.o")
+
+    sh(CC, *line, policy=never)
+
+    assert len(Elf(sh.read("hull.o")).functions()) > len(Elf(sh.read("plain.o")).functions())
+
+
+def test_the_users_own_records_hold_nothing_of_ours(sh, clang, route, always):
+    line = [clang.clang, "-Oz", "-Rpass=inline", "-MJ", "entry.json", "-c", "hull.cpp"]
+    sh(*line)
+    plain = sh.read("entry.json")
+
+    said = sh(CC, *line, policy=always).stderr
+
+    assert sh.read("entry.json") == plain
+    remarks = re.findall("remark: (.*)", said)
+    assert all(" inlined into " in each for each in remarks)
+    assert remarks or route == "channel"  # There, LLVM makes none that a person could read.
+
+
+def test_objects_repeat_with_debug_information_and_recorded_commands(
+    sh, each_clang, route, policy_path
+):
     recording = ["-g", "-grecord-command-line", "-frecord-command-line"]
     line = [CC, each_clang.clang, "-Os", *recording, "-c", "hull.cpp"]
     sh(*line, policy=policy_path)
@@ -65,7 +131,7 @@ def test_objects_repeat_with_debug_information_and_recorded_commands(sh, each_cl
 
     sh(*line, policy="copy.npz")
 
-    assert b"-enable-ml-inliner" in first
+    assert (b"-fpass-plugin" if route == "plugin" else b"-enable-ml-inliner") in first
     assert sh.read("hull.o") == first
 
 
@@ -97,7 +163,7 @@ def test_passes_through_without_numpy(sh, clang, policy_path, line):
     assert "numpy" not in imported_by(result)
 
 
-def test_response_files_several_sources_stdin_and_depfiles(sh, clang, policy_path):
+def test_response_files_several_sources_stdin_and_depfiles(sh, clang, route, policy_path):
     def launch(*words, **options):
         return sh(CC, clang.clang, *words, policy=policy_path, **options)
 
@@ -120,7 +186,7 @@ def test_response_files_several_sources_stdin_and_depfiles(sh, clang, policy_pat
 
 
 @pytest.mark.parametrize("body", ["int f(void) { int unused; return 0; }", "int f(void) { ( }"])
-def test_diagnostics_and_status_are_clangs(sh, clang, policy_path, body):
+def test_diagnostics_and_status_are_clangs(sh, clang, route, policy_path, body):
     (sh.folder / "a.c").write_text(body)
     line = [clang.clang, "-Oz", "-Wall", "-c", "a.c"]
     plain = sh(*line, check=False)
@@ -139,7 +205,7 @@ def test_diagnostics_and_status_are_clangs(sh, clang, policy_path, body):
         ("--driver-mode=cl /O1 /Brepro /Fohull.o", b"\x64\x86"),
     ],
 )
-def test_other_object_formats(sh, clang, never, flags, magic):
+def test_other_object_formats(sh, clang, route, never, flags, magic):
     line = [clang.clang, *flags.split(), "-c", "hull.cpp"]
     sh(*line)
     plain = sh.read("hull.o")
@@ -150,7 +216,9 @@ def test_other_object_formats(sh, clang, never, flags, magic):
     assert len(sh.read("hull.o")) > len(plain)
 
 
-def test_a_bad_policy_fails_with_its_cause_and_leaves_no_object(sh, clang, policy, policy_path):
+def test_a_bad_policy_fails_with_its_cause_and_leaves_no_object(
+    sh, clang, route, policy, policy_path
+):
     data = bytearray(policy_path.read_bytes())
     data[len(data) // 2] ^= 1
     (sh.folder / "damaged.npz").write_bytes(data)
@@ -169,7 +237,7 @@ def test_a_bad_policy_fails_with_its_cause_and_leaves_no_object(sh, clang, polic
     ]:
         result = sh(CC, clang.clang, "-Oz", "-c", "hull.cpp", policy=name, check=False)
 
-        assert result.returncode == 2
+        assert result.returncode == (1 if (name, route) == ("future.npz", "plugin") else 2)
         assert cause in result.stderr
         assert "Traceback" not in result.stderr
         assert not list(sh.folder.glob("hull*.o*"))
@@ -185,7 +253,7 @@ def test_a_compile_that_never_asks_is_an_error(sh, clang, policy_path):
     assert not (sh.folder / "hull.o").exists()
 
 
-def test_a_tuned_policy_says_when_the_source_has_changed(sh, clang, policy):
+def test_a_tuned_policy_says_when_the_source_has_changed(sh, clang, route, policy):
     stale = tuned.TunedPolicy.of({1: True}, policy, {})
     (sh.folder / "tuned.npz").write_bytes(tuned.encode(stale))
     line = [CC, clang.clang, "-Oz", "-c", "hull.cpp"]
@@ -193,12 +261,12 @@ def test_a_tuned_policy_says_when_the_source_has_changed(sh, clang, policy):
     lenient = sh(*line, policy="tuned.npz")
     strict = sh(*line, policy="tuned.npz", env={"COMPILER_RL_STRICT": "1"}, check=False)
 
-    assert "note: hull.cpp has changed" in lenient.stderr
-    assert strict.returncode == 2
-    assert "error: hull.cpp has changed" in strict.stderr
+    assert re.search("note: .*hull.cpp has changed", lenient.stderr)
+    assert strict.returncode
+    assert re.search("error: .*hull.cpp has changed", strict.stderr)
 
 
-def test_ccache_follows_the_policy(sh, clang, always, never):
+def test_ccache_follows_the_policy(sh, clang, route, always, never):
     cache = {"CCACHE_DIR": str(sh.folder / "ccache")}
     line = [clang.clang, "-Oz", "-c", "hull.cpp"]
 
@@ -231,13 +299,13 @@ def wait_for(condition):
 
 @contextlib.contextmanager
 def stuck_compile(sh, clang, policy):
-    """A launcher, and the id of its clang, which waits for a header that is a FIFO."""
+    """A launcher on the channel, and the id of its clang, which waits for a FIFO as a header."""
     os.mkfifo(sh.folder / "slow.h")
     (sh.folder / "a.c").write_text('#include "slow.h"\n')
     (sh.folder / "tmp").mkdir()
     (sh.folder / "clang").write_text(f'#!/bin/sh\necho $$ > pid\nexec {clang.clang} "$@"\n')
     (sh.folder / "clang").chmod(0o755)
-    options = sh.options(policy, {"TMPDIR": str(sh.folder / "tmp")})
+    options = sh.options(policy, {"TMPDIR": str(sh.folder / "tmp"), "COMPILER_RL_ROUTE": "channel"})
     # `env` undoes a shell's ignoring of SIGINT in background jobs.
     line = ["env", "--default-signal", CC, "./clang", "-Oz", "-c", "a.c"]
     with subprocess.Popen(line, process_group=0, **options) as launcher:

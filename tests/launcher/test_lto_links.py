@@ -9,14 +9,16 @@ from compiler_rl.collect.collector import Collector, Request
 from compiler_rl.collect.local import LocalExecutor
 from compiler_rl.corpus import link_command
 from compiler_rl.corpus.corpus import open_corpus
+from compiler_rl.llvm import elf
 from compiler_rl.llvm.elf import Elf
 from compiler_rl.policy import locate
 from compiler_rl.problems.episode import Play
 from compiler_rl.problems.inlining import Inlining, image
-from compiler_rl.problems.inlining.advising import Script
 from tests import support
+from tests.support import Script
 
 CC = "compiler-rl-cc"
+IGNORED = {"plugin": "does not run the inliner", "channel": "never consulted the policy"}
 NAMES = ("gaps", "hull", "main", "walk")
 OBJECTS = [f"{name}.o" for name in NAMES]
 
@@ -38,8 +40,15 @@ def extract(cli, sh, link_command):
     )  # fmt: skip
 
 
+def loaded(code):
+    """The sections that a program runs from. Its build id is a hash of the others too."""
+    file = Elf(code)
+    kept = (each for each in file.sections if each.flags & elf.ALLOC and each.type != elf.NOBITS)
+    return {each.name: file.content(each) for each in kept if "build-id" not in each.name}
+
+
 @pytest.mark.parametrize("kind", ["full", "thin"])
-def test_replaying_the_default_gives_the_plain_link(sh, cli, each_clang, kind):
+def test_replaying_the_default_gives_the_plain_link(sh, cli, each_clang, route, kind):
     compile_all(sh, each_clang, "-Oz", f"-flto={kind}")
     link = f"{each_clang.clang} -fuse-ld=lld {' '.join(OBJECTS)} -o shapes"
     sh(*link.split())
@@ -60,12 +69,11 @@ def test_replaying_the_default_gives_the_plain_link(sh, cli, each_clang, kind):
         assert play(policy=Script(actions.tolist())).object == plain.object
         assert play(policy=Script((1 - actions).tolist())).object != plain.object
     # ThinLTO names symbols by a hash of the bitcode, which the corpus's objects do not share.
-    assert plain.object == sh.read("shapes") or kind == "thin"
-    assert len(default.measurement.credit.sites) == len(actions)
-    assert (len(default.measurement.streams) > 1) == (kind == "thin")
+    assert loaded(plain.object) == loaded(sh.read("shapes"))
+    assert all(each.caller and each.callee for each in default.measurement.decisions)
 
 
-def test_the_thinlto_cache_follows_the_policy(sh, clang, always, never):
+def test_the_thinlto_cache_follows_the_policy(sh, clang, route, always, never):
     # With a protected function, so that the guard's twin has cached modules to skip.
     protected = '__attribute__((section(".fast"))) int twice(int x) { return 2 * x; }\n'
     with (sh.folder / "main.cpp").open("a") as source:
@@ -76,7 +84,7 @@ def test_the_thinlto_cache_follows_the_policy(sh, clang, always, never):
     def link(policy):
         (sh.folder / "same.npz").write_bytes(policy.read_bytes())
         sh(*line, *OBJECTS, "-o", "shapes", policy="same.npz")
-        return sh.read("shapes"), sorted(sh.folder.glob("cache/*/llvmcache-*"))
+        return sh.read("shapes"), sorted(sh.folder.glob("cache/**/llvmcache-*"))
 
     eager, entries = link(always)
     assert link(always) == (eager, entries)
@@ -90,7 +98,7 @@ def test_the_thinlto_cache_follows_the_policy(sh, clang, always, never):
     assert link(never)[0] != eager
 
 
-def test_a_link_that_cannot_consult_the_policy_fails(sh, clang, always):
+def test_a_link_that_cannot_consult_the_policy_fails(sh, clang, route, always):
     compile_all(sh, clang, "-Oz", "-flto")
     line = [CC, clang.clang, "-flto", *OBJECTS, "-o", "shapes"]
 
@@ -98,31 +106,52 @@ def test_a_link_that_cannot_consult_the_policy_fails(sh, clang, always):
     foreign = sh(*line, "-fuse-ld=bfd", policy=always, check=False)
 
     assert unoptimised.returncode == 1
-    assert "never consulted the policy" in unoptimised.stderr
+    assert IGNORED[route] in unoptimised.stderr
     assert foreign.returncode == 2
     assert "-fuse-ld=lld" in foreign.stderr
     assert not (sh.folder / "shapes").exists()
 
 
-def test_a_thinlto_link_that_ignored_the_policy_fails_again(sh, clang, always):
+def test_a_thinlto_link_that_ignored_the_policy_fails_again(sh, clang, route, always):
     compile_all(sh, clang, "-Oz", "-flto=thin")
     line = [CC, clang.clang, "-fuse-ld=lld", "-Wl,--lto-O0,--thinlto-cache-dir=cache", *OBJECTS]
     for _ in range(2):
-        assert "never consulted the policy" in sh(*line, policy=always, check=False).stderr
+        assert IGNORED[route] in sh(*line, policy=always, check=False).stderr
 
 
-def test_a_library_built_for_size_brings_the_policy_to_the_link(sh, clang, never):
+def test_bitcode_gets_the_policy_however_it_is_named(sh, clang, route, never):
     compile_all(sh, clang, "-Oz", "-flto")
-    sh(clang.clang, "-O2", "-flto", "-c", "main.cpp")
-    sh(clang.tool("llvm-ar"), "rc", "libshapes.a", "gaps.o", "hull.o", "walk.o")
-    line = [clang.clang, "-fuse-ld=lld", "main.o", "libshapes.a", "-o"]
-    sh(*line, "plain")
+    sh(clang.tool("llvm-ar"), "rc", "libshapes.a", *OBJECTS)
+    (sh.folder / "objects").write_text(" ".join(OBJECTS))
+    (sh.folder / "inputs.ld").write_text(f"INPUT({' '.join(OBJECTS)})")
+    line = [clang.clang, "-fuse-ld=lld", "-o", "shapes"]
+    sh(*line, *OBJECTS)
+    plain = len(Elf(sh.read("shapes")).functions())
 
-    assert not sh(CC, *line, "shapes", policy=never).stderr
-    assert sh.read("shapes") != sh.read("plain")
+    for inputs in ("-L. -lshapes", "-Wl,libshapes.a", "-Wl,@objects", "inputs.ld"):
+        sh(CC, *line, *inputs.split(), policy=never)
+        assert len(Elf(sh.read("shapes")).functions()) > plain, inputs
 
 
-def test_one_command_that_compiles_and_links(sh, clang, never):
+def test_at_a_link_only_functions_for_size_get_the_policy(sh, clang, route, never):
+    helper = "volatile int v{0}; int help{0}(void) {{ return v{0}; }}"
+    for name, level in (("fast", "-O2"), ("small", "-Oz")):
+        sources = (
+            helper.format(name),
+            f"int help{name}(void); int {name}() {{ return help{name}(); }}",
+        )
+        for number, source in enumerate(sources):
+            line = [clang.clang, level, "-flto", "-c", "-xc", "-", "-o", f"{name}{number}.o"]
+            sh(*line, stdin=source)
+    (sh.folder / "kept").write_text("{ global: fast; small; local: *; };")
+    objects = sorted(sh.folder.glob("*.o"))
+
+    sh(CC, "ld.lld-22", "-shared", "--version-script=kept", *objects, "-o", "a.so", policy=never)
+
+    assert set(Elf(sh.read("a.so")).functions()) == {"fast", "small", "helpsmall"}
+
+
+def test_one_command_that_compiles_and_links(sh, clang, route, never):
     line = [clang.clang, "-Oz", "-flto", "-fuse-ld=lld", *(f"{name}.cpp" for name in NAMES)]
     sh(*line, "-o", "plain")
 
@@ -144,7 +173,7 @@ def test_only_a_pipeline_that_survives_as_text_is_handed_back(sh, clang):
     assert flags_for("-fwhole-program-vtables", "-fvisibility=hidden") == full_lto.MODULE_INLINER
 
 
-def test_thinlto_with_whole_program_devirtualisation(sh, cli, clang, collector, always):
+def test_thinlto_with_whole_program_devirtualisation(sh, cli, clang, route, collector, always):
     with (sh.folder / "gaps.cpp").open("a") as source:
         source.write("struct A { virtual int f(); };\nint A::f() { return 1; }\n")
     flags = ("-Oz", "-flto=thin", "-fwhole-program-vtables", "-fvisibility=hidden", "-fno-rtti")
@@ -220,10 +249,11 @@ def test_link_formats_version_1(tmp_path, collector):
     (tmp_path / "build").mkdir()
 
     recorded = link_command.read(str(sample / "program.link"), tmp_path)
-    linked = image.link(open_corpus(sample), {}, Play(record=False), collector).measurement
+    linked = image.link(open_corpus(sample), {}, Play(record=False), collector)
 
     assert (recorded.output, recorded.arguments[0]) == (tmp_path / "build" / "program", "a b.o")
-    assert (linked.symbols, linked.flash_bytes, linked.ram_bytes) == ({"_start"}, 5, 4)
+    assert set(linked.image.function_sizes()) == {"_start"}
+    assert (linked.flash_bytes, linked.image.file.ram_bytes()) == (5, 4)
 
 
 @pytest.mark.parametrize(

@@ -3,9 +3,9 @@ import subprocess
 
 import pytest
 
+from compiler_rl.advisors.channel import fifo
 from compiler_rl.advisors.channel.fifo import EVICTION, INLINER, PRIORITY, Channel
 from compiler_rl.errors import ToolError
-from compiler_rl.advisors.channel import fifo
 from tests import support
 
 HULL, WALK = support.SHAPES / "hull.cpp", support.SHAPES / "walk.cpp"

@@ -1,20 +1,23 @@
+import types
+
 import numpy as np
 
-from compiler_rl.llvm.elf import Function
-from compiler_rl.llvm.remarks import CallSite
+from compiler_rl.advisors.records import Decision
 from compiler_rl.problems.episode import Episode, ModuleResult, Rollout
 from compiler_rl.problems.inlining import census
-from compiler_rl.problems.inlining.credit import Measurement, trace_credit
 from compiler_rl.problems.inlining.reward import LinkAwareReward
+from compiler_rl.problems.size.linker import Cost
 
 
 def rollout(sites, **sizes):
     """Functions whose names start with `t` are templates, which the linker merges."""
-    sites = [CallSite(*site) for site in sites]
-    actions = np.array([site.inlined for site in sites], np.int64)
+    decisions = [Decision(caller, callee, yes, yes, None, yes) for caller, callee, yes in sites]
+    actions = np.array([each.answer for each in decisions], np.int64)
     episode = Episode(specs=(), observations=actions, actions=actions, rewards=0 * actions)
-    functions = {name: Function(size, name[0] == "t") for name, size in sizes.items()}
-    measurement = Measurement(sum(sizes.values()), functions, trace_credit(sites))
+    costs = {name: Cost(size, name[0] == "t") for name, size in sizes.items()}
+    measurement = types.SimpleNamespace(
+        decisions=decisions, names=set(), flash_bytes=0, costs=lambda placement, known: costs
+    )
     return Rollout(episodes=(episode,), measurement=measurement)
 
 
@@ -68,3 +71,11 @@ def test_the_census_forgets_the_oldest_modules(monkeypatch):
     for module in "abcde":
         rewards(reward, module, KEPT)
     assert rewards(reward, "m", INLINED, KEPT)[0] == [40 / 2 - 30]
+
+
+def test_sites_without_names_share_one_reward_and_that_is_said_once(capsys):
+    first, second = (rollout([("", "", yes)] * 2, f=size) for yes, size in [(1, 80), (0, 100)])
+    reward = LinkAwareReward()
+    for _ in range(2):
+        assert rewards(reward, "m", first, second) == [[10, 10], [-10, -10]]
+    assert capsys.readouterr().err.count("did not name the call sites of p/m") == 1

@@ -97,7 +97,15 @@ def test_the_other_learners_update_and_resume(cli, tmp_path, corpus, run, name):
 
 def test_bc_max_learns_what_tune_found(cli, tmp_path, corpus, run):
     tuned = tmp_path / "tuned"
-    cli("tune", "--data_path", corpus.path, "--output_path", tuned, "--num_iterations", 2)
+    cli(
+        "tune",
+        "--data_path",
+        corpus.path,
+        "--output_path",
+        tuned,
+        "--num_iterations=2",
+        "--nooptions",
+    )
     settings = (f"BCMax.policies=['{tuned}']", "BCMax.steps=400", "Batching.modules=4")
     flags = ["--gin_files=inlining/bc_max.gin", *(f"--gin_bindings={each}" for each in settings)]
 

@@ -1,18 +1,18 @@
 """`compiler-rl tune` against real clang and lld."""
 
-import json
 import os
 import re
+import shlex
 import shutil
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
 
 from compiler_rl.corpus.corpus import open_corpus
-from compiler_rl.llvm.elf import Elf
 from compiler_rl.llvm.link import link_objects
 from compiler_rl.policy import locate
 from compiler_rl.problems.inlining import Inlining
@@ -41,7 +41,8 @@ void first(int x) { burn(x); }
 def tune(cli, tmp_path, policy_path):
     """Tunes into tmp_path/tuned, and returns the default's size, the tuned size and stderr."""
 
-    def run(corpus, iterations, *flags):
+    def run(corpus, iterations, *flags, options=False):
+        flags += (f"--options={options}",)
         status, printed, said = cli(
             "tune", "--data_path", corpus.path, "--output_path", tmp_path / "tuned",
             "--policy_path", policy_path, "--num_iterations", iterations, *flags,
@@ -68,7 +69,7 @@ def launch(folder, policy, *command, strict=True):
     )
 
 
-def test_a_build_elsewhere_gets_the_size_that_tune_reports(tmp_path, each_clang, tune):
+def test_a_build_elsewhere_gets_the_size_that_tune_reports(tmp_path, each_clang, route, tune):
     corpus = support.make_corpus(tmp_path / "shapes", each_clang)
     default, tuned, said = tune(corpus, 3)
     assert tuned < 0.97 * default
@@ -78,7 +79,7 @@ def test_a_build_elsewhere_gets_the_size_that_tune_reports(tmp_path, each_clang,
     compiler = (each_clang.clang, *support.SIZE_FLAGS, "-c")
     launch(moved, tmp_path / "tuned", *compiler, *SOURCES)
     linked = link_objects(each_clang, [moved / name for name in OBJECTS], moved / "a")
-    assert linked.sizes().text == tuned
+    assert linked.sizes().flash == tuned
 
     with (moved / "walk.cpp").open("a") as source:
         source.write("long more(long x) { return clamp(x, 1L, 2L); }")
@@ -87,33 +88,16 @@ def test_a_build_elsewhere_gets_the_size_that_tune_reports(tmp_path, each_clang,
 
 
 @pytest.mark.parametrize("lto", ["-fno-lto", "-flto=full", "-flto=thin"])
-def test_the_users_link_is_what_counts(tmp_path, clang, cli, tune, lto):
-    work = shutil.copytree(support.SHAPES, tmp_path / "work")
-    compiler = [str(clang.clang), *support.SIZE_FLAGS, lto, "-c"]
-    link = [str(clang.clang), "-fuse-ld=lld", "-Wl,--gc-sections", *OBJECTS, "-o", "shapes"]
+def test_the_users_link_is_what_counts(tmp_path, route, project, tune, lto):
     # Plain LTO leaves nothing to gain in so small a program, so the link's heuristic is made worse.
-    link += ["-Wl,-mllvm,-inline-threshold=500"]
-    entries = [{"directory": ".", "file": name, "arguments": [*compiler, name]} for name in SOURCES]
-    (work / "compile_commands.json").write_text(json.dumps(entries))
+    program = project([lto], ["-Wl,--gc-sections,-mllvm,-inline-threshold=500"])
 
-    def built():
-        return Elf((work / "shapes").read_bytes()).sizes().text, subprocess.check_output(
-            work / "shapes"
-        )
+    default, tuned, said = tune(open_corpus(program.corpus), 8)
 
-    for command in ([*compiler, *SOURCES], link):
-        subprocess.run(command, cwd=work, check=True)
-    plain_bytes, output = built()
-    paths = ("--compile_commands", work, "--output_path", tmp_path / "corpus")
-    assert cli("extract_corpus", *paths, "--link_command", " ".join(link))[0] == 0
-
-    default, tuned, said = tune(open_corpus(tmp_path / "corpus"), 3)
-
-    for command in ([*compiler, *SOURCES], link):
-        launch(work, tmp_path / "tuned", *command)
-    assert built() == (tuned, output)
-    assert tuned < default == plain_bytes
-    assert "about" in said  # The search gained, not just the network.
+    assert program.build(tmp_path / "tuned") == (tuned, program.output)
+    assert tuned < default == program.plain_bytes
+    first, *_, last = re.findall(r"([\d,]+) bytes of flash", said.replace(",", ""))
+    assert int(last) < int(first)  # The search gained, not just the network.
 
 
 def test_it_resumes_after_sigkill_and_stores_on_ctrl_c(
@@ -121,6 +105,7 @@ def test_it_resumes_after_sigkill_and_stores_on_ctrl_c(
 ):
     folder = state.Folder(tmp_path / "tuned")
     flags = ["--data_path", corpus.path, "--output_path", folder.path, "--policy_path", policy_path]
+    flags += ["--nooptions"]
 
     def stored_size():
         score = Inlining().evaluate(corpus, locate.load(folder.path), collector)
@@ -129,17 +114,19 @@ def test_it_resumes_after_sigkill_and_stores_on_ctrl_c(
 
     command = [sys.executable, "-m", "compiler_rl", "tune", *flags]
     with subprocess.Popen(command, cwd=support.ROOT, stderr=subprocess.PIPE, text=True) as process:
-        assert any("Iteration 1," in line for line in process.stderr)
+        assert any("Iteration 0," in line for line in process.stderr)
+        while folder.load_state().iterations < 2:
+            assert process.poll() is None
+            time.sleep(0.02)
         assert "Another `tune`" in cli("tune", *flags)[2]
         process.send_signal(signal.SIGKILL)
     at_kill, iterations = stored_size(), folder.load_state().iterations
-    assert iterations >= 1
 
     def interrupt(search):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(Search, "step", interrupt)
+        patch.setattr(Search, "start", interrupt)
         assert cli("tune", *flags)[0] == 130
     at_interrupt = stored_size()
     assert at_interrupt < at_kill
@@ -168,12 +155,35 @@ def test_frames_and_sections_are_respected(tmp_path, clang, collector, tune):
     assert "not stored" not in said
 
 
+def test_a_move_is_tried_even_if_the_first_guess_is_against_it(tmp_path, clang, tune):
+    (tmp_path / "a.c").write_text(
+        'static void wait(void) { __asm volatile(".rept 200\\n nop\\n .endr"); }\n'
+        + "".join(f"void task{n}(volatile int *p) {{ wait(); *p = {n}; }}\n" for n in range(3))
+    )
+    corpus = support.make_corpus(tmp_path / "corpus", clang, [tmp_path / "a.c"])
+    default, tuned, _ = tune(corpus, 3, "--policy_path", "pretrained")
+    assert tuned < default - 300
+
+
+def test_the_report_says_when_time_was_short_and_can_be_pasted(tmp_path, corpus, cli):
+    flags = ["--data_path", corpus.path, "--minutes", "0.0001", "--nooptions", "--output_path"]
+
+    _, printed, said = cli("tune", *flags, tmp_path / "it's mine")
+    status, _, refusal = cli("tune", *flags, tmp_path / "12:30")
+
+    assert "too short" in printed and "--minutes" in printed
+    assert "overstates" in said and "--link_command" in said
+    hint = shlex.split(printed.partition("Build with it: ")[2])
+    assert hint[0] == f"COMPILER_RL_POLICY={tmp_path}/it's mine"
+    assert status == 2 and "colon" in refusal
+
+
 def test_a_broken_module_is_left_out(tmp_path, corpus, tune):
     shutil.copytree(corpus.path, tmp_path / "broken")
     (tmp_path / "broken" / "walk.cpp.bc").write_bytes(b"not bitcode")
     default, tuned, said = tune(open_corpus(tmp_path / "broken"), 1)
     assert tuned < default
-    assert "Left out: broken/walk.cpp" in said
+    assert re.search("Left out: .*broken/walk.cpp", said)
 
 
 @pytest.mark.parametrize(
@@ -210,7 +220,10 @@ def test_modules_that_are_not_built_for_size_are_left_alone(tmp_path, clang, cli
         level = "-O2" if name == "hull.cpp" else "-Oz"
         launch(work, tmp_path / "tuned", clang.clang, level, "-ffunction-sections", "-c", name)
     linked = link_objects(clang, [work / name for name in OBJECTS], work / "a")
-    assert linked.sizes().text == tuned
+    assert linked.sizes().flash == tuned
+    with pytest.raises(subprocess.CalledProcessError) as refused:
+        launch(work, tmp_path / "tuned", clang.clang, "-O2", "-c", "walk.cpp")
+    assert "walk.cpp is compiled with -O2" in refused.value.stderr
     status, _, said = cli("tune", "--data_path", fast.path, "--output_path", tmp_path / "other")
     assert status == 2 and "is built with -O2" in said
 

@@ -10,13 +10,14 @@ from compiler_rl.errors import InputError
 from compiler_rl.policy import locate, tuned
 from compiler_rl.problems.episode import Play
 from compiler_rl.problems.inlining import Inlining
-from compiler_rl.tune import judge, plan, state
+from compiler_rl.problems.size.linker import Cost
+from compiler_rl.tune import judge, moves, plan, state
 from compiler_rl.tune.beliefs import EVERY, Beliefs, Flip
 from compiler_rl.tune.build import Builder, BuildError
+from compiler_rl.tune.experiments import Experiments
+from compiler_rl.tune.lanes import Lanes
 from compiler_rl.tune.program import Outcome, Program, Site
 from compiler_rl.tune.search import Search
-from compiler_rl.tune.symbols import Emitted
-from compiler_rl.tune.table import table_of
 from tests import support
 
 FORMATS = support.ROOT / "tests" / "data" / "formats"
@@ -28,7 +29,7 @@ def module(calls, **sizes):
     for call in calls.split():
         caller, callee = call.replace("+", ">").split(">")
         sites[caller] = (*sites.get(caller, ()), Site(callee, "+" in call, 10))
-    return Outcome(sites, {name: Emitted(size, name[0] == "t") for name, size in sizes.items()})
+    return Outcome(sites, {name: Cost(size, name[0] == "t") for name, size in sizes.items()})
 
 
 def flips(callee, inline, *callers):
@@ -51,8 +52,8 @@ def test_a_template_goes_only_if_every_module_inlines_it(f, g, kept, total):
     verdict = judge.judge(before, after, flips("t", True, "f", "g"))
 
     assert {flip.caller for unit in verdict.kept for flip in unit.flips} == kept
-    assert verdict.program.sizes.total() == total
-    assert table_of(verdict.program.modules["b"]) == {("g", "t"): ["g" in kept]}
+    assert verdict.program.bytes == total
+    assert verdict.program.tables()["b"] == {("g", "t"): ["g" in kept]}
 
 
 @pytest.mark.parametrize(("t", "total"), [(40, 190 + 100), (60, 300)])
@@ -60,7 +61,7 @@ def test_a_template_comes_back_only_if_its_callers_pay_for_it(t, total):
     before = Program({"a": module("f+t g+t h+t", f=100, g=100, h=100)})
     after = Program({"a": module("f>t g>t h>t", f=75, g=75, h=104, t=t)})
     verdict = judge.judge(before, after, flips("t", False, "f", "g", "h"))
-    assert verdict.program.sizes.total() == total
+    assert verdict.program.bytes == total
 
 
 def test_a_change_is_charged_to_all_that_it_was_inlined_into():
@@ -72,38 +73,78 @@ def test_a_change_is_charged_to_all_that_it_was_inlined_into():
 
 
 def test_doubtful_moves_do_not_share_a_function_and_are_not_tried_twice():
-    exported = {name: Emitted(50, False, exported=True) for name in "fgxy"}
+    exported = {name: Cost(50, pinned=True) for name in "fgxy"}
     program = Program({"a": dataclasses.replace(module("f>x f>y g>x"), functions=exported)})
     beliefs, tried = Beliefs(), []
-    while moves := plan.plan(program, beliefs, random.Random(0)):
-        callers = [move.flips[0].caller for move in moves]
+    while planned := plan.plan(program, beliefs, random.Random(0)):
+        callers = [move.flips[0].caller for move in planned]
         assert len(callers) == len(set(callers))
-        for move in moves:
+        for move in planned:
             tried.append(sorted(flip.caller + flip.callee for flip in move.flips))
             beliefs.note_try(move.flips, conclusive=True)
     assert sorted(tried) == [["fx"], ["fx", "fy"], ["fy"], ["gx"]]
 
 
+def with_twins(outcome, *names):
+    """`outcome`, where the link folds the functions `names` into one."""
+    own = outcome.functions
+    folded = {name: Cost(own[name].size / len(names), twins=names) for name in names}
+    return dataclasses.replace(outcome, functions={**own, **folded})
+
+
+def test_a_change_pays_for_the_fold_that_it_breaks():
+    before = Program({"a": with_twins(module("f>x g>x", f=60, g=60, x=9), "f", "g")})
+    after = Program({"a": module("f+x g>x", f=25, g=60, x=9)})
+    verdict = judge.judge(before, after, flips("x", True, "f"))
+    assert not verdict.kept
+    assert verdict.program.bytes == before.bytes == 69
+
+
+def test_twins_and_what_they_inlined_move_together():
+    twins = with_twins(module("x>u y>u f+x g+y", f=60, g=60, u=30), "f", "g")
+    offered = moves.single_moves(Program({"a": twins}), Beliefs())
+    pairs = {tuple(sorted(flip.caller + flip.callee for flip in each.flips)) for each in offered}
+    assert pairs == {("fx", "gy"), ("xu", "yu")}
+
+
+def test_a_build_that_ends_second_keeps_only_what_the_first_left_alone():
+    before = Program({"a": module("f>x f>y g>y", f=100, g=100, x=9, y=9)})
+    one = Program({"a": module("f+x f>y g>y", f=90, g=100, x=9, y=9)})
+    other = Program({"a": module("f>x f+y g+y", f=95, g=95, x=9, y=9)})
+    first = judge.judge(before, one, flips("x", True, "f"))
+
+    second = judge.judge(before, other, flips("y", True, "f", "g"), first.program, first.changed)
+
+    assert second.program.sizes == {"f": 90, "g": 95, "x": 9, "y": 9}
+    assert second.program.tables()["a"] == {
+        ("f", "x"): [True], ("f", "y"): [False], ("g", "y"): [True],
+    }  # fmt: skip
+
+
 def test_the_model_foresees_the_next_build_and_a_failed_build_is_survived(
     corpus, collector, policy, monkeypatch
 ):
-    builder, searched = Builder(corpus, collector, policy, None), state.State()
-    search = Search(builder, searched, seed=0)
-    start, tables = search.saving, searched.tables
+    builder, lanes = Builder(corpus, collector, policy, frames=False), Lanes(1)
+    search = Search(builder, lanes, Experiments((), None), state.State(), seed=0)
+    search.begin(try_network=True)
+    start, tables = search.saving, search.tables()
+
+    def step():
+        assert search.start()
+        lanes.finish_all()
 
     def overflow(*arguments, **keywords):
         raise BuildError("the image does not fit")
 
     with monkeypatch.context() as patch:
-        patch.setattr(builder, "build", overflow)
-        assert search.step()
-    assert searched.tables == tables
+        patch.setattr(builder, "by_tables", overflow)
+        step()
+    assert search.tables() == tables
 
-    assert search.step() and search.step()
-    foreseen = search.saving
-    search.settle()
-    assert 0 <= start < foreseen
-    assert search.saving == pytest.approx(foreseen, abs=16)  # The last unwind entry is padded.
+    step(), step()
+    real = builder.by_heuristic(()).flash_bytes - builder.by_tables(search.tables(), ()).flash_bytes
+    assert 0 <= start < search.saving
+    assert search.saving == pytest.approx(real, abs=16)  # The last unwind entry is padded.
 
 
 def test_modules_that_begin_alike_replay_without_the_network(tmp_path, clang, collector, policy):
@@ -113,12 +154,15 @@ def test_modules_that_begin_alike_replay_without_the_network(tmp_path, clang, co
             f"int {name}(int x) {{ return g(x) + g(1) + g(3); }}"
         )
     corpus = support.make_corpus(tmp_path / "twins", clang, sorted(tmp_path.glob("*.c")))
-    builder = Builder(corpus, collector, policy, None)
-    program = builder.build({"a.c": {("a", "g"): [True] * 3}, "b.c": {("b", "g"): [False] * 3}})
-    assert program.holders["g"] == ["b.c"]
+    builder = Builder(corpus, collector, policy, frames=False)
+    tables = {"a.c": {("a", "g"): [True] * 3}, "b.c": {("b", "g"): [False] * 3}}
+    build = builder.by_tables(tables, ())
+    assert "g" in build.image.addresses
 
-    stored = tuned.TunedPolicy.of(builder.decisions(), policy, {})
+    build, decisions = builder.storable(build, ())
+    stored = tuned.TunedPolicy.of(decisions, policy, {})
 
+    assert "g" not in build.image.addresses
     assert len(stored.keys) == 3
     for name in corpus.modules:
         result = collector.submit(Request(corpus, name, [Play(policy=stored, seed=1)])).result()

@@ -13,6 +13,8 @@ from typing import NamedTuple
 _PASS = "called-value-propagation"
 _DEFINITION = re.compile(rb'\ndefine [^@\n]*@("[^"]*"|[^(]*)\((.*)')
 _SECTION = re.compile(rb' section "([^"]*)"')
+_GROUP = re.compile(rb"\)[^#()]* (#\d+)")
+_LEVEL = re.compile(rb"\nattributes (#\d+) = \{(?:[^\n]* opt(size|none) )?")
 _ESCAPE = re.compile(rb"\\([0-9A-F]{2})")
 
 
@@ -20,27 +22,34 @@ class Definitions(NamedTuple):
     modules: frozenset[str]
     triple: str
     sections: dict[str, str]  # By function; empty for one without a section of its own.
+    for_speed: frozenset[str]  # The functions that are optimised, but not with -Os or -Oz.
+    for_size: frozenset[str]
 
 
-def options(folder: str | Path) -> list[str]:
-    return [f"-print-before={_PASS}", f"-ir-dump-directory={folder}"]
+def options(folder: str | Path, before: str = _PASS) -> list[str]:
+    return [f"-print-before={before}", f"-ir-dump-directory={folder}"]
 
 
 def take(folder: Path) -> Definitions:
     """Reads and removes what was printed to `folder`. Call it while the compiler waits."""
     modules, triple = set(), ""
+    by_level: dict[bytes, set[str]] = {b"": set(), b"size": set(), b"none": set()}
     sections: dict[str, str] = {}
     for path in sorted(folder.glob("*.ll")):
         text = path.read_bytes()
         path.unlink()
         modules.add(_first(rb"; ModuleID = '(.*)'", text))
         triple = _first(rb'\ntarget triple = "(.*)"', text)
+        levels = dict(_LEVEL.findall(text))
         for name, rest in _DEFINITION.findall(text):
+            if (group := _GROUP.search(rest)) and group[1] in levels:
+                by_level[levels[group[1]]].add(_symbol(name))
             if b" section " in rest and (section := _SECTION.search(rest)):
                 sections[_symbol(name)] = section[1].decode(errors="replace")
             else:
                 sections.setdefault(_symbol(name), "")
-    return Definitions(frozenset(modules), triple, sections)
+    for_speed, for_size = frozenset(by_level[b""]), frozenset(by_level[b"size"])
+    return Definitions(frozenset(modules), triple, sections, for_speed, for_size)
 
 
 def _first(pattern: bytes, text: bytes) -> str:

@@ -51,6 +51,8 @@ INLINER = Advisor(
     # templates too, so good decisions reach that limit in C++.
     ("-ml-advisor-size-increase-threshold=10",),
 )
+# Adds the heuristic's own answer to the inliner's features.
+INCLUDE_DEFAULT = "-inliner-interactive-include-default"
 EVICTION = Advisor(
     "eviction", "-regalloc-enable-advisor=release", "-regalloc-evict-interactive-channel-base"
 )

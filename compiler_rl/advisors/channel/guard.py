@@ -3,6 +3,7 @@
 A site is *protected* if caller and callee are in different sections, or if the user excluded either
 of them. There the policy is overruled by what the default build does. That holds both ways: code
 for RAM does not move to flash, and a helper that the default folds into RAM does not stay behind.
+Calls in a function that is not built for size are not the policy's either.
 """
 
 import collections
@@ -15,6 +16,7 @@ from typing import Self
 
 from compiler_rl.advisors.channel import definitions, twin
 from compiler_rl.advisors.channel.fifo import Query
+from compiler_rl.advisors.hosts import Hosts
 from compiler_rl.errors import Error
 from compiler_rl.llvm import process
 from compiler_rl.llvm.remarks import CallSite
@@ -29,22 +31,15 @@ class DefaultBuild:
 
     def __init__(self, sites: Sequence[CallSite]) -> None:
         self._decisions = collections.defaultdict[tuple[str, str], list[bool]](list)
-        self._inlined_into = collections.defaultdict[str, set[str]](set)
+        self._hosts = Hosts((site.caller, site.callee) for site in sites if site.inlined)
         for caller, callee, inlined in sites:
             self._decisions[caller, callee].append(inlined)
-            if inlined:
-                self._inlined_into[callee].add(caller)
 
     def inlines(self, caller: str, callee: str, occurrence: int) -> bool:
         if decisions := self._decisions.get((caller, callee)):
             return decisions[min(occurrence, len(decisions) - 1)]
         # The policy's other decisions made this site. Did the callee's code get there anyway?
-        hosts, waiting = set[str](), [callee]
-        while waiting:
-            found = self._inlined_into[waiting.pop()] - hosts
-            hosts |= found
-            waiting += found
-        return caller in hosts
+        return caller != callee and caller in self._hosts.of(callee)
 
 
 class Guard:
@@ -62,12 +57,14 @@ class Guard:
         exclude: Sequence[str] = (),
         demangler: Callable[[], Path],
         always_name: bool = False,
+        every_function: bool = False,
         default_decisions: Callable[[twin.Job], list[CallSite]] = twin.default_decisions,
     ) -> None:
         """`job` gives the command behind a stream; `demangler` finds llvm-cxxfilt."""
         self._folder, self._job = folder, job
         self._exclude, self._demangler = exclude, demangler
         self._always_name, self._default_decisions = always_name, default_decisions
+        self._every_function = every_function
         self._running = contextlib.ExitStack()
         self._twin: twin.Twin | None = None
         self._default: DefaultBuild | None = None
@@ -99,9 +96,11 @@ class Guard:
         }
         self._excluded = self._matching(found.sections) if self._exclude else set()
         self._seen = collections.Counter[tuple[str, str]]()
-        self.found_protected |= bool(self._sections or self._excluded)
+        self._for_speed = frozenset() if self._every_function else found.for_speed
+        protects = bool(self._sections or self._excluded or self._for_speed)
+        self.found_protected |= protects
         self._following = None
-        if self._sections or self._excluded or self._always_name:
+        if protects or self._always_name:
             job = self._job(stream)
             if not (self._twin and job.is_link and self._twin.job.is_link):
                 self._running.close()
@@ -114,17 +113,21 @@ class Guard:
         self._site = self._following.site(query, self._modules) if self._following else None
         return self._site
 
-    def permit(self, wish: float) -> float:
+    def is_for_size(self) -> bool:
+        """Whether the last query's caller is built for size, so that the policy has a say."""
+        return not (self._site and self._site[0] in self._for_speed)
+
+    def permit(self, wish: bool) -> bool:
         """The reply to the last query, given the policy's `wish`."""
         if not self._following:
             return wish
         reply = wish
         if self._site is None:
-            reply = 0 if self._sections or self._excluded else wish  # It might be protected.
-        elif self._is_protected(*self._site):
+            reply = wish and not (self._sections or self._excluded)  # It might be protected.
+        elif self._is_protected(*self._site) or not self.is_for_size():
             if self._default is None:
                 self._default = DefaultBuild(self._default_decisions(self._following.job))
-            reply = int(self._default.inlines(*self._site, self._seen[self._site]))
+            reply = self._default.inlines(*self._site, self._seen[self._site])
             self._seen[self._site] += 1
         self._following.answer(reply)
         return reply

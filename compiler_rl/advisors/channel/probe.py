@@ -5,14 +5,13 @@ import functools
 import os
 import struct
 
-from compiler_rl.advisors.channel.fifo import INLINER, Advisor, Channel
+from compiler_rl.advisors.channel.fifo import INCLUDE_DEFAULT, INLINER, Advisor, Channel
 from compiler_rl.errors import InputError, ToolError
 from compiler_rl.llvm.options import mllvm
 from compiler_rl.llvm.toolchain import Toolchain, install_hint
 from compiler_rl.llvm.wire import Header
 from compiler_rl.storage import scratch
 
-INCLUDE_DEFAULT = "-inliner-interactive-include-default"
 DEFAULT_FEATURE = "inlining_default"
 OVERWRITTEN_FEATURE = "callee_basic_block_count"
 
@@ -45,6 +44,12 @@ def reports_default(toolchain: Toolchain) -> bool:
     query = _first_query(toolchain, INLINER, INCLUDE_DEFAULT)
     offset = query.header.offsets[DEFAULT_FEATURE]
     return bool(struct.unpack_from("q", query.observation, offset)[0])
+
+
+def without_default(header: Header) -> Header:
+    """`header` without the heuristic's answer, which comes last and is a label, not a feature."""
+    features = tuple(spec for spec in header.features if spec.name != DEFAULT_FEATURE)
+    return dataclasses.replace(header, features=features)
 
 
 @functools.cache

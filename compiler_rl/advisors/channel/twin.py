@@ -14,21 +14,28 @@ import tempfile
 from pathlib import Path
 from typing import IO, Any, Self
 
-from compiler_rl.advisors.channel import definitions, probe
-from compiler_rl.advisors.channel.fifo import INLINER, Channel, Query
+from compiler_rl.advisors.channel import definitions
+from compiler_rl.advisors.channel.fifo import INCLUDE_DEFAULT, INLINER, Channel, Query
 from compiler_rl.errors import ToolError
-from compiler_rl.llvm import process
+from compiler_rl.llvm import cc1, process
 from compiler_rl.llvm.options import mllvm
 from compiler_rl.llvm.remarks import CallSite
 
 _DECLINE_ALL = (
-    probe.INCLUDE_DEFAULT,
+    INCLUDE_DEFAULT,
     "-inline-threshold=-1000000",
     "-inlinehint-threshold=-1000000",
 )
 # A call before `unreachable` has a threshold of 0 regardless, so its cost must not be negative.
 _NO_SAVINGS = ("-inline-instr-cost=0", "-inline-call-penalty=0")
 _REMARK_FLAGS = ("-Rpass-missed=^inline$", "-fmessage-length=0", "-fno-caret-diagnostics")
+# The user's flags that would keep remarks from being printed, or from being read.
+_HIDING_REMARKS = (
+    "-fdiagnostics-hotness-threshold", "--opt-remarks-hotness-threshold", "-Rno-",
+    "--plugin-opt=opt-remarks-hotness-threshold", "-plugin-opt=opt-remarks-hotness-threshold",
+)  # fmt: skip
+# With a profile, an earlier run of the heuristic would heed `_NO_SAVINGS` too.
+_WITH_PROFILE = ("-fprofile-instrument", "-fprofile-sample-use")
 _REMARK = re.compile(rb"'\x01?([^'\n]*)' (?:is )?(not )?inlined into '\x01?([^'\n]*)'")
 # Features that the twin's options leave alone.
 _IN_STEP = ("node_count", "edge_count", "callsite_height", "caller_users", "callee_users")
@@ -54,7 +61,8 @@ class Job:
             flags = mllvm("-pass-remarks=^inline$", "-pass-remarks-missed=^inline$")
         else:
             flags = ["-Rpass=^inline$", *_REMARK_FLAGS]
-        return [*self.command, *flags, *mllvm(*options), "-o", os.devnull]
+        command = cc1.without(self.command, {"-fdiagnostics-format"}, _HIDING_REMARKS)
+        return [*command, *flags, *mllvm(*options), "-o", os.devnull]
 
     def redirections(self, log: IO[bytes], cleanup: contextlib.ExitStack) -> dict[str, Any]:
         stdin = cleanup.enter_context(open(self.stdin or os.devnull, "rb"))  # noqa: SIM115
@@ -95,7 +103,9 @@ class Twin:
             self._channel = cleanup.enter_context(Channel([INLINER], folder))
             log = cleanup.enter_context((folder / "remarks").open("wb"))
             self._log = cleanup.enter_context((folder / "remarks").open("rb"))
-            options = [*self._channel.options(), *_DECLINE_ALL, *_NO_SAVINGS]
+            options = [*self._channel.options(), *_DECLINE_ALL]
+            if not any(word.startswith(_WITH_PROFILE) for word in self.job.command):
+                options += _NO_SAVINGS
             if self.job.is_link:
                 options += definitions.options(self._dumps)
             self._channel.start(

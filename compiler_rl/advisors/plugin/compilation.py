@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from compiler_rl.advisors.plugin import records, settings
-from compiler_rl.advisors.plugin.library import Plugin
+from compiler_rl.advisors.plugin.compiled import Plugin
 from compiler_rl.errors import InputError, ToolError
 from compiler_rl.llvm import process
 from compiler_rl.llvm.toolchain import Toolchain

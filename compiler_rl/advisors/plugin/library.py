@@ -9,8 +9,9 @@ import functools
 import hashlib
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
+from compiler_rl.advisors.plugin.compiled import Plugin
 from compiler_rl.errors import InputError
 from compiler_rl.storage import cache
 
@@ -18,11 +19,6 @@ if TYPE_CHECKING:
     from compiler_rl.llvm.toolchain import Toolchain
 
 SOURCE = Path(__file__).with_name("source")
-
-
-class Plugin(NamedTuple):
-    path: Path
-    identity: str  # Equal on two machines with the same LLVM and the same source of ours.
 
 
 def find(clang: str | Path) -> Plugin | None:

@@ -9,7 +9,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from compiler_rl.advisors.plugin.library import Plugin
+from compiler_rl.advisors.plugin.compiled import Plugin
 from compiler_rl.storage import files
 
 LIBRARY_NAME = "advisor.so"

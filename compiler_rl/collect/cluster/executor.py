@@ -16,6 +16,7 @@ from typing import Any, Self
 import distributed
 
 from compiler_rl import progress
+from compiler_rl.advisors import route
 from compiler_rl.collect.cluster import connection, station
 from compiler_rl.collect.cluster.parcel import Packer, Parcel
 from compiler_rl.collect.cluster.roster import Roster
@@ -40,11 +41,17 @@ class DaskExecutor:
         self, toolchain: Toolchain, scheduler: Scheduler, settings: Cluster = _DEFAULTS
     ) -> None:
         self.toolchain = toolchain
+        self.plugin = route.plugin_for(toolchain.clang)
         self.workers = 0
         self.bytes_delivered = 0  # Of modules and policies.
         self._scheduler = scheduler
         self._wait_seconds = settings.wait_seconds
-        self._terms = station.Terms(toolchain, station.release(), settings.cache_megabytes * 2**20)
+        self._terms = station.Terms(
+            toolchain,
+            station.release(),
+            settings.cache_megabytes * 2**20,
+            self.plugin and self.plugin.identity,
+        )
         self._topic = f"compiler-rl-{uuid.uuid4().hex}"
         self._numbers = itertools.count()
         self._packer = Packer()

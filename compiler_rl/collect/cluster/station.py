@@ -8,8 +8,8 @@ import asyncio
 import concurrent.futures
 import contextlib
 import dataclasses
+import functools
 import hashlib
-import importlib.metadata
 import logging
 import os
 import tempfile
@@ -19,23 +19,26 @@ from pathlib import Path
 
 import distributed
 
+import compiler_rl
+from compiler_rl.advisors.plugin import library
 from compiler_rl.collect.cluster import parcel
 from compiler_rl.collect.cluster.store import Store
 from compiler_rl.collect.executor import WorkerLost
 from compiler_rl.collect.local import LocalExecutor
-from compiler_rl.errors import InputError
+from compiler_rl.errors import Error, InputError
 from compiler_rl.llvm import toolchain
 from compiler_rl.storage import cache, scratch
 
 _DELIVERY_SECONDS = 300
 
 
+@functools.cache
 def release() -> str:
-    """The version of compiler-rl on this machine."""
-    try:
-        return importlib.metadata.version("compiler-rl")
-    except importlib.metadata.PackageNotFoundError:
-        return "(not installed)"
+    """A digest of compiler-rl's code on this machine. Two checkouts can have one version number."""
+    digest, root = hashlib.sha256(), Path(compiler_rl.__file__).parent
+    for path in sorted(root.rglob("*.py")):
+        digest.update(ascii((path.relative_to(root).as_posix(), path.read_text("utf-8"))).encode())
+    return digest.hexdigest()[:12]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,19 +48,22 @@ class Terms:
     toolchain: toolchain.Toolchain
     release: str
     cache_bytes: float
+    plugin: str | None = None  # Its identity, if the run inlines through it.
 
     @property
     def resource(self) -> str:
         """The Dask resource that tasks require, and that only a suitable worker is given."""
-        key = f"{self.release} {self.toolchain.identity}".encode()
+        key = f"{self.release} {self.toolchain.identity} {self.plugin}".encode()
         return f"compiler-rl-{hashlib.sha256(key).hexdigest()[:12]}"
 
 
 class Station(distributed.WorkerPlugin):
     """It outlives a run, so a resumed run finds its modules still there."""
 
-    def __init__(self, tools: toolchain.Toolchain, cache_bytes: float) -> None:
-        self._tools = tools
+    def __init__(
+        self, tools: toolchain.Toolchain, plugin: library.Plugin | None, cache_bytes: float
+    ) -> None:
+        self._tools, self._plugin = tools, plugin
         self._cache_bytes = cache_bytes
         self._cleanup = contextlib.ExitStack()
         self._closed = False
@@ -70,7 +76,7 @@ class Station(distributed.WorkerPlugin):
         )
         self.store = Store(Path(folder), self._cache_bytes)
         self._executor = self._cleanup.enter_context(
-            LocalExecutor(self._tools, worker.state.nthreads)
+            LocalExecutor(self._tools, worker.state.nthreads, lambda clang: self._plugin)
         )
         # Dask's nanny sets this for Dask's own sake. It makes clang return memory at every turn.
         os.environ.pop("MALLOC_TRIM_THRESHOLD_", None)
@@ -118,14 +124,20 @@ class Station(distributed.WorkerPlugin):
 async def admit(terms: Terms, dask_worker: distributed.Worker) -> str | None:
     """Opens this worker to the run's tasks, or returns the reason for refusing it."""
     if release() != terms.release:
-        return f"it has compiler-rl {release()}, and the run has {terms.release}"
+        return (
+            f"it has other code of compiler-rl ({release()}) than the run ({terms.release}). "
+            "Install the same there, and restart the worker"
+        )
     try:
         tools = await asyncio.to_thread(_matching_toolchain, terms.toolchain)
-    except InputError as error:
+        plugin = await asyncio.to_thread(library.build, tools) if terms.plugin else None
+    except Error as error:
         return str(error).rstrip(".")
+    if plugin and plugin.identity != terms.plugin:
+        return f"its plugin is {plugin.identity}, and the run's is {terms.plugin}"
     await asyncio.to_thread(_tidy)
     if not (station := _station(dask_worker, terms.resource)):
-        station = Station(tools, terms.cache_bytes)
+        station = Station(tools, plugin, terms.cache_bytes)
         await dask_worker.plugin_add(station, terms.resource, catch_errors=False)
     station.store.max_bytes = terms.cache_bytes
     await dask_worker.set_resources(**{terms.resource: dask_worker.state.nthreads})

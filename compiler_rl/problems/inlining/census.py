@@ -23,12 +23,9 @@ class Census:
         self._emitters = collections.Counter[int]()
         self._holders = collections.Counter[int]()
 
-    def weigh(
-        self, program: str, module: str, names: Sequence[str], held: np.ndarray
-    ) -> np.ndarray:
-        """Records the latest compile of `module`, and returns the share it pays of each name."""
-        keys = np.array([_key(program, name) for name in names], np.int64)
-        self._record(f"{program}/{module}", keys, held)
+    def weigh(self, module: str, keys: np.ndarray, held: np.ndarray) -> np.ndarray:
+        """Records the latest compile of `module`, and returns the share it pays of each key."""
+        self._record(module, keys, held)
         holders = np.array([self._holders[key] for key in keys.tolist()])
         emitters = np.array([self._emitters[key] for key in keys.tolist()])
         return np.where(held, 1 / np.maximum(holders, 1), (holders == 0) / emitters)
@@ -69,6 +66,10 @@ class Census:
                 if not counter[key]:
                     del counter[key]
         return keys
+
+
+def keys(program: str, functions: Sequence[str]) -> np.ndarray:
+    return np.array([_key(program, name) for name in functions], np.int64)
 
 
 def _key(program: str, function: str) -> int:

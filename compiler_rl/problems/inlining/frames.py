@@ -3,15 +3,15 @@
 from collections.abc import Iterable, Mapping
 
 from compiler_rl.llvm.symbols import source_name
-from compiler_rl.problems.inlining.rollout import Measured
+from compiler_rl.problems.size.image import Image
 
 
-def of_program(modules: Iterable[Measured], linked: Measured) -> dict[str, int]:
-    """The frames of the functions that are in `linked`. Of static namesakes, the largest counts."""
+def of_program(modules: Iterable[Mapping[str, int]], image: Image) -> dict[str, int]:
+    """Of the frames of `modules`, those in `image`. Of static namesakes, the largest counts."""
     frames: dict[str, int] = {}
-    for measured in (*modules, linked):
-        for symbol, size in measured.frames.items():
-            if symbol in linked.symbols:
+    for module in modules:
+        for symbol, size in module.items():
+            if symbol in image.addresses:
                 frames[source_name(symbol)] = max(size, frames.get(source_name(symbol), 0))
     return frames
 

@@ -13,8 +13,7 @@ from compiler_rl.llvm import cc1, ir2vec
 from compiler_rl.llvm.toolchain import Toolchain
 from compiler_rl.policy.interface import Action, Policy
 from compiler_rl.problems.episode import Play, Rollout, Workspace
-from compiler_rl.problems.inlining import image, rollout, score
-from compiler_rl.problems.inlining.dropped import WithoutDropped
+from compiler_rl.problems.inlining import compilation, image, rollout, score
 from compiler_rl.problems.inlining.reward import LinkAwareReward
 from compiler_rl.problems.problem import Problem, Reward
 from compiler_rl.problems.runner import Runner
@@ -65,7 +64,6 @@ class Inlining(Problem):
                     "ELF objects. Extract it for an ELF target; compiler-rl-cc can then apply the "
                     f"policy to a build for {triple}."
                 )
-            # The launcher judges an LTO link by the level of its objects.
             names = [name for name in corpus.modules if name != LINK] or [LINK]
             if not any(_may_be_advised(corpus, name) for name in names):
                 raise InputError(
@@ -78,9 +76,13 @@ class Inlining(Problem):
         return rollout.play(module, play, workspace, timeout, tuple(self.exclude), self.vocabulary)
 
     def reward(self, corpora: Sequence[Corpus], collector: Runner) -> Reward:
-        found = {corpus.name: image.kept_functions(corpus, collector) for corpus in corpora}
-        kept = {name: functions for name, functions in found.items() if functions is not None}
-        return WithoutDropped(LinkAwareReward(), kept) if kept else LinkAwareReward()
+        return LinkAwareReward(
+            {
+                (corpus.name, module): placement
+                for corpus in corpora
+                for module, placement in image.placements(corpus, collector).items()
+            }
+        )
 
     def evaluate(self, corpus: Corpus, policy: Policy | None, collector: Runner) -> score.SizeScore:
         return score.measure(corpus, policy, collector)
@@ -88,6 +90,6 @@ class Inlining(Problem):
 
 def _may_be_advised(corpus: Corpus, name: str) -> bool:
     try:
-        return rollout.is_advised(corpus.load(name)[0])
+        return compilation.is_advised(corpus.load(name)[0])
     except InputError:
         return True

@@ -1,6 +1,5 @@
 """A policy's linked size against plain clang's."""
 
-import collections
 import dataclasses
 import heapq
 from collections.abc import Mapping, Sequence
@@ -8,11 +7,10 @@ from typing import Any
 
 from compiler_rl.corpus.corpus import LINK, Corpus
 from compiler_rl.errors import Error
-from compiler_rl.llvm.symbols import source_name
 from compiler_rl.policy.interface import Policy
 from compiler_rl.problems.episode import Play, Rollout
 from compiler_rl.problems.inlining import frames, image
-from compiler_rl.problems.inlining.rollout import Measured
+from compiler_rl.problems.inlining.measurement import Measurement
 from compiler_rl.problems.runner import Runner
 
 _CHANGES_KEPT = 15  # Of those that grew most, and as many of those that shrank most.
@@ -28,9 +26,9 @@ class Change:
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class SizeScore:
     name: str
-    default_bytes: int
+    default_bytes: int  # Sizes are flash: text plus data.
     policy_bytes: int
-    default_object_bytes: int
+    default_object_bytes: int  # Bitcode counts as 0.
     policy_object_bytes: int
     failures: dict[str, str]
     modules: Sequence[Change]  # Object sizes.
@@ -47,15 +45,15 @@ class SizeScore:
         return _saving(self.default_bytes, self.policy_bytes)
 
     def row(self) -> dict[str, str]:
-        objects = _saving(self.default_object_bytes, self.policy_object_bytes)
         cells = {
             "default, linked": f"{self.default_bytes:,}",
             "policy, linked": f"{self.policy_bytes:,}",
             "saved": f"{self.gain:z.2%}",
-            "saved in object sum": f"{objects:z.2%}",
         }
+        if self.default_object_bytes:
+            objects = _saving(self.default_object_bytes, self.policy_object_bytes)
+            cells["saved in object sum"] = f"{objects:z.2%}"
         if self.own_link:
-            cells["flash"] = f"{self.default_flash_bytes:,} -> {self.policy_flash_bytes:,}"
             cells["RAM"] = f"{self.default_ram_bytes:,} -> {self.policy_ram_bytes:,}"
         return cells
 
@@ -75,35 +73,39 @@ def measure(corpus: Corpus, policy: Policy | None, collector: Runner) -> SizeSco
         after = _link(corpus, chosen, policy, collector)
     except Error as error:  # The image no longer fits its memory, say.
         failures[LINK], after, chosen = str(error), before, defaults
-    default_sizes = {name: each.measurement.object_bytes for name, each in defaults.items()}
-    policy_sizes = {name: each.measurement.object_bytes for name, each in chosen.items()}
+    assert before.image and after.image
+    default_sizes = {name: each.measurement.flash_bytes for name, each in defaults.items()}
+    policy_sizes = {name: each.measurement.flash_bytes for name, each in chosen.items()}
     return SizeScore(
         name=corpus.name,
-        default_bytes=before.object_bytes,
-        policy_bytes=after.object_bytes,
+        default_bytes=before.flash_bytes,
+        policy_bytes=after.flash_bytes,
         default_object_bytes=sum(default_sizes.values()),
         policy_object_bytes=sum(policy_sizes.values()),
         failures=failures,
         modules=largest_changes(default_sizes, policy_sizes),
-        functions=largest_changes(_function_sizes(before), _function_sizes(after)),
+        functions=largest_changes(before.image.function_sizes(), after.image.function_sizes()),
         own_link=bool(corpus.link and corpus.link.is_users),
         default_flash_bytes=before.flash_bytes,
         policy_flash_bytes=after.flash_bytes,
-        default_ram_bytes=before.ram_bytes,
-        policy_ram_bytes=after.ram_bytes,
-        stack_frames=_grown_frames(
-            frames.of_program((each.measurement for each in defaults.values()), before),
-            frames.of_program((each.measurement for each in chosen.values()), after),
-        ),
+        default_ram_bytes=before.image.file.ram_bytes(),
+        policy_ram_bytes=after.image.file.ram_bytes(),
+        stack_frames=_grown_frames(_frames(defaults, before), _frames(chosen, after)),
     )
 
 
 def _link(
     corpus: Corpus, rollouts: Mapping[str, Rollout], policy: Policy | None, collector: Runner
-) -> Measured:
+) -> Measurement:
     objects = {name: rollout.object or b"" for name, rollout in rollouts.items()}
-    play = Play(policy=policy, record=False, keep_object=True)
-    return image.link(corpus, objects, play, collector).measurement
+    play = Play(policy=policy, record=False, keep_object=True, for_reward=False)
+    return image.link(corpus, objects, play, collector)
+
+
+def _frames(rollouts: Mapping[str, Rollout], linked: Measurement) -> dict[str, int]:
+    assert linked.image
+    modules = [each.measurement.frames for each in rollouts.values()]
+    return frames.of_program([*modules, linked.frames], linked.image)
 
 
 def _grown_frames(before: Mapping[str, int], after: Mapping[str, int]) -> list[Change]:
@@ -121,13 +123,6 @@ def largest_changes(before: Mapping[str, int], after: Mapping[str, int]) -> list
         Change(name, before.get(name, 0), after.get(name, 0))
         for _, name in sorted(kept, reverse=True)
     ]
-
-
-def _function_sizes(program: Measured) -> dict[str, int]:
-    sizes = collections.Counter[str]()
-    for symbol, function in program.functions.items():
-        sizes[source_name(symbol)] += function.size
-    return sizes
 
 
 def _saving(default: int, policy: int) -> float:

@@ -13,6 +13,7 @@ from compiler_rl.corpus.corpus import Corpus
 from compiler_rl.corpus.sampler import Sampler
 from compiler_rl.errors import Error
 from compiler_rl.problems.episode import Episode, ModuleResult
+from compiler_rl.problems.problem import PreparedReward
 from compiler_rl.storage import archive
 from compiler_rl.training.collection.batches import Batching
 from compiler_rl.training.learner import Learner
@@ -27,7 +28,8 @@ class Experience:
     ) -> None:
         self.work = 0.0  # Counted, in the sampler's units.
         self._sampler = Sampler(corpora)
-        self._reward = collector.problem.reward(corpora, collector)
+        self._reward = reward = collector.problem.reward(corpora, collector)
+        self._preparation = reward.preparation if isinstance(reward, PreparedReward) else None
         sizes = self._sampler.work_by_program()
         largest, balance = max(sizes.values()), batching.program_balance
         self._weights = {name: (largest / size) ** balance for name, size in sizes.items()}
@@ -46,7 +48,8 @@ class Experience:
         for slot, (corpus, name) in enumerate(modules):
             plays = learner.plays(derive_seed(summary.seed, number, name, slot))
             plays = [dataclasses.replace(play, version=summary.updates) for play in plays]
-            requests.append(Request(corpus, name, plays, id=f"{number}.{slot}"))
+            prepare = self._preparation(corpus.name, name) if self._preparation else None
+            requests.append(Request(corpus, name, plays, f"{number}.{slot}", prepare))
         return requests
 
     def absorb(self, result: ModuleResult) -> list[Episode]:

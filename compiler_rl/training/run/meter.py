@@ -18,7 +18,7 @@ class Meter:
     """An executor that adds up the CPU time of the tasks that pass through it."""
 
     def __init__(self, executor: Executor) -> None:
-        self.toolchain = executor.toolchain
+        self.toolchain, self.plugin = executor.toolchain, executor.plugin
         self._executor = executor
         self._lock = threading.Lock()
         self._compiler_seconds = self._worker_seconds = 0.0

@@ -1,0 +1,185 @@
+"""A session's inlining over the channel, where names and the heuristic's answer take extra work."""
+
+import contextlib
+import dataclasses
+import os
+import struct
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from compiler_rl.advisors import route
+from compiler_rl.advisors.answers import Answers
+from compiler_rl.advisors.channel import probe, twin
+from compiler_rl.advisors.channel.fifo import INCLUDE_DEFAULT, INLINER, Channel, Query
+from compiler_rl.advisors.channel.guard import Guard
+from compiler_rl.advisors.records import Decision, Stream
+from compiler_rl.advisors.request import Flags, Inliner, Work
+from compiler_rl.llvm import ir2vec, remarks
+from compiler_rl.llvm.options import mllvm
+from compiler_rl.llvm.remarks import CallSite
+from compiler_rl.llvm.wire import Header
+from compiler_rl.storage import cache
+
+# The runs in which this process has found nothing to protect. They are not searched again.
+_unprotected: set[int] = set()
+
+
+@dataclasses.dataclass
+class _Module:
+    header: Header
+    triple: str
+    observations: list[bytes] = dataclasses.field(default_factory=list)
+    # By the number of the query in the whole run, as some queries are not the policy's to answer.
+    decisions: dict[int, Decision] = dataclasses.field(default_factory=dict)
+    fallbacks: int = 0
+
+
+class ChannelInlining:
+    asks = True
+
+    def __init__(
+        self,
+        inliner: Inliner,
+        vocabulary: ir2vec.Vocabulary | None,
+        work: Work,
+        folder: Path,
+        alias: str,
+    ) -> None:
+        self.answers = Answers(inliner, work.subject)
+        self._inliner, self._vocabulary = inliner, vocabulary
+        self._work, self._folder, self._alias = work, folder, alias
+        self._key = work.identity and hash((work.identity, inliner.exclude))
+        self._guard: Guard | None = None
+        self._names_itself = False  # Whether the compile prints each site's names before it asks.
+        self._defaults: Iterator[bool] | None = None  # Learned from an earlier run.
+        self._modules: dict[int, _Module] = {}
+        self._queries = 0
+
+    def prepare(self, cleanup: contextlib.ExitStack) -> Flags:
+        options, flags = list(INLINER.options(self._alias)), []
+        if self._vocabulary:
+            self._vocabulary.write(self._folder)
+            options += ir2vec.options(self._alias)
+        if not self._inliner.load:
+            if probe.reports_default(self._work.toolchain()):
+                options.append(INCLUDE_DEFAULT)
+            else:  # The answer would take a feature's place, so it comes from a run of its own.
+                self._defaults = iter(self._learn_defaults())
+        elif self._inliner.needs_names and self._can_name_itself():
+            self._names_itself, flags = True, twin.naming_flags()
+        elif self._inliner.needs_names or self._key not in _unprotected:
+            self._guard = cleanup.enter_context(self._new_guard(self._inliner.needs_names))
+            options += self._guard.options(self._alias)
+        full_lto = self._work.full_lto_flags() if self._work.lto == "full" else ()
+        return Flags([*mllvm(*options), *flags], [*mllvm(*options), *full_lto])
+
+    def reply(self, query: Query, channel: Channel) -> float:
+        guard, number = self._guard, self._queries
+        self._queries += 1
+        if query.stream not in self._modules:
+            if guard:
+                guard.enter_module(query.stream)
+            header = probe.without_default(query.header)
+            self._modules[query.stream] = _Module(header, guard.triple if guard else "")
+        module, site, default = self._modules[query.stream], None, None
+        if not self._inliner.load:
+            answer = wish = default = self._default(query)
+        else:
+            if guard:
+                site = guard.site(query)
+                if not guard.is_for_size():
+                    return guard.permit(True)
+            elif self._names_itself:
+                site = twin.last_site(channel.take_stderr())
+            wish = self.answers.wish(query, site)
+            answer = guard.permit(wish) if guard else wish
+            module.fallbacks = self.answers.fallbacks()
+        if self._inliner.record:
+            module.observations.append(query.observation[: module.header.observation_bytes])
+            caller, callee = site or ("", "")
+            unnamed = self._inliner.needs_names and site is None
+            module.decisions[number] = Decision(
+                caller, callee, wish, answer, default, answer, unnamed
+            )
+        return answer
+
+    def streams(self, remark_files: Sequence[Path]) -> list[Stream]:
+        if self._key and self._guard and not self._guard.found_protected:
+            _unprotected.add(self._key)
+        sites: list[CallSite] = []
+        if self._inliner.record:
+            sites = [site for each in remark_files for site in remarks.call_sites(each)]
+        # A forced inlining has a remark and no query. Then remarks cannot be matched to queries.
+        matched = len(sites) == self._queries
+        return [
+            Stream(
+                module.header,
+                b"".join(module.observations),
+                [
+                    each._replace(**sites[number]._asdict()) if matched else each
+                    for number, each in module.decisions.items()
+                ],
+                triple=module.triple,
+                fallbacks=module.fallbacks,
+            )
+            for module in self._modules.values()
+        ]
+
+    def _default(self, query: Query) -> bool:
+        if self._defaults is None:
+            return _feature(query, probe.DEFAULT_FEATURE)
+        return next(self._defaults, False)
+
+    def _learn_defaults(self) -> list[bool]:
+        answers = []
+        with self._rehearsal(INCLUDE_DEFAULT) as channel:
+            for query in channel:
+                answers.append(_feature(query, probe.OVERWRITTEN_FEATURE))
+                query.answer(answers[-1])
+        return answers
+
+    def _can_name_itself(self) -> bool:
+        """With nothing to protect, a compile can name its own sites and spare the second run."""
+        work = self._work
+        if work.lto or not self._key or not probe.reports_default(work.toolchain()):
+            return False
+        if self._key not in _unprotected:
+            with self._new_guard() as guard, self._rehearsal(*guard.options()) as channel:
+                if query := next(iter(channel), None):
+                    guard.enter_module(query.stream)
+            if guard.found_protected:
+                return False
+            _unprotected.add(self._key)
+        return True
+
+    @contextlib.contextmanager
+    def _rehearsal(self, *options: str) -> Iterator[Channel]:
+        """A run ahead of the real one, whose output is thrown away."""
+        job = self._work.job(0)
+        with Channel([INLINER], self._folder) as channel:
+            flags = [*job.advisor_flags, *mllvm(*options, *channel.options()), "-o", os.devnull]
+            channel.start([*job.command, *flags], timeout=job.timeout, cwd=job.directory)
+            yield channel
+
+    def _new_guard(self, always_name: bool = False) -> Guard:
+        work = self._work
+
+        def default_decisions(job: twin.Job) -> list[CallSite]:
+            if not work.identity:
+                return twin.default_decisions(job)
+            key = ("default decisions", work.toolchain().identity, work.identity)
+            return cache.cached(key, lambda: twin.default_decisions(job))
+
+        return Guard(
+            self._folder,
+            work.job,
+            exclude=self._inliner.exclude,
+            demangler=lambda: work.toolchain().tool("llvm-cxxfilt"),
+            always_name=always_name,
+            every_function=route.is_from_first_release(self._inliner.metadata),
+            default_decisions=default_decisions,
+        )
+
+
+def _feature(query: Query, name: str) -> bool:
+    return bool(struct.unpack_from("q", query.observation, query.header.offsets[name])[0])

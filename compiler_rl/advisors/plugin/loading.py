@@ -1,0 +1,66 @@
+"""The flags that load the plugin, and a lasting home for it with a policy that a build names."""
+
+import hashlib
+import os
+from pathlib import Path
+
+from compiler_rl.advisors.plugin.compiled import Plugin
+from compiler_rl.advisors.request import Flags, Inliner
+from compiler_rl.storage import cache
+
+_POLICY_NAME, _LIBRARY_NAME = "policy.npz", "advisor.so"
+
+
+def flags(library: str) -> Flags:
+    # The ThinLTO cache hashes LLVM's options but not the plugins. So the name goes into an option
+    # too, one that only a clang with a built-in model reads.
+    name = f"-ml-inliner-model-selector={os.path.basename(os.path.dirname(library))}"
+    return Flags([f"-fpass-plugin={library}"], [f"--load-pass-plugin={library}", "-mllvm", name])
+
+
+def attach(plugin: Plugin, folder: Path, inliner: Inliner, **further: object) -> Path:
+    """Puts `inliner` into `folder`, and returns the name by which to load the plugin for it."""
+    from compiler_rl.advisors.plugin import settings
+
+    if inliner.policy_file:
+        (folder / _POLICY_NAME).write_bytes(inliner.policy_file)
+        further |= {"policy": _POLICY_NAME, "table": inliner.table and inliner.table()}
+    return settings.attach(plugin, folder, **_rules(inliner), **further)
+
+
+def installed(plugin: Plugin, inliner: Inliner, root: Path | None = None) -> Flags:
+    """The flags that apply the policy file of `inliner` with no further process.
+
+    They name a folder below `root` by the content of the plugin, the policy and the rules. So a
+    compiler cache, which hashes the flags, never returns code from another policy.
+    """
+    assert inliner.policy_file
+    described = ascii((plugin.identity, _rules(inliner))).encode()
+    digest = hashlib.sha256(described + inliner.policy_file).hexdigest()
+    folder = (root or cache.directory() / "plugins" / "policies").absolute() / digest[:32]
+    if not (folder / _LIBRARY_NAME).exists():
+        _install(plugin, inliner, folder)
+    return flags(str(folder / _LIBRARY_NAME))
+
+
+def _rules(inliner: Inliner) -> dict[str, object]:
+    return {"exclude": list(inliner.exclude), "strict": inliner.strict, "seed": inliner.seed}
+
+
+def _install(plugin: Plugin, inliner: Inliner, folder: Path) -> None:
+    # Not at the top, where every compile of a build would pay for them.
+    import shutil
+    import tempfile
+
+    from compiler_rl.policy import peek
+
+    assert inliner.policy_file
+    peek.check(inliner.policy_file, inliner.name)
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder, prefix=".") as partial:
+        library = attach(plugin, Path(partial), inliner)
+        library.unlink()  # A copy keeps working where the cache is not, as in a sandbox.
+        shutil.copy(plugin.path, library)
+        # The library comes last, as it marks the folder as complete.
+        for path in sorted(Path(partial).iterdir(), key=library.__eq__):
+            path.replace(folder / path.name)

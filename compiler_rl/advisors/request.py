@@ -1,0 +1,59 @@
+"""What a session is asked to do: the run to advise, and who answers its inliner."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+if TYPE_CHECKING:
+    from compiler_rl.advisors.channel.twin import Job
+    from compiler_rl.llvm.toolchain import Toolchain
+    from compiler_rl.policy.interface import Policy
+
+
+class Flags(NamedTuple):
+    """What is added to a run. Each stage that the run has takes its own part."""
+
+    compile: Sequence[str] = ()
+    link: Sequence[str] = ()  # As lld takes them.
+
+
+class Work(Protocol):
+    """A run of clang or lld: a command of the user's build, or a module of a corpus."""
+
+    @property
+    def subject(self) -> str:
+        """What messages call it."""
+
+    @property
+    def lto(self) -> str | None:
+        """Either "full" or "thin" if it links with LTO."""
+
+    @property
+    def identity(self) -> tuple[object, ...] | None:
+        """Equal for runs that compile alike. None if that cannot be told."""
+
+    def command(self, flags: Flags) -> list[str]: ...
+
+    def toolchain(self) -> "Toolchain": ...
+
+    def job(self, stream: int) -> "Job":
+        """The compile or link behind a stream, in a form that the channel can run again."""
+
+    def full_lto_flags(self) -> Sequence[str]:
+        """What makes a full-LTO link consult the channel."""
+
+
+class Inliner(NamedTuple):
+    """Who answers the inliner, and under which rules."""
+
+    # Gives the policy, and is only called if Python has to answer. None stands for the heuristic.
+    load: Callable[[], "Policy"] | None
+    # The same policy for the plugin, if that can run it by itself: its file, and its table.
+    policy_file: bytes | None = None
+    table: Callable[[], Mapping[str, object]] | None = None
+    metadata: Mapping[str, object] = {}
+    name: str = "the policy"
+    seed: int | None = None  # Without a seed, the policy is greedy.
+    exclude: tuple[str, ...] = ()
+    strict: bool = False  # Whether it is an error if a tuned policy falls back on its network.
+    record: bool = False  # Whether the decisions are wanted, with their features and names.
+    needs_names: bool = False  # Whether its actors get `visit(caller, callee)` before each `act`.

@@ -1,0 +1,53 @@
+"""Choosing between the plugin and the channel."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from compiler_rl.advisors.plugin import library
+from compiler_rl.advisors.plugin.compiled import Plugin
+from compiler_rl.errors import InputError
+
+VARIABLE = "COMPILER_RL_ROUTE"
+PLUGIN, CHANNEL = "plugin", "channel"
+
+
+def forced() -> str | None:
+    """The route that the user insists on, if any."""
+    name = os.environ.get(VARIABLE, "").strip().lower()
+    if name not in ("", PLUGIN, CHANNEL):
+        raise InputError(f"{VARIABLE} is {name!r}. Make it {PLUGIN} or {CHANNEL}, or unset it.")
+    return name or None
+
+
+def plugin_for(clang: str | Path) -> Plugin | None:
+    """The plugin that serves `clang`, or None if the channel does."""
+    route = forced()
+    plugin = None if route == CHANNEL else library.find(clang)
+    if route == PLUGIN and not plugin:
+        raise InputError(f"{VARIABLE} is {PLUGIN}, but {missing(clang)}")
+    return plugin
+
+
+def missing(clang: str | Path) -> str:
+    import shlex  # Not at the top, where every compile of a build would pay for it.
+
+    command = shlex.join(["compiler-rl", "setup", "--clang_path", str(clang)])
+    return f"the plugin is not set up for {clang}. Run: {command}"
+
+
+def needs_channel(metadata: Mapping[str, object]) -> bool:
+    """Whether the policy with this `metadata` stays on the channel though the plugin is there.
+
+    Tuned decisions replay on the route that found them, as the two can differ at guarded sites.
+    """
+    if "ir2vec_vocabulary" in metadata:
+        if forced() == PLUGIN:
+            raise InputError(f"IR2Vec features only come over the channel. Unset {VARIABLE}.")
+        return True
+    return "tuned_bytes" in metadata and PLUGIN not in (metadata.get("route"), forced())
+
+
+def is_from_first_release(metadata: Mapping[str, object]) -> bool:
+    """Those tuned decisions also cover the functions of a link that are not built for size."""
+    return "tuned_bytes" in metadata and "route" not in metadata

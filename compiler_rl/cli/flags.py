@@ -1,0 +1,60 @@
+"""Prints the flags that apply an inlining policy through the plugin, with no launcher.
+
+The flags name the policy by its content, so compiler caches never return stale code. Give the first
+set to every compile and, under LTO or with a tuned policy, the second to the link.
+
+Example:
+  CFLAGS="-Oz $(compiler-rl flags --policy_path tuned)"
+  LDFLAGS="-fuse-ld=lld $(compiler-rl flags --policy_path tuned --link)"
+"""
+
+import shlex
+from pathlib import Path
+
+from absl import flags
+
+from compiler_rl.advisors import route
+from compiler_rl.advisors.plugin import library, loading
+from compiler_rl.cli import options as cli_options
+from compiler_rl.errors import InputError
+from compiler_rl.launcher import policies
+from compiler_rl.llvm import options, toolchain
+from compiler_rl.policy import locate
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    text = "An exported policy, a run's --root_dir, the output of `tune`, or `pretrained`."
+    flags.DEFINE_string("policy_path", locate.PRETRAINED, text, flag_values=values)
+    flags.DEFINE_bool("link", False, "Print the link's flags instead.", flag_values=values)
+    text = "Patterns, separated by spaces, of functions to leave to the heuristic."
+    flags.DEFINE_string("exclude", "", text, flag_values=values)
+    text = "Make it an error if the source has changed since the policy was tuned."
+    flags.DEFINE_bool("strict", False, text, flag_values=values)
+    text = "A folder for the plugin and the policy that the flags name. Default: in the cache."
+    cli_options.define_path(values, "output_path", text, required=False)
+    text = "The clang of the build. Default: the newest on PATH."
+    flags.DEFINE_string("clang_path", None, text, flag_values=values)
+
+
+def run(values: flags.FlagValues) -> None:
+    if not locate.load(values.policy_path, policies.INLINING):
+        print()
+        return
+    (policy,) = policies.named(values.policy_path)
+    if not policy.content or route.needs_channel(policy.metadata):
+        raise InputError(
+            f"The plugin cannot run {policy.name}: it is MLGO's, reads IR2Vec features, or was "
+            "tuned over the channel. Build with compiler-rl-cc, or run `compiler-rl setup` and "
+            "then `tune` again in the same folder."
+        )
+    plugin = library.build(toolchain.find(values.clang_path))
+    inliner = policy.inliner(tuple(values.exclude.split()), strict=values.strict)
+    loads = loading.installed(plugin, inliner, values.output_path and Path(values.output_path))
+    if values.link:
+        words = options.through_driver(
+            [*options.for_link(policy.options, (), lto=True), *loads.link]
+        )
+    else:
+        lto = bool(policy.metadata.get("lto"))
+        words = options.joined([*options.for_compile(policy.options, (), lto=lto), *loads.compile])
+    print(shlex.join(words))

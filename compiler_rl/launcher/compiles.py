@@ -1,0 +1,65 @@
+"""Compiles: whether a policy has a say in one, going by its level of optimisation."""
+
+import os
+import re
+from collections.abc import Sequence
+
+from compiler_rl.advisors.request import Flags
+from compiler_rl.errors import InputError
+from compiler_rl.launcher import notes
+from compiler_rl.launcher.command import Command
+from compiler_rl.launcher.plan import Plan, note_other_level
+from compiler_rl.launcher.policies import Named
+from compiler_rl.llvm import options
+
+_FAMILIES = {
+    "x86_64": "x86_64h?|amd64",
+    "i386": "i[3-6]86",
+    "aarch64": "aarch64.*|arm64.*",
+    "arm": "arm.*|thumb.*",
+}
+
+
+def add_to(plan: Plan, named: Sequence[Named], *, strict: bool) -> None:
+    """Extends `plan` to the sources of its command."""
+    command = plan.command
+    level, target = command.level, command.target or os.uname().machine
+    if command.has_hidden_flags:
+        from compiler_rl.launcher import driver
+
+        level, target = driver.level(command), driver.triple(command)
+    for policy in named:
+        if level in policy.levels:
+            plan.policies[policy.problem_name], plan.advises_compiles = policy, True
+            flags = options.for_compile(policy.options, command.arguments, lto=bool(command.lto))
+            plan.option_flags = Flags([*plan.option_flags.compile, *flags])
+            _warn_of_architecture(policy, target)
+        elif strict and (tuned := _tuned_sources(policy, command)):
+            raise InputError(
+                f"{tuned[0]} is compiled with {level}, so the decisions of {policy.name} do not "
+                "apply to it. Put -Oz or -Os last among its flags, or unset COMPILER_RL_STRICT."
+            )
+    if not plan.policies:
+        note_other_level(named, command.sources[0], level)
+
+
+def _tuned_sources(policy: Named, command: Command) -> list[str]:
+    """Those of `command`, but for the ones that were not built for size when it was tuned."""
+    others = policy.metadata.get("sources_for_speed")
+    return [s for s in command.sources if others is not None and os.path.basename(s) not in others]
+
+
+def _warn_of_architecture(policy: Named, triple: str) -> None:
+    trained, target = str(policy.metadata.get("triple") or "").split("-")[0], triple.split("-")[0]
+    if trained and trained != target and (trained := _family(trained)) != _family(target):
+        can_measure = not re.match("wasm|.*-(apple|windows)", triple)
+        notes.say_once(
+            f"architecture {policy.digest} {target}",
+            f"warning: the policy {policy.name} was trained for {trained}, and this build is for "
+            f"{_family(target)}. It may make the code worse; measure it"
+            f"{' with `compiler-rl evaluate`' if can_measure else ' against a plain build'}.",
+        )
+
+
+def _family(name: str) -> str:
+    return next((key for key, names in _FAMILIES.items() if re.fullmatch(names, name)), name)

@@ -1,0 +1,40 @@
+"""Deciding which policies a command gets, at which of its stages, and by which route."""
+
+from compiler_rl.advisors import route
+from compiler_rl.errors import InputError
+from compiler_rl.launcher import compiles, notes, policies
+from compiler_rl.launcher.command import WRAPPERS, Command
+from compiler_rl.launcher.plan import Plan
+
+
+def make(command: Command, setting: str, exclude: tuple[str, ...], *, strict: bool) -> Plan:
+    plan, named = Plan(command), policies.named(setting)
+    inlining = next((each for each in named if each.problem_name == policies.INLINING), None)
+    if inlining and not route.needs_channel(inlining.metadata) and not command.skips_optimiser:
+        plan.plugin = route.plugin_for(command.clang_path)
+    if command.sources and named:
+        compiles.add_to(plan, named, strict=strict)
+    if command.links and named:
+        from compiler_rl.launcher import link
+
+        link.add_to(plan, named)
+    if inlining and policies.INLINING in plan.policies:
+        plan.inliner = inlining.inliner(exclude, strict=strict)
+    if plan.policies:
+        _check_wrappers(plan)
+    return plan
+
+
+def _check_wrappers(plan: Plan) -> None:
+    if plan.needs_session and (remote := plan.command.all_wrappers - {"ccache"}):
+        raise InputError(
+            f"{min(remote)} compiles in another process, which cannot reach the policy over the "
+            "channel. Leave it out of this build (ccache works), or use the plugin, which "
+            "`compiler-rl setup` makes."
+        )
+    # On a hit ccache would not start us, and so never learn that the policy has changed.
+    if (parent := next(notes.ancestors(), None)) and parent.name in WRAPPERS:
+        raise InputError(
+            f"{parent.name} started compiler-rl-cc, so it would return old objects after the "
+            f"policy changes. Swap them: `compiler-rl-cc {parent.name} clang`."
+        )

@@ -1,0 +1,40 @@
+"""What a rollout of the inlining problem found."""
+
+import collections
+import dataclasses
+from collections.abc import Container, Mapping
+
+from compiler_rl.advisors.records import Decision
+from compiler_rl.problems.size import parts
+from compiler_rl.problems.size.image import Image
+from compiler_rl.problems.size.linker import Cost
+from compiler_rl.problems.size.placement import Placement
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Measurement:
+    flash_bytes: int = 0  # Of the object or image. It is 0 for bitcode, which has no size yet.
+    decisions: tuple[Decision, ...] = ()  # If the play records.
+    objects: tuple[bytes, ...] = ()  # For the reward: the module's machine code, or that of LTO.
+    frames: Mapping[str, int] = dataclasses.field(default_factory=dict)  # With `keep_object`.
+    image: Image | None = None  # If the module is a link.
+
+    @property
+    def names(self) -> set[str]:
+        """Of all callers and callees."""
+        return {name for each in self.decisions for name in each[:2]}
+
+    def costs(self, placement: Placement, known: Container[str] = ()) -> dict[str, Cost]:
+        """What each function and variable adds to the program. A link needs no `placement`.
+
+        Of several names for one function, one that is `known` counts.
+        """
+        read = {str(number): parts.read(code, known) for number, code in enumerate(self.objects)}
+        if not self.image:
+            return placement.costs(collections.ChainMap(*read.values()))
+        by_object = self.image.costs(read).values()
+        return {
+            name: cost._replace(mergeable=False)
+            for each in by_object
+            for name, cost in each.items()
+        }

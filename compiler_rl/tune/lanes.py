@@ -1,0 +1,57 @@
+"""Running several builds at once. An LTO link uses one core, and would leave the others idle."""
+
+import collections
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+from compiler_rl.tune.build import BuildError
+
+T = TypeVar("T")
+
+
+class Lanes:
+    """Results are handled in the order of their start, so a search repeats whatever the timing."""
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self._running = collections.deque[tuple[Future[Any], Callable[[Any], object]]]()
+        self.seconds = 0.0  # That a build takes at worst, going by the last few.
+
+    def __len__(self) -> int:
+        return len(self._running)
+
+    def start(self, build: Callable[[], T], then: Callable[[T | BuildError], object]) -> None:
+        """`then` gets the result, on the thread that calls `finish_one`."""
+        future = Future[tuple[T | BuildError, float]]()
+
+        def run() -> None:
+            started = time.monotonic()
+            try:
+                future.set_result((build(), time.monotonic() - started))
+            except BuildError as error:
+                future.set_result((error, time.monotonic() - started))
+            except BaseException as error:  # Raised again in the thread that asks for the result.
+                future.set_exception(error)
+
+        self._running.append((future, then))
+        threading.Thread(target=run, daemon=True).start()
+
+    def finish_one(self) -> None:
+        future, then = self._running.popleft()
+        result, seconds = future.result()
+        self.seconds = max(seconds, 0.9 * self.seconds)
+        then(result)
+
+    def make_room(self) -> None:
+        while len(self) >= self.count:
+            self.finish_one()
+
+    def finish_all(self) -> None:
+        while self._running:
+            self.finish_one()
+
+    def abandon(self) -> None:
+        self._running.clear()

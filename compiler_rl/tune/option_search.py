@@ -1,0 +1,115 @@
+"""Finding the whole-build options under which plain clang makes the program smallest.
+
+Those that nearly always win are tried together first. Then each candidate is added to the best set
+so far, or taken out of it, in the order of what that promises, for as long as there is time.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+
+from compiler_rl import progress
+from compiler_rl.llvm.options import Option
+from compiler_rl.tune.build import Build, Builder, BuildError
+from compiler_rl.tune.candidates import Candidate
+from compiler_rl.tune.lanes import Lanes
+from compiler_rl.tune.state import State
+
+_Options = tuple[Option, ...]
+# Per cent. Taking out an option that nearly always wins promises no more than this.
+_DOUBT = 0.03
+
+
+class OptionSearch:
+    def __init__(
+        self,
+        builder: Builder,
+        lanes: Lanes,
+        state: State,
+        candidates: Sequence[Candidate],
+        find_flaw: Callable[[Build, Build], str | None],
+    ) -> None:
+        """Goes on from the options of `state`, and keeps them up to date.
+
+        `find_flaw` gets the plain build and another, and says what rules the other out.
+        """
+        self._builder, self._lanes, self._state = builder, lanes, state
+        self._find_flaw = find_flaw
+        self._sizes: dict[frozenset[Option], float] = {}
+        known = [each.option for each in candidates]
+        state.options = tuple(each for each in state.options if each in known)
+        self._untried = [each for each in candidates if each.option.name not in state.tried_options]
+        self._first: _Options = ()
+        if not state.tried_options:
+            likely = [each.option for each in reversed(candidates) if each.likely]
+            self._first = functools.reduce(_toggled, likely, ())
+
+    @property
+    def bytes(self) -> int:
+        """Of the plain build with the best options so far."""
+        return int(self._size(self._state.options))
+
+    def bytes_with(self, chosen: _Options) -> int | None:
+        """Of the plain build with `chosen`, if that has been built."""
+        size = self._sizes.get(frozenset(chosen), math.inf)
+        return int(size) if size < math.inf else None
+
+    def begin(self) -> Build:
+        """Tries the first set beside the plain build, and returns the plain one."""
+        state, built = self._state, list[Build | BuildError]()
+        self._lanes.start(functools.partial(self._builder.by_heuristic, ()), built.append)
+        if first := state.options or self._first:
+            self._lanes.start(self._building(first), built.append)
+        self._lanes.finish_all()
+        if isinstance(default := built[0], BuildError):
+            raise default
+        self._sizes[frozenset()] = default.flash_bytes
+        self._default = default
+        if first:
+            self._note(first, "the first set of options", built[1])
+        state.options = min((), first, key=self._size)
+        self._untried.sort(key=lambda c: -(_DOUBT if c.option in state.options else c.expected))
+        return default
+
+    def step(self) -> bool:
+        """Tries one candidate per lane. False if there is none left."""
+        state, base = self._state, self._state.options
+        tried = [each.option for each in self._untried[: self._lanes.count]]
+        del self._untried[: len(tried)]
+        for option in tried:
+            self._start(_toggled(base, option), f"the option {option.name}")
+        self._lanes.finish_all()
+        state.tried_options |= {option.name for option in tried}
+        tried.sort(key=lambda option: -self._size(_toggled(base, option)))
+        won = [option for option in tried if self._size(_toggled(base, option)) < self._size(base)]
+        if won:
+            together = functools.reduce(_toggled, won, base)
+            self._start(together, "a set of options")
+            self._lanes.finish_all()
+            state.options = min(_toggled(base, won[-1]), together, key=self._size)
+        return bool(tried)
+
+    def _building(self, chosen: _Options) -> Callable[[], Build]:
+        return functools.partial(self._builder.by_heuristic, chosen)
+
+    def _start(self, chosen: _Options, what: str) -> None:
+        if frozenset(chosen) not in self._sizes:
+            self._lanes.start(self._building(chosen), functools.partial(self._note, chosen, what))
+
+    def _note(self, chosen: _Options, what: str, build: Build | BuildError) -> None:
+        flaw = (
+            str(build) if isinstance(build, BuildError) else self._find_flaw(self._default, build)
+        )
+        if flaw:
+            progress.say(f"Skipping {what}, because {flaw.splitlines()[0]}")
+        size = math.inf if flaw or isinstance(build, BuildError) else build.flash_bytes
+        self._sizes[frozenset(chosen)] = size
+
+    def _size(self, chosen: _Options) -> float:
+        return self._sizes[frozenset(chosen)]
+
+
+def _toggled(chosen: _Options, option: Option) -> _Options:
+    """`chosen` without `option` if it is there, and else with it in place of its alternatives."""
+    others = tuple(each for each in chosen if each.keys.isdisjoint(option.keys))
+    return others if option in chosen else (*others, option)

@@ -1,0 +1,85 @@
+"""Builds that apply a policy by `compiler-rl flags`, with no launcher."""
+
+import json
+import shlex
+
+import pytest
+
+from compiler_rl.policy import tuned
+from tests import support
+
+SOURCES = ["gaps.cpp", "hull.cpp", "main.cpp", "walk.cpp"]
+OBJECTS = [name.replace(".cpp", ".o") for name in SOURCES]
+
+
+@pytest.fixture
+def flags(cli, clang):
+    def run(policy, *more):
+        status, printed, said = cli(
+            "flags", "--policy_path", policy, "--clang_path", clang.clang, *more
+        )
+        assert status == 0, said
+        return shlex.split(printed)
+
+    return run
+
+
+@pytest.mark.parametrize("lto", ["-fno-lto", "-flto=full", "-flto=thin"])
+def test_they_give_the_launchers_program(sh, clang, flags, policy_path, lto):
+    def build(launcher, compile_flags, link_flags):
+        line = [*launcher, clang.clang, "-Oz", lto]
+        sh(*line, *compile_flags, "-c", *SOURCES, policy=policy_path)
+        sh(*line, "-fuse-ld=lld", *link_flags, *OBJECTS, "-o", "shapes", policy=policy_path)
+        return sh.read("shapes")
+
+    flagged = build([], flags(policy_path), flags(policy_path, "--link"))
+
+    assert flagged == build(["compiler-rl-cc"], [], []) != build([], [], [])
+
+
+def test_they_name_the_policy_by_its_content(tmp_path, flags, always, never):
+    def for_copy_of(policy, name):
+        (tmp_path / name).write_bytes(policy.read_bytes())
+        return flags(tmp_path / name)
+
+    assert for_copy_of(always, "a") == for_copy_of(always, "b") != for_copy_of(never, "a")
+    assert flags(always) != flags(always, "--exclude", "isr_*")
+    assert flags("default") == []
+
+
+def test_they_can_name_a_folder_of_the_project(sh, clang, flags, never):
+    (flag,) = flags(never, "--output_path", sh.folder / "my plugin")
+    sh(clang.clang, "-Oz", "-c", "hull.cpp", "-o", "plain.o")
+
+    sh(clang.clang, "-Oz", flag, "-c", "hull.cpp")
+
+    assert flag.startswith(f"-fpass-plugin={sh.folder}/my plugin/")
+    assert sh.read("hull.o") != sh.read("plain.o")
+
+
+def test_decisions_from_the_channel_are_refused(tmp_path, cli, clang, policy):
+    stored = tuned.TunedPolicy.of({}, policy, {"tuned_bytes": 1, "route": "channel"})
+    (tmp_path / "tuned").write_bytes(tuned.encode(stored))
+
+    status, _, said = cli("flags", "--policy_path", tmp_path / "tuned", "--clang_path", clang.clang)
+
+    assert status == 2 and "tuned over the channel" in said
+
+
+def test_sccache_follows_the_policy(sh, clang, flags, always, never):
+    env = {"SCCACHE_DIR": str(sh.folder / "cache"), "SCCACHE_SERVER_PORT": str(support.free_port())}
+    line = ["sccache", clang.clang, "-Oz", "-c", "hull.cpp"]
+
+    def build(*command, policy=None):
+        sh(*command, policy=policy, env=env)
+        return sh.read("hull.o")
+
+    sh("sccache", "--start-server", env=env)
+    try:
+        eager, lazy = (build(*line, *flags(each)) for each in (always, never))
+        assert eager != lazy == build(*line, *flags(never))
+        assert build("compiler-rl-cc", *line, policy=always) == eager
+        stats = json.loads(sh("sccache", "--show-stats", "--stats-format=json", env=env).stdout)
+    finally:
+        sh("sccache", "--stop-server", env=env)
+    assert sum(stats["stats"]["cache_hits"]["counts"].values()) == 2
