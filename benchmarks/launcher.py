@@ -1,10 +1,10 @@
-"""What compiler-rl-cc costs, and whether the programs that it builds still work.
+"""What it costs a build to apply a policy, by each way of applying it.
 
-    python benchmarks/launcher.py [--policy pretrained] [start-up] [lua] [libsass] [libsass-sample]
+    python benchmarks/launcher.py [--policy pretrained] [--every 1] [lua] [libsass] [thin-link]
 
-Lua is built with Make, and LibSass with CMake and Ninja. The plain build and the launcher's run at
-the same time, so that both meet the same load. CPU time is user plus system, of all processes.
-`libsass-sample` only compiles every sixth source of LibSass, for a machine with little time.
+Each source is compiled in every way in turn, so that all ways meet the same load, and the objects
+must be the same. CPU time is user plus system, of all processes. `thin-link` is the wall time of
+RE2's ThinLTO link on every core, so nothing else should run beside it.
 """
 
 import argparse
@@ -15,185 +15,116 @@ import subprocess
 import sys
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
+from compiler_rl.advisors.plugin import library
+from compiler_rl.corpus.compile_commands import CompileCommand
 from compiler_rl.evaluate import table
 from compiler_rl.llvm import toolchain
-from compiler_rl.llvm.elf import Elf
-from compiler_rl.programs import build, catalogue
+from compiler_rl.programs import build, catalogue, executable
 from compiler_rl.storage import scratch
 
-LAUNCHER = "compiler-rl-cc"
-SASS_MAIN = """
-#include <sass.h>
-#include <stdio.h>
-int main(int count, char **words) {
-  struct Sass_Data_Context *data = sass_make_data_context(sass_copy_c_string(words[1]));
-  struct Sass_Context *context = sass_data_context_get_context(data);
-  int failed = sass_compile_data_context(data);
-  puts(failed ? sass_context_get_error_message(context) : sass_context_get_output_string(context));
-  return failed;
-}
-"""
-STYLESHEET = """
-@function fib($n) { @return if($n < 2, $n, fib($n - 1) + fib($n - 2)); }
-@mixin shade($colour, $by) { color: darken($colour, $by); &:hover { color: invert($colour); } }
-%base { margin: 0 auto; }
-@each $name, $colour in (calm: #369, loud: tomato) {
-  @for $i from 1 through 9 {
-    .#{$name}-#{$i} > a { @extend %base; @include shade($colour, $i * 3%); width: fib($i) * 1px;
-      @media (min-width: 10em * $i) { content: to-upper-case("#{$name}"); } }
-  }
-}
-"""
+LAUNCHER = str(Path(sys.executable).with_name("compiler-rl-cc"))
+PLAIN, THIN_LINK = "plain clang", "thin-link"
+LINK_REPEATS = 7
 
 
-def start(command: Sequence[object], folder: Path) -> int:
-    words = list(map(str, command))
-    quiet = (os.POSIX_SPAWN_OPEN, 1, str(folder / "log"), os.O_WRONLY | os.O_CREAT, 0o644)
-    return os.posix_spawnp(words[0], words, os.environ, file_actions=[quiet])
+class Way(NamedTuple):
+    route: str = ""
+    launcher: Sequence[str] = ()
+    flags: Sequence[str] = ()
 
 
-def cpu_seconds(process: int) -> float:
-    _, status, usage = os.wait4(process, 0)
+def ways(policy: str, clang: toolchain.Toolchain, *more: str) -> dict[str, Way]:
+    command = [sys.executable, "-m", "compiler_rl", "flags", f"--policy_path={policy}", *more]
+    flags = shlex.split(
+        subprocess.check_output([*command, f"--clang_path={clang.clang}"], text=True)
+    )
+    return {
+        PLAIN: Way(),
+        "flags": Way(flags=flags),
+        "launcher, plugin": Way("plugin", [LAUNCHER]),
+        "launcher, channel": Way("channel", [LAUNCHER]),
+    }
+
+
+def compile_seconds(source: CompileCommand, way: Way, output: Path) -> float:
+    words = [*way.launcher, *source.arguments, *way.flags, "-w", "-o", str(output)]
+    environment = {**os.environ, "COMPILER_RL_ROUTE": way.route}
+    with subprocess.Popen(words, cwd=source.directory, env=environment) as process:
+        _, status, usage = os.wait4(process.pid, 0)
     if status:
-        sys.exit("A build failed.")
+        sys.exit(f"This failed: {shlex.join(words)}")
     return usage.ru_utime + usage.ru_stime
 
 
-def start_up(clang: toolchain.Toolchain, folder: Path, repeats: int) -> list[dict[str, str]]:
-    """What the launcher adds to commands in which clang has next to nothing to do."""
-    source = folder / "tiny.c"
-    source.write_text("static int f(int x) { return x * x; }\nint g(int x) { return f(x); }\n")
-    rows = []
-    for name, flags in (
-        ("-E, passed through", "-E"),
-        ("-O2, left alone", "-O2 -c"),
-        ("-Oz", "-Oz -c"),
-    ):
-        line = [clang.clang, *flags.split(), source, "-o", folder / "tiny.o"]
-        cpu: dict[bool, list[float]] = {False: [], True: []}
-        wall: dict[bool, list[float]] = {False: [], True: []}
-        for launched in (False, True) * repeats:
-            began = time.monotonic()
-            cpu[launched].append(cpu_seconds(start([*[LAUNCHER] * launched, *line], folder)))
-            wall[launched].append(time.monotonic() - began)
-        rows.append(
-            {
-                "command": name,
-                "CPU ms added (median)": _milliseconds(*map(statistics.median, cpu.values())),
-                "wall ms added (best)": _milliseconds(*map(min, wall.values())),
-            }
-        )
-    return rows
+def compiles(sources: Sequence[CompileCommand], chosen: dict[str, Way]) -> dict[str, float]:
+    def in_every_way(source: CompileCommand) -> list[float]:
+        with scratch.directory() as folder:
+            outputs = [folder / f"{number}.o" for number in range(len(chosen))]
+            pairs = zip(chosen.values(), outputs, strict=True)
+            seconds = [compile_seconds(source, way, output) for way, output in pairs]
+            if len({output.read_bytes() for output in outputs[1:]}) > 1:
+                sys.exit(f"The ways give different objects for {source.source}.")
+        return seconds
+
+    in_every_way(sources[0])  # It fills the caches of the launcher and of the system.
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        rows = list(pool.map(in_every_way, sources))
+    return dict(zip(chosen, map(sum, zip(*rows, strict=True)), strict=True))
 
 
-def _milliseconds(plain: float, launched: float) -> str:
-    return f"{1000 * (launched - plain):.0f}"
-
-
-def lua(clang: toolchain.Toolchain, folder: Path, launcher: str) -> list[object]:
-    commands = build.compile_commands(catalogue.PROGRAMS["lua"], clang)
-    objects = " ".join(f"{each.source.stem}.o" for each in commands)
-    (folder / "Makefile").write_text(
-        f"VPATH = {commands[0].source.parent}\nCC = {launcher} {clang.clang}\n"
-        f"CFLAGS = {shlex.join(commands[0].arguments[1:-2])}\n"
-        f"program: {objects}\n\t$(CC) $^ -lm -o $@\n"
+def thin_link(clang: toolchain.Toolchain, chosen: dict[str, Way]) -> dict[str, float]:
+    built, seconds = (
+        executable.named("re2", clang, "thin"),
+        {name: list[float]() for name in chosen},
     )
-    return ["make", "-C", folder, "-j2"]
+    # By default lld counts only physical cores.
+    jobs = [f"--thinlto-jobs={os.cpu_count()}"]
+    with scratch.directory() as folder:
+        built.compile_from_corpus(folder, os.cpu_count() or 1)
+        for _ in range(LINK_REPEATS):
+            for name, way in chosen.items():
+                flags = [flag for word in way.flags for flag in word.split(",")[1:]]
+                launcher = ["env", f"COMPILER_RL_ROUTE={way.route}", *way.launcher]
+                began = time.monotonic()
+                built.link(folder, [*jobs, *flags], launcher)
+                seconds[name].append(time.monotonic() - began)
+    return {name: statistics.median(each) for name, each in seconds.items()}
 
 
-def libsass(clang: toolchain.Toolchain, folder: Path, launcher: str) -> list[object]:
-    commands = build.compile_commands(catalogue.PROGRAMS["libsass"], clang)
-    sources = " ".join(f'"{each.source}"' for each in commands)
-    (folder / "main.c").write_text(SASS_MAIN)
-    (folder / "CMakeLists.txt").write_text(
-        "cmake_minimum_required(VERSION 3.21)\nproject(sass C CXX)\n"
-        f"add_compile_options({' '.join(build.SIZE_FLAGS)} -w)\n"
-        f'include_directories("{commands[0].directory}/libsass/include")\n'
-        f"add_executable(program main.c {sources})\n"
-    )
-    settings = [
-        f"-DCMAKE_C_COMPILER={clang.clang}",
-        f"-DCMAKE_CXX_COMPILER={clang.tool('clang++')}",
-    ]
-    settings += [f"-DCMAKE_{language}_COMPILER_LAUNCHER={launcher}" for language in ("C", "CXX")]
-    configure = ["cmake", "-GNinja", ".", *settings]
-    subprocess.run(configure, cwd=folder, check=True, stdout=subprocess.DEVNULL)
-    return ["ninja", "-C", folder, "-j2"]
-
-
-PROGRAMS = {
-    "lua": (lua, str(Path(__file__).absolute().with_name("regalloc.lua"))),
-    "libsass": (libsass, STYLESHEET),
-}
-
-
-def compare(name: str, clang: toolchain.Toolchain, root: Path) -> dict[str, str]:
-    prepare, argument = PROGRAMS[name]
-    folders = {root / f"{name}-plain": "", root / f"{name}-launched": LAUNCHER}
-    for folder in folders:
-        folder.mkdir()
-    builds = [(prepare(clang, folder, launcher), folder) for folder, launcher in folders.items()]
-    plain, launched = map(cpu_seconds, [start(*each) for each in builds])
-    programs = [folder / "program" for folder in folders]
-    outputs = [subprocess.check_output([program, argument]) for program in programs]
-    if outputs[0] != outputs[1] or not outputs[0].strip():
-        sys.exit(f"The two builds of {name} do not print the same.")
-    before, after = (Elf(program.read_bytes()).sizes().text for program in programs)
-    return {
-        **_cost(name, plain, launched),
-        "text, plain": f"{before:,}",
-        "text, launcher": f"{after:,}",
-        "output": "same",
-    }
-
-
-def sample(clang: toolchain.Toolchain, folder: Path) -> dict[str, str]:
-    commands = build.compile_commands(catalogue.PROGRAMS["libsass"], clang)[::6]
-    seconds = {False: 0.0, True: 0.0}
-    for each in commands:
-        line = [*each.arguments[:-1], f"-I{each.directory}/libsass/include", each.source]
-        for launched in seconds:
-            words = [*[LAUNCHER] * launched, *line, "-o", folder / "sample.o"]
-            seconds[launched] += cpu_seconds(start(words, folder))
-    return _cost(f"libsass, {len(commands)} sources", *seconds.values())
-
-
-def _cost(name: str, plain: float, launched: float) -> dict[str, str]:
-    return {
-        "program": name,
-        "CPU s, plain": f"{plain:.1f}",
-        "CPU s, launcher": f"{launched:.1f}",
-        "ratio": f"{launched / plain:.3f}",
-    }
+def row(measure: str, seconds: dict[str, float]) -> dict[str, str]:
+    ratios = {name: f"{each / seconds[PLAIN]:.3f}" for name, each in seconds.items()}
+    return {"measure": measure, **ratios, PLAIN: f"{seconds[PLAIN]:.1f} s"}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("parts", nargs="*", default=["start-up", *PROGRAMS])
+    parser.add_argument("parts", nargs="*", default=["lua", "libsass", THIN_LINK])
     parser.add_argument("--policy", default="pretrained")
+    parser.add_argument("--every", type=int, default=1, help="compile only every Nth source")
     options = parser.parse_args()
-    if unknown := set(options.parts) - {"start-up", "libsass-sample", *PROGRAMS}:
+    if unknown := set(options.parts) - {THIN_LINK, *catalogue.PROGRAMS}:
         parser.error(f"there is no part called {min(unknown)}")
-    clang = toolchain.find()
+    clang, rows = toolchain.find(), []
+    library.build(clang)
+    policy = os.path.abspath(options.policy) if os.path.exists(options.policy) else options.policy
     with scratch.directory() as folder:
-        policy = (
-            os.path.abspath(options.policy) if os.path.exists(options.policy) else options.policy
-        )
         # An installed package has its bytecode compiled; a checkout may not.
         os.environ.update(
-            COMPILER_RL_POLICY=policy,
-            PYTHONDONTWRITEBYTECODE="",
-            PYTHONPYCACHEPREFIX=str(folder / "bytecode"),
+            COMPILER_RL_POLICY=policy, PYTHONDONTWRITEBYTECODE="", PYTHONPYCACHEPREFIX=str(folder)
         )
-        rows = start_up(clang, folder, 10 if "start-up" in options.parts else 1)
-        if "start-up" in options.parts:
-            print(table.format_rows(rows), flush=True)
-        if "libsass-sample" in options.parts:
-            print(table.format_rows([sample(clang, folder)]), flush=True)
-        if names := [name for name in PROGRAMS if name in options.parts]:
-            print(table.format_rows([compare(name, clang, folder) for name in names]))
+        for part in options.parts:
+            if part == THIN_LINK:
+                seconds = thin_link(clang, ways(policy, clang, "--link"))
+                rows.append(row("wall time of RE2's ThinLTO link", seconds))
+            else:
+                sources = build.compile_commands(catalogue.PROGRAMS[part], clang)[:: options.every]
+                seconds = compiles(sources, ways(policy, clang))
+                rows.append(row(f"CPU time of {len(sources)} sources of {part}", seconds))
+    print(table.format_rows(rows))
 
 
 if __name__ == "__main__":

@@ -12,7 +12,6 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from launcher import SASS_MAIN, STYLESHEET
 from regalloc import Workload, compare
 
 from compiler_rl.collect.collector import Collector
@@ -26,6 +25,29 @@ from compiler_rl.programs.catalogue import PROGRAMS
 from compiler_rl.storage import scratch
 
 Rows = Iterator[dict[str, str]]
+
+SASS_MAIN = """
+#include <sass.h>
+#include <stdio.h>
+int main(int count, char **words) {
+  struct Sass_Data_Context *data = sass_make_data_context(sass_copy_c_string(words[1]));
+  struct Sass_Context *context = sass_data_context_get_context(data);
+  int failed = sass_compile_data_context(data);
+  puts(failed ? sass_context_get_error_message(context) : sass_context_get_output_string(context));
+  return failed;
+}
+"""
+STYLESHEET = """
+@function fib($n) { @return if($n < 2, $n, fib($n - 1) + fib($n - 2)); }
+@mixin shade($colour, $by) { color: darken($colour, $by); &:hover { color: invert($colour); } }
+%base { margin: 0 auto; }
+@each $name, $colour in (calm: #369, loud: tomato) {
+  @for $i from 1 through 9 {
+    .#{$name}-#{$i} > a { @extend %base; @include shade($colour, $i * 3%); width: fib($i) * 1px;
+      @media (min-width: 10em * $i) { content: to-upper-case("#{$name}"); } }
+  }
+}
+"""
 
 
 def run_time(options: argparse.Namespace) -> Rows:

@@ -1,6 +1,7 @@
 """Choosing between the plugin and the channel."""
 
 import os
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -30,8 +31,6 @@ def plugin_for(clang: str | Path) -> Plugin | None:
 
 
 def missing(clang: str | Path) -> str:
-    import shlex  # Not at the top, where every compile of a build would pay for it.
-
     command = shlex.join(["compiler-rl", "setup", "--clang_path", str(clang)])
     return f"the plugin is not set up for {clang}. Run: {command}"
 

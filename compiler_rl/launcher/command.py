@@ -1,6 +1,7 @@
 """What a command line asks of clang, judged without starting it."""
 
 import os
+import shutil
 
 from compiler_rl.llvm import response
 
@@ -82,7 +83,7 @@ class Command:
     @property
     def clang_path(self) -> str:
         """The compiler; for a command that runs lld, the clang beside that."""
-        found = self.locate(self.compiler) or self.compiler
+        found = shutil.which(self.compiler) or self.compiler
         folder = os.path.dirname(os.path.realpath(found))
         return os.path.join(folder, "clang") if self.is_lld else found
 
@@ -113,15 +114,6 @@ class Command:
         if "-emit-llvm" in self.arguments:
             suffix = {".s": ".ll", ".o": ".bc"}[suffix]
         return [os.path.splitext(os.path.basename(each))[0] + suffix for each in self.sources]
-
-    @staticmethod
-    def locate(program: str) -> str | None:
-        """As `shutil.which`, whose import would add a tenth to the launcher's start."""
-        folders = (
-            [""] if os.sep in program else os.environ.get("PATH", os.defpath).split(os.pathsep)
-        )
-        paths = (os.path.join(folder, program) for folder in folders)
-        return next((p for p in paths if os.path.isfile(p) and os.access(p, os.X_OK)), None)
 
     def extended(self, compile_flags: list[str], link_flags: list[str]) -> list[str]:
         """The command with further flags for the compiler proper and for lld."""

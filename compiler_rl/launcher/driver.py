@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import shutil
 from pathlib import Path
 
 from compiler_rl.advisors.channel import full_lto
@@ -74,7 +75,7 @@ def triple(command: Command) -> str:
 def clang(command: Command) -> toolchain.Toolchain:
     if not command.is_lld:
         return toolchain.identify(command.compiler)
-    return toolchain.find(command.locate(command.clang_path))
+    return toolchain.find(shutil.which(command.clang_path))
 
 
 def explain_wrong_compiler(command: Command) -> None:

@@ -5,6 +5,7 @@ simply handed to it. For the channel, which must be set up for the kind of LTO, 
 """
 
 import os
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -76,7 +77,7 @@ def _applies(policy: Named, found: _Bitcode) -> bool:
 
 
 def _can_load_plugin(command: Command, linker: str) -> bool:
-    paths = (command.locate(each) or each for each in (linker, command.clang_path))
+    paths = (shutil.which(each) or each for each in (linker, command.clang_path))
     return (
         lld.is_elf_lld(linker) and len({os.path.dirname(os.path.realpath(p)) for p in paths}) == 1
     )

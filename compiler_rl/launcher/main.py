@@ -1,10 +1,9 @@
 """The entry point of `compiler-rl-cc`, and the quick way through it."""
 
+import gc
 import os
 import signal
 import sys
-
-from compiler_rl.launcher import command as command_line
 
 USAGE = """\
 Usage: compiler-rl-cc CLANG [ARGUMENT]...
@@ -21,6 +20,9 @@ Environment:
 
 
 def main() -> None:
+    gc.disable()  # This process is short, and imports are most of what it allocates.
+    from compiler_rl.launcher import command as command_line
+
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
     words = sys.argv[1:]

@@ -1,7 +1,7 @@
 """Applying the policies to a command, and turning what goes wrong into an exit status."""
 
-import gc
 import os
+import shutil
 
 from compiler_rl.errors import Error, InputError
 from compiler_rl.launcher import notes
@@ -10,7 +10,6 @@ from compiler_rl.launcher.command import Command, Refused
 
 def with_policy(command: Command) -> list[str]:
     """Runs `command` and exits, or returns the words to run in place of this process."""
-    gc.disable()  # This process is short, and imports are most of what it allocates.
     try:
         if command.links and _is_set("COMPILER_RL_RECORD_LINK"):
             from compiler_rl.corpus import link_record
@@ -18,7 +17,7 @@ def with_policy(command: Command) -> list[str]:
             # Response files are expanded, as Ninja deletes them.
             link_record.write(command.outputs()[0], [command.compiler, *command.arguments])
         setting = os.environ.get("COMPILER_RL_POLICY", "")
-        if setting == "default" or not command.locate(command.words[0]):
+        if setting == "default" or not shutil.which(command.words[0]):
             return command.words
         return _apply(setting, command)
     except Refused:

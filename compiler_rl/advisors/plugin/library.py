@@ -8,6 +8,7 @@ import contextlib
 import functools
 import hashlib
 import os
+import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -66,11 +67,7 @@ def build(toolchain: "Toolchain") -> Plugin:
 
 
 def _slot(clang: str | Path) -> Path:
-    if os.sep not in str(clang):
-        import shutil
-
-        clang = shutil.which(clang) or clang
-    real = os.path.realpath(clang)
+    real = os.path.realpath(shutil.which(clang) or clang)
     status = os.stat(real)
     name = _digest(_source_digest(), real, status.st_size, status.st_mtime_ns)
     return cache.directory() / "plugins" / name

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shutil
 from pathlib import Path
 
 from compiler_rl.advisors.plugin.compiled import Plugin
@@ -49,7 +50,6 @@ def _rules(inliner: Inliner) -> dict[str, object]:
 
 def _install(plugin: Plugin, inliner: Inliner, folder: Path) -> None:
     # Not at the top, where every compile of a build would pay for them.
-    import shutil
     import tempfile
 
     from compiler_rl.policy import peek
