@@ -12,6 +12,12 @@ from compiler_rl.problems.episode import Play
 from compiler_rl.problems.inlining import Inlining
 from tests import plugin_support, support
 
+# The tests build about a hundred small learners, and compiling each one's gradient step takes
+# longer than running it. These flags more than halve that time, and leave the graph as it is.
+os.environ.setdefault(
+    "XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false --xla_backend_optimization_level=0"
+)
+
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):

@@ -1,6 +1,7 @@
 """The SavedModel, compiled with the command of LLVM's build and called from C++."""
 
 import importlib.util
+import os
 import shutil
 import subprocess
 import sys
@@ -33,7 +34,8 @@ def driver(tmp_path_factory, exported, clang):
             "--tag_set", "serve", "--signature_def_key", "action", "--target_triple", triple,
             "--output_prefix", folder / name, "--cpp_class", f"llvm::{name}",
         ]  # fmt: skip
-        subprocess.run(command, check=True)
+        # Without the flags of conftest.py, as LLVM's build runs it.
+        subprocess.run(command, check=True, env={**os.environ, "XLA_FLAGS": ""})
     (folder / "Models.h").write_text("".join(f'#include "{name}.h"\n' for name in names))
     command = [
         clang.clang, "--driver-mode=g++", "-std=c++17", "-w", "-DNDEBUG",

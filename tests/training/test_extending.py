@@ -24,7 +24,7 @@ def test_the_documented_problem_and_agent_train(tmp_path, corpus):
     result = subprocess.run(
         [sys.executable, "-m", "compiler_rl", *shlex.split(command.replace("\\\n", "")), *quick],
         cwd=tmp_path,
-        env={**os.environ, "PYTHONPATH": str(tmp_path)},
+        env={**os.environ, "PYTHONPATH": str(tmp_path), "XLA_FLAGS": ""},  # XLA as users have it.
         capture_output=True,
         text=True,
         timeout=900,

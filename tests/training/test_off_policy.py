@@ -5,9 +5,6 @@ import math
 
 import numpy as np
 import pytest
-import tensorflow as tf
-from tf_agents.specs import BoundedTensorSpec
-from tf_agents.trajectories import time_step
 
 from compiler_rl import agents
 from compiler_rl.errors import InputError
@@ -21,6 +18,12 @@ from compiler_rl.training.replay.demonstrations import Demonstrations
 from compiler_rl.training.replay.steps import Steps
 from tests import toy_problems
 from tests.toy_problems import Line, Threshold
+
+# isort: split
+# These come after compiler_rl, which chooses the Keras that TF-Agents needs.
+import tensorflow as tf
+from tf_agents.specs import BoundedTensorSpec
+from tf_agents.trajectories import time_step
 
 CHOICE = BoundedTensorSpec((), tf.int64, 0, 1, "choice")
 NUMBER = BoundedTensorSpec((), tf.float32, -4, 4, "number")
