@@ -1,8 +1,7 @@
-"""What training costs beside clang, in CPU time.
+"""What two fixed jobs of the learner cost, in CPU time. training_cost.py measures whole runs.
 
-    python benchmarks/throughput.py [episodes] [learner] [traces]
+    python benchmarks/throughput.py [learner] [traces]
 
-episodes  Sampled and recorded episodes of RE2, against plain compiles of the same modules.
 learner   Reading 30,000 decisions, 300 PPO steps of 4,096, and handing over the weights.
 traces    Time and peak memory of `train_bc` on the train set's traces, and on ten times as many.
 """
@@ -10,11 +9,8 @@ traces    Time and peak memory of `train_bc` on the train set's traces, and on t
 import argparse
 import os
 import pickle
-import resource
 import sys
 import time
-from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 from pretrain import compiler_rl, data_flags
@@ -23,7 +19,7 @@ from compiler_rl import configuration
 from compiler_rl.collect.collector import Collector, Request
 from compiler_rl.collect.local import LocalExecutor
 from compiler_rl.corpus.corpus import Corpus
-from compiler_rl.llvm import process, toolchain
+from compiler_rl.llvm import toolchain
 from compiler_rl.policy import locate
 from compiler_rl.problems.episode import Episode, Play
 from compiler_rl.problems.inlining import Inlining
@@ -34,30 +30,13 @@ DECISIONS, STEPS, BATCH = 30_000, 300, 4096
 ROLLOUTS = 4  # As in training.
 
 
-def sampled(corpus: Corpus, clang: toolchain.Toolchain) -> Iterator[tuple[float, list[Episode]]]:
-    """Each module's CPU time per rollout, and its episodes. The next starts only when asked for."""
+def sampled(corpus: Corpus, clang: toolchain.Toolchain) -> list[Episode]:
     policy = locate.load("pretrained")
     plays = [Play(policy=policy, seed=seed) for seed in range(ROLLOUTS)]
     with LocalExecutor(clang, 1) as executor:
-        collector = Collector(Inlining(), executor)
-        for name in corpus.modules:
-            result = collector.submit(Request(corpus, name, plays)).result()
-            seconds = (result.compiler_seconds + result.worker_seconds) / ROLLOUTS
-            yield seconds, [episode for each in result.rollouts for episode in each.episodes]
-
-
-def episodes(corpus: Corpus, clang: toolchain.Toolchain) -> None:
-    def children() -> float:
-        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-
-    plain = advised = 0.0
-    for name, (seconds, _) in zip(corpus.modules, sampled(corpus, clang), strict=True):
-        module, paths = corpus.load(name)
-        start = children()
-        process.run(module.command(clang.clang, paths, Path(os.devnull)), timeout=600)
-        plain += children() - start
-        advised += seconds
-    print(f"An episode takes {advised / plain:.2f} times the CPU time of a plain compile.")
+        requests = (Request(corpus, name, plays) for name in corpus.modules)
+        results = Collector(Inlining(), executor).stream(requests)
+        return [e for result in results for each in result.rollouts for e in each.episodes]
 
 
 def learner(corpus: Corpus, clang: toolchain.Toolchain) -> None:
@@ -65,7 +44,7 @@ def learner(corpus: Corpus, clang: toolchain.Toolchain) -> None:
     from compiler_rl.agents.model import Blueprint, Model
     from compiler_rl.traces import trajectories
 
-    recorded = [episode for _, found in sampled(corpus, clang) for episode in found]
+    recorded = sampled(corpus, clang)
     needed = np.searchsorted(np.cumsum([*map(len, recorded)]), DECISIONS) + 1
     messages = [*map(pickle.dumps, recorded[:needed])]
     configuration.load(["inlining/ppo.gin"], [])
@@ -103,7 +82,7 @@ def traces(corpus: Corpus, clang: toolchain.Toolchain) -> None:
 
 def main() -> None:
     # A child's peak memory starts at its parent's, so `traces` comes before TensorFlow is loaded.
-    parts = {part.__name__: part for part in (episodes, traces, learner)}
+    parts = {part.__name__: part for part in (traces, learner)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=parts)
     clang = toolchain.find()
