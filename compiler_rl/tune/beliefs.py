@@ -16,6 +16,7 @@ EVERY = -1
 # Deviations, as bytes plus a share of the first guess.
 _SHARED_ERROR = (5.0, 0.2)
 _OWN_ERROR = (5.0, 0.12)
+_BELIEVED = 3.0  # Deviations. A larger surprise at one site does not carry over to the others.
 _DRIFT = 0.35  # The share of a site's own error that comes back when its caller changes.
 
 
@@ -95,7 +96,10 @@ class Beliefs:
             )
             if shared:
                 error, evidence = self.shared.get(flip.callee, (0.0, 0.0))
-                error += (growth - flip.growth - error) * share / (evidence + share + 0.7)
+                # A whole body may have folded away here, which says little about other callers.
+                most = _BELIEVED * math.sqrt(own + shared**2)
+                news = min(max(growth - flip.growth - error, -most), most)
+                error += news * share / (evidence + share + 0.7)
                 self.shared[flip.callee] = (error, evidence + share)
 
     def note_try(self, flips: Sequence[Flip], *, conclusive: bool) -> None:

@@ -13,6 +13,7 @@ from compiler_rl.tune.beliefs import EVERY, Beliefs, Estimate, Flip
 from compiler_rl.tune.program import Program
 
 _CALL_BYTES = 12
+_LEAST_BODY = 0.9  # Of a function on its own, as a share of what inlining one call of it adds.
 # How far two moves together may be from their sum: bytes, plus a share of the lesser's reach.
 _INTERPLAY = (6.0, 0.2)
 _PARTNERS = 3  # Drawn for each move in each pass.
@@ -46,6 +47,10 @@ def single_moves(program: Program, beliefs: Beliefs, *, late: bool = False) -> I
 
     def move(flips: Sequence[Flip], callee_change: float) -> Move:
         mean, variance = beliefs.estimate(flips)
+        if callee_change > 0:
+            # The callee's body is about what one call had added, however large that turns out.
+            copies = sum(flip.copies for flip in flips)
+            callee_change = max(callee_change, -_LEAST_BODY * mean / max(copies, 1))
         whole = frozenset(flip.callee for flip in flips) if callee_change else frozenset[str]()
         return Move(flips, Estimate(mean + callee_change, variance), whole)
 

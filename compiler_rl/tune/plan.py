@@ -17,6 +17,7 @@ from compiler_rl.tune.program import Program
 _SURE = 1.0  # A sure move's expected saving is at least this many deviations.
 _LEAST_PROMISE = 0.005  # Bytes.
 _PAIR_DISCOUNT = 0.3  # The interplay of two moves is less often a saving than a loss.
+_COPY_DISCOUNT = 0.4  # So is the surprise from one more copy of a function that stays.
 
 
 @dataclasses.dataclass
@@ -79,7 +80,7 @@ def _ranked(
     emitted = set(program.sizes)
     ranked = []
     for move in offers:
-        saving = move.estimate.expected_saving() * (_PAIR_DISCOUNT if move.paired else 1)
+        saving = move.estimate.expected_saving() * _discount(move)
         if saving > least and (tries := beliefs.tries(move.flips)) < math.inf:
             first, *rest = (program.hosts.of(flip.caller) for flip in move.flips)
             hosts = first.union(*rest) if rest else first
@@ -87,6 +88,12 @@ def _ranked(
             ranked.append((promise * chance.uniform(1, 1.3), move, hosts, _is_sure(move, tries)))
     ranked.sort(key=lambda entry: -entry[0])
     return [entry[1:] for entry in ranked]
+
+
+def _discount(move: Move) -> float:
+    if move.paired:
+        return _PAIR_DISCOUNT
+    return _COPY_DISCOUNT if move.flips[0].inline and not move.whole else 1
 
 
 def _is_sure(move: Move, tries: float) -> bool:

@@ -127,7 +127,7 @@ class Search:
         program, changed = verdict.program, verdict.changed
         if moves:
             self._most_moves = self._most_moves and 2 * self._most_moves
-            self._learn(moves, verdict, after)
+            self._learn(finished, verdict, after)
             saved = max(min(self._program.bytes - program.bytes, self._default.bytes), 0)
             state.yields[finished.kind] = (state.yields.get(finished.kind, saved) + saved) / 2
         elif program.bytes < FORBIDDEN / 2:
@@ -149,8 +149,8 @@ class Search:
             program = self._experiments.program(mixed)
         return program
 
-    def _learn(self, moves: Sequence[Move], verdict: judge.Verdict, after: Program) -> None:
-        beliefs = self._state.beliefs
+    def _learn(self, finished: _Pass, verdict: judge.Verdict, after: Program) -> None:
+        beliefs, moves, before = self._state.beliefs, finished.moves, finished.before
         move_of = {flip: index for index, move in enumerate(moves) for flip in move.flips}
         confounded = set()
         for unit in verdict.units:
@@ -161,7 +161,11 @@ class Search:
             # A pair that lost says nothing about either of its moves alone.
             telling = unit in verdict.kept or not any(moves[index].paired for index in involved)
             if telling and abs(unit.change) < FORBIDDEN / 2:
-                beliefs.observe(unit.flips, unit.change)
+                # Beliefs are about calls, so a callee that came or went does not count.
+                own = {flip.callee for flip in unit.flips}.intersection(unit.functions)
+                whole = (name for name in own if bool(before.size(name)) != bool(after.size(name)))
+                bodies = sum(after.size(name) - before.size(name) for name in whole)
+                beliefs.observe(unit.flips, unit.change - bodies)
         for index, move in enumerate(moves):
             beliefs.note_try(move.flips, conclusive=index not in confounded)
             if move.whole and not move.paired and move.flips[0].inline:
