@@ -68,6 +68,7 @@ class Builder:
         assert isinstance(collector.problem, Inlining)
         self._corpus, self._collector, self._problem = corpus, collector, collector.problem
         self._network, self._frames = network, frames
+        self.is_lto = bool(corpus.link and corpus.link.lto)
         self._lock = threading.Lock()
         self._recent = collections.defaultdict[str, list[_Recent]](list)
         self.cpu_seconds = 0.0  # Of the workers.
@@ -83,6 +84,13 @@ class Builder:
         built = self._compile(dict.fromkeys(self._loaded), (), self.left_out)
         check_most_succeeded(corpus.name, len(names), list(self.left_out.values()))
         self.modules = {name: self._loaded[name][0] for name in built}
+        self._compile_seconds = [each.seconds for each in built.values()]
+        self._link_seconds = 0.0
+
+    def seconds(self, *, compiling: bool) -> float:
+        """About the wall time of a build, which compiles either every module or none."""
+        shared = sum(self._compile_seconds) / max(self._collector.executor.workers, 1)
+        return self._link_seconds + compiling * max(shared, *self._compile_seconds)
 
     def by_heuristic(self, options: Sequence[Option], *, record: bool = False) -> Build:
         """The build that `options` give without a policy. With `record`, the link's sites too."""
@@ -202,6 +210,7 @@ class Builder:
             module = compilation.with_options(module, options)
             linked = self._result(LINK, self._submit(module, paths, policy, record=record))
         assert module.link
+        self._link_seconds = max(linked.seconds, 0.9 * self._link_seconds)
         stages = {LINK: linked} if module.link.lto else {}
         return Build({**built, **stages}, Image(linked.object, module.link.arguments))
 

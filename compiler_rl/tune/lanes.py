@@ -2,7 +2,6 @@
 
 import collections
 import threading
-import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, TypeVar
@@ -18,21 +17,19 @@ class Lanes:
     def __init__(self, count: int) -> None:
         self.count = count
         self._running = collections.deque[tuple[Future[Any], Callable[[Any], object]]]()
-        self.seconds = 0.0  # That a build takes at worst, going by the last few.
 
     def __len__(self) -> int:
         return len(self._running)
 
     def start(self, build: Callable[[], T], then: Callable[[T | BuildError], object]) -> None:
         """`then` gets the result, on the thread that calls `finish_one`."""
-        future = Future[tuple[T | BuildError, float]]()
+        future = Future[T | BuildError]()
 
         def run() -> None:
-            started = time.monotonic()
             try:
-                future.set_result((build(), time.monotonic() - started))
+                future.set_result(build())
             except BuildError as error:
-                future.set_result((error, time.monotonic() - started))
+                future.set_result(error)
             except BaseException as error:  # Raised again in the thread that asks for the result.
                 future.set_exception(error)
 
@@ -41,9 +38,7 @@ class Lanes:
 
     def finish_one(self) -> None:
         future, then = self._running.popleft()
-        result, seconds = future.result()
-        self.seconds = max(seconds, 0.9 * self.seconds)
-        then(result)
+        then(future.result())
 
     def make_room(self) -> None:
         while len(self) >= self.count:

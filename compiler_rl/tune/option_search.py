@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from compiler_rl import progress
+from compiler_rl.llvm import options
 from compiler_rl.llvm.options import Option
 from compiler_rl.tune.build import Build, Builder, BuildError
 from compiler_rl.tune.candidates import Candidate
@@ -18,6 +19,7 @@ from compiler_rl.tune.state import State
 _Options = tuple[Option, ...]
 # Per cent. Taking out an option that nearly always wins promises no more than this.
 _DOUBT = 0.03
+_COMPILING_COST = 3  # Of a whole build, in links.
 
 
 class OptionSearch:
@@ -68,14 +70,20 @@ class OptionSearch:
         if first:
             self._note(first, "the first set of options", built[1])
         state.options = min((), first, key=self._size)
-        self._untried.sort(key=lambda c: -(_DOUBT if c.option in state.options else c.expected))
+        self._untried.sort(key=self._promise, reverse=True)
         return default
 
-    def step(self) -> bool:
-        """Tries one candidate per lane. False if there is none left."""
+    def step(self, seconds: float = math.inf) -> bool:
+        """Tries one candidate per lane. False if there is none left that fits into `seconds`."""
         state, base = self._state, self._state.options
-        tried = [each.option for each in self._untried[: self._lanes.count]]
-        del self._untried[: len(tried)]
+        chosen = []
+        for each in self._untried:
+            compiling = self._builder.seconds(compiling=self._compiles(each))
+            if compiling < seconds and len(chosen) < self._lanes.count:
+                chosen.append(each)
+                seconds -= compiling - self._builder.seconds(compiling=False)
+        self._untried = [each for each in self._untried if each not in chosen]
+        tried = [each.option for each in chosen]
         for option in tried:
             self._start(_toggled(base, option), f"the option {option.name}")
         self._lanes.finish_all()
@@ -88,6 +96,14 @@ class OptionSearch:
             self._lanes.finish_all()
             state.options = min(_toggled(base, won[-1]), together, key=self._size)
         return bool(tried)
+
+    def _promise(self, candidate: Candidate) -> float:
+        saving = _DOUBT if candidate.option in self._state.options else candidate.expected
+        return saving / (_COMPILING_COST if self._compiles(candidate) else 1)
+
+    def _compiles(self, candidate: Candidate) -> bool:
+        """Whether trying it takes more than a link."""
+        return bool(options.for_compile([candidate.option], (), lto=self._builder.is_lto))
 
     def _building(self, chosen: _Options) -> Callable[[], Build]:
         return functools.partial(self._builder.by_heuristic, chosen)

@@ -25,7 +25,8 @@ from compiler_rl.tune.store import Demands, Offer, Store
 _MOST_LANES = 4  # More builds at once would mostly make one another's findings stale.
 _OPTIONS_SHARE = 0.35  # Of the time that is left after the first build.
 _CHECK_EVERY = 32  # Iterations.
-_ROOMY = 30  # With time for this many builds, one can be spent on a network's own decisions.
+_LAST_BUILDS = 2.5  # One more iteration, the last check, and the planning around them.
+_ROOMY = 15  # With time for this many whole builds, one can be spent on a network's own decisions.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -46,7 +47,7 @@ class Result:
     cpu_seconds: float
     options: tuple[Option, ...] = ()
     options_bytes: int | None = None  # With the options alone, if that was measured.
-    # If the time was up before the first iteration, about the seconds that one needs.
+    # If the time was up before the first iteration, the seconds that the start and the end took.
     seconds_short: float | None = None
 
 
@@ -98,8 +99,7 @@ class _Run:
         )
         for cause in builder.left_out.values():
             progress.say(f"Left out: {cause}")
-        self._is_lto = bool(corpus.link and corpus.link.lto)
-        self._lanes = Lanes(min(collector.executor.workers, _MOST_LANES) if self._is_lto else 1)
+        self._lanes = Lanes(min(collector.executor.workers, _MOST_LANES) if builder.is_lto else 1)
         advised = list(filter(compilation.is_advised, builder.modules.values()))
         usable = []
         if settings.options and advised:
@@ -112,6 +112,7 @@ class _Run:
         if not settings.options and options.stored(self._store.best):
             self._store.forget_best()
         self._search: Search | None = None
+        self._is_exhausted = False
         self._checked: int | None = None  # The iteration.
 
     def search_options(self) -> None:
@@ -124,7 +125,7 @@ class _Run:
                 size = self._options.bytes
                 saved = 1 - size / self._default.flash_bytes
                 self._say(f"{size:,} bytes of flash with options alone, {saved:z.2%} smaller")
-            if time.monotonic() + self._lanes.seconds > end or not self._options.step():
+            if not self._options.step(end - time.monotonic()):
                 return
             self._save()
 
@@ -136,9 +137,9 @@ class _Run:
         last = None if settings.iterations is None else state.iterations + settings.iterations
         while state.iterations != last:
             lanes.make_room()
-            if self._seconds_left() < 2 * lanes.seconds:  # This iteration, and the last check.
+            if self._seconds_left() < _LAST_BUILDS * search.seconds:
                 return
-            if search.start():
+            if search.start(self._seconds_left()):
                 self._save()
                 if state.iterations % _CHECK_EVERY == 0:
                     lanes.make_room()
@@ -147,7 +148,7 @@ class _Run:
                 lanes.finish_one()
             else:
                 progress.say("There is nothing left to try.")
-                self._iterations_before = -1
+                self._is_exhausted = True
                 return
 
     def abandon(self) -> None:
@@ -169,7 +170,8 @@ class _Run:
             )
         self._save()
         state, stored = self._state, options.stored(best)
-        is_short = state.iterations == self._iterations_before and self._settings.iterations != 0
+        is_idle = state.iterations == self._iterations_before
+        is_short = is_idle and not self._is_exhausted and self._settings.iterations != 0
         return Result(
             default_bytes=best["default_bytes"],
             tuned_bytes=best["tuned_bytes"],
@@ -177,9 +179,7 @@ class _Run:
             cpu_seconds=state.cpu_seconds,
             options=stored,
             options_bytes=self._options.bytes_with(stored),
-            seconds_short=time.monotonic() - self._began + self._lanes.seconds
-            if is_short
-            else None,
+            seconds_short=time.monotonic() - self._began if is_short else None,
         )
 
     def _begin(self) -> Search:
@@ -192,7 +192,7 @@ class _Run:
             search = Search(
                 self._builder, self._lanes, experiments, self._state, self._settings.seed
             )
-            search.begin(try_network=not self._is_lto or self._is_roomy())
+            search.begin(try_network=not self._builder.is_lto or self._is_roomy())
             self._search = search
         return self._search
 
@@ -233,7 +233,7 @@ class _Run:
         return math.inf if deadline is None else deadline - time.monotonic()
 
     def _is_roomy(self) -> bool:
-        return self._seconds_left() > _ROOMY * self._lanes.seconds
+        return self._seconds_left() > _ROOMY * self._builder.seconds(compiling=True)
 
     def _cpu_seconds(self) -> float:
         return self._earlier_seconds + self._builder.cpu_seconds + time.process_time()

@@ -21,7 +21,7 @@ from compiler_rl.tune.state import State
 
 # The kinds of iteration. A late one changes only what an LTO link decides, and compiles nothing.
 _LATE, _WHOLE = "late", "whole"
-_COSTS = {_LATE: 1.0, _WHOLE: 2.5}  # Not measured in the run, so that a seed repeats its search.
+_WHOLE_COST = 3.0  # In late ones. Without a deadline it is not measured, so that a seed repeats.
 _SETTLE_EVERY = 24  # Iterations, after which a build without experiments corrects any drift.
 
 
@@ -68,20 +68,29 @@ class Search:
         """Bytes against the default's decisions. Only a real build confirms it."""
         return self._default.bytes - self._program.bytes
 
+    @property
+    def seconds(self) -> float:
+        """About the wall time of the cheapest kind of iteration."""
+        return self._builder.seconds(compiling=not self._builder.is_lto)
+
     def tables(self) -> dict[str, Table]:
         """The decisions that have been kept so far."""
         return self._program.tables()
 
-    def start(self) -> bool:
-        """Starts an iteration in a free lane. False if there is nothing left to try."""
+    def start(self, seconds: float = math.inf) -> bool:
+        """Starts an iteration in a free lane. False if there is nothing left to try.
+
+        It is one that leaves time for a last check within `seconds`, if any kind does.
+        """
         state = self._state
-        if self._unsettled >= _SETTLE_EVERY or self._program.bytes > FORBIDDEN / 2:
+        is_due = self._unsettled >= _SETTLE_EVERY and seconds > _SETTLE_EVERY / 2 * self.seconds
+        if is_due or self._program.bytes > FORBIDDEN / 2:
             self._unsettled = 0
             self._start(_Pass(_WHOLE, (), self._program))
             self._lanes.make_room()
         chance = random.Random(derive_seed(self._seed, state.iterations))
         busy = {flip[:2] for each in self._running for move in each.moves for flip in move.flips}
-        for kind in self._kinds():
+        for kind in self._kinds(seconds):
             moves = plan.plan(self._program, state.beliefs, chance, late=kind == _LATE, busy=busy)
             if moves:
                 state.iterations += 1
@@ -90,17 +99,18 @@ class Search:
                 return True
         return False
 
-    def _kinds(self) -> list[str]:
+    def _kinds(self, seconds: float) -> list[str]:
         """The one that has saved most for its cost comes first."""
-        if LINK not in self._program.modules:
+        if not self._builder.is_lto:
             return [_WHOLE]
-        running = {each.kind for each in self._running}
-
-        def promise(kind: str) -> float:
-            unknown = 0 if kind in running else math.inf
-            return self._state.yields.get(kind, unknown) / _COSTS[kind]
-
-        return sorted(_COSTS, key=promise, reverse=True)
+        # A whole iteration compiles twice: with its moves, and later with those that won.
+        whole = 2 * self._builder.seconds(compiling=True) - self.seconds
+        if 2 * (whole + self.seconds) > seconds:
+            return [_LATE]
+        cost = _WHOLE_COST if seconds == math.inf else whole / self.seconds
+        yields = self._state.yields
+        is_late_better = yields.get(_LATE, math.inf) >= yields.get(_WHOLE, 0) / cost
+        return [_LATE, _WHOLE] if is_late_better else [_WHOLE, _LATE]
 
     def _start(self, started: _Pass) -> None:
         flips = [flip for move in started.moves for flip in move.flips]
@@ -130,6 +140,7 @@ class Search:
             self._learn(finished, verdict, after)
             saved = max(min(self._program.bytes - program.bytes, self._default.bytes), 0)
             state.yields[finished.kind] = (state.yields.get(finished.kind, saved) + saved) / 2
+            state.yields.setdefault(_WHOLE, saved / 2)  # A guess, until one has run.
         elif program.bytes < FORBIDDEN / 2:
             self._settled = program
         else:  # A frame has grown too much as a side effect of moves elsewhere.

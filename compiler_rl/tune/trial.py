@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import sys
+import time
 from collections.abc import Sequence
 
 import numpy as np
@@ -40,6 +41,7 @@ class Trial:
 class Compiled:
     object: bytes  # Of a link, the image.
     frames: dict[str, int]
+    seconds: float = 0.0  # Of wall time, also if this comes from the cache.
     sites: Sites = dataclasses.field(default_factory=dict)
     decisions: dict[int, bool] = dataclasses.field(default_factory=dict)  # By key, to be stored.
     parts: tuple[dict[str, Part], ...] = ()  # Of the object, or of each that LTO generated.
@@ -52,14 +54,20 @@ def run(trial: Trial, workspace: Workspace) -> tuple[Compiled | str, float]:
     result: Compiled | str
     try:
         if trial.policy:
-            result = _compile(trial, workspace)
+            result = _timed(trial, workspace)
         else:
             settings = (trial.problem, trial.record, trial.frames)
-            key = ("tune", workspace.identity, trial.module.content, settings)
-            result = cache.cached(key, lambda: _compile(trial, workspace))
+            key = ("tune trial", workspace.identity, trial.module.content, settings)
+            result = cache.cached(key, lambda: _timed(trial, workspace))
     except ToolError as error:
         result = reproducer.describe(error, trial.module, workspace)
     return result, sum(os.times()[:4]) - start
+
+
+def _timed(trial: Trial, workspace: Workspace) -> Compiled:
+    start = time.monotonic()
+    compiled = _compile(trial, workspace)
+    return dataclasses.replace(compiled, seconds=time.monotonic() - start)
 
 
 def _compile(trial: Trial, workspace: Workspace) -> Compiled:

@@ -122,7 +122,7 @@ def test_it_resumes_after_sigkill_and_stores_on_ctrl_c(
         process.send_signal(signal.SIGKILL)
     at_kill, iterations = stored_size(), folder.load_state().iterations
 
-    def interrupt(search):
+    def interrupt(search, seconds):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
