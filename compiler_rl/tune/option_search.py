@@ -76,7 +76,7 @@ class OptionSearch:
     def step(self, seconds: float = math.inf) -> bool:
         """Tries one candidate per lane. False if there is none left that fits into `seconds`."""
         state, base = self._state, self._state.options
-        chosen = []
+        chosen: list[Candidate] = []
         for each in self._untried:
             compiling = self._builder.seconds(compiling=self._compiles(each))
             if compiling < seconds and len(chosen) < self._lanes.count:

@@ -1,0 +1,114 @@
+"""Whether programs still compute the same under random policies and whole-build options.
+
+    python benchmarks/correctness.py [--programs 500] [--first_seed 1] [--targets x86-64 cortex-m4]
+
+csmith (apt: csmith and libcsmith-dev) writes C programs that print a checksum of all that they
+compute. Each is built by plain clang, and again through compiler-rl-cc with a random network, a
+random half of the options that `tune` may choose, and a random route and kind of LTO. Cortex-M4
+programs run in QEMU. Every choice follows from the seed, so a difference can be repeated.
+"""
+
+import argparse
+import collections
+import dataclasses
+import functools
+import os
+import random
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+from compiler_rl import progress
+from compiler_rl.advisors import route
+from compiler_rl.advisors.plugin import library
+from compiler_rl.errors import ToolError
+from compiler_rl.llvm import options, process, toolchain
+from compiler_rl.policy import locate, tuned
+from compiler_rl.programs import targets
+from compiler_rl.storage import scratch
+from compiler_rl.tune import candidates
+
+LAUNCHER = str(Path(sys.executable).with_name("compiler-rl-cc"))
+FLAGS = ("-Oz", "-w", "-ffunction-sections", "-fdata-sections", "-I/usr/include/csmith")
+LINK_FLAGS = ("-Oz", "-fuse-ld=lld", "-Wl,--gc-sections,--icf=safe")
+TRIPLES = {"x86-64": "x86_64", "cortex-m4": "thumb"}
+RUN_SECONDS = 2  # Some of csmith's programs never end.
+SAME, ENDLESS = "print the same", "do not end when built by plain clang"
+
+
+def random_policy(seed: int, target: str, chosen_route: str) -> bytes:
+    network, noise = locate.load_network(locate.PRETRAINED, "inlining"), np.random.default_rng(seed)
+    layers = tuple(
+        dataclasses.replace(each, kernel=noise.normal(0, 0.3, each.kernel.shape).astype(np.float32))
+        for each in network.layers
+    )
+    chosen: list[options.Option] = []
+    for each in candidates.for_target(TRIPLES[target]):
+        if noise.random() < 0.5 and all(each.option.keys.isdisjoint(o.keys) for o in chosen):
+            chosen.append(each.option)
+    metadata = {**options.as_metadata(chosen), "route": chosen_route}
+    network = dataclasses.replace(network, layers=layers)
+    return tuned.encode(tuned.TunedPolicy.of({}, network, metadata))
+
+
+def check(clang: toolchain.Toolchain, names: list[str], seed: int) -> str:
+    chance = random.Random(seed)
+    name, lto = chance.choice(names), chance.choice(["-fno-lto", "-flto=full", "-flto=thin"])
+    chosen_route, target = chance.choice([route.PLUGIN, route.CHANNEL]), targets.find(name)
+    script = [f"-T{target.linker_script}"] if target.linker_script else []
+    with scratch.directory() as folder:
+        run = functools.partial(process.run, cwd=folder, timeout=600)
+
+        def build(*launcher: str) -> None:
+            compiler = [*launcher, str(clang.clang), *target.flags, lto]
+            run([*compiler, *target.compile_flags("a.c"), *FLAGS, "-c", "a.c"])
+            libraries = [*script, *target.link_flags, *target.c_libraries]
+            run([*compiler, *LINK_FLAGS, "a.o", *libraries, "-o", "a"])
+
+        assert target.runner is not None
+        program = [*target.runner, str(folder / "a")]
+        run(["csmith", "--seed", str(seed), "--no-argc", "--no-packed-struct", "--output", "a.c"])
+        build()
+        try:
+            expected = run(program, timeout=RUN_SECONDS).stdout
+        except ToolError:
+            return ENDLESS
+        (folder / "policy").write_bytes(random_policy(seed, name, chosen_route))
+        settings = [f"COMPILER_RL_POLICY={folder / 'policy'}", f"{route.VARIABLE}={chosen_route}"]
+        try:
+            build("env", *settings, LAUNCHER)
+            printed = run(program, timeout=10 * RUN_SECONDS).stdout
+        except ToolError as error:
+            printed = error.cause
+    if printed == expected and "checksum" in printed:
+        return SAME
+    return f"DIFFER: seed {seed}, {name}, {lto}, {chosen_route}: {printed!r}, not {expected!r}"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--programs", type=int, default=500)
+    parser.add_argument("--first_seed", type=int, default=1)
+    parser.add_argument("--targets", nargs="+", choices=TRIPLES, default=list(TRIPLES))
+    parser.add_argument("--num_workers", type=int, default=os.cpu_count())
+    given, clang = parser.parse_args(), toolchain.find()
+    library.build(clang)
+    seeds, counts = (
+        range(given.first_seed, given.first_seed + given.programs),
+        collections.Counter[str](),
+    )
+    with (
+        ThreadPoolExecutor(given.num_workers) as pool,
+        progress.bar("Checking", len(seeds), "program") as bar,
+    ):
+        for outcome in pool.map(functools.partial(check, clang, given.targets), seeds):
+            counts[outcome] += 1
+            bar.update()
+    print("\n".join(f"{count} {outcome}" for outcome, count in counts.most_common()))
+    return int(not counts[SAME] or bool(counts.keys() - {SAME, ENDLESS}))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
