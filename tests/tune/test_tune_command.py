@@ -135,6 +135,18 @@ def test_it_resumes_after_sigkill_and_stores_on_ctrl_c(
     assert folder.load_state().iterations == iterations + 1
 
 
+def test_a_result_of_the_first_release_builds_as_it_did_and_resumes(tmp_path, clang, corpus, tune):
+    sample = shutil.copytree(support.ROOT / "tests/data/formats/tuned_v1", tmp_path / "tuned")
+    work = shutil.copytree(support.SHAPES, tmp_path / "work")
+    stored = locate.load(sample).metadata["tuned_bytes"]
+
+    launch(work, sample, clang.clang, *support.SIZE_FLAGS, "-c", *SOURCES)
+    linked = link_objects(clang, [work / name for name in OBJECTS], work / "a")
+
+    assert linked.sizes().text == stored
+    assert tune(corpus, 0)[1] == stored
+
+
 def test_frames_and_sections_are_respected(tmp_path, clang, collector, tune):
     (tmp_path / "a.c").write_text(BUFFER)
     # The heuristic inlines nothing here, so all that happens is the search's doing.

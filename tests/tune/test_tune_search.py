@@ -7,6 +7,7 @@ import pytest
 
 from compiler_rl.collect.collector import Request
 from compiler_rl.errors import InputError
+from compiler_rl.llvm import options
 from compiler_rl.policy import locate, tuned
 from compiler_rl.problems.episode import Play
 from compiler_rl.problems.inlining import Inlining
@@ -169,17 +170,20 @@ def test_modules_that_begin_alike_replay_without_the_network(tmp_path, clang, co
         assert result.rollouts[0].episodes[0].actions.tolist() == [1, 1, 1]
 
 
-def test_the_stored_samples_open(corpus, collector):
-    folder = state.Folder(FORMATS / "tuned_v1")
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_stored_samples_open(corpus, collector, version):
+    folder = state.Folder(FORMATS / f"tuned_v{version}")
     policy, searched = locate.load(folder.path), folder.load_state()
     score = Inlining().evaluate(corpus, policy, collector)
     assert score.policy_bytes == policy.metadata["tuned_bytes"] < score.default_bytes
     assert searched.iterations == 2
+    assert searched.options == options.stored(policy.metadata)
+    assert bool(searched.options) == (version > 1)
     assert set(searched.tables) == set(corpus.modules)
 
 
 def test_the_state_survives_storage_and_damage_is_named(tmp_path):
-    searched, folder = state.Folder(FORMATS / "tuned_v1").load_state(), state.Folder(tmp_path)
+    searched, folder = state.Folder(FORMATS / "tuned_v2").load_state(), state.Folder(tmp_path)
     folder.save_state(searched)
     assert searched.beliefs.measured and searched.beliefs.tried
     assert folder.load_state() == searched
@@ -191,3 +195,19 @@ def test_the_state_survives_storage_and_damage_is_named(tmp_path):
     folder.save_policy(dataclasses.replace(policy, keys=policy.keys[::-1]))
     with pytest.raises(InputError, match="damaged tuned policy"):
         locate.load(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["policy.npz", state.FILE_NAME])
+def test_a_damaged_file_gets_an_error_and_no_traceback(tmp_path, name):
+    data, chance = (FORMATS / "tuned_v2" / name).read_bytes(), random.Random(0)
+    folder, refused = state.Folder(tmp_path), 0
+    for _ in range(200):
+        damaged = bytearray(data)
+        damaged[chance.randrange(len(data))] ^= 1 << chance.randrange(8)
+        (tmp_path / name).write_bytes(damaged)
+        try:
+            folder.load_policy(), folder.load_state()
+        except InputError as error:
+            assert name in str(error)
+            refused += 1
+    assert refused > 150
