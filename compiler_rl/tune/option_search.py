@@ -69,7 +69,7 @@ class OptionSearch:
         self._default = default
         if first:
             self._note(first, "the first set of options", built[1])
-        state.options = min((), first, key=self._size)
+        state.options = min((), first, key=self._rank)
         self._untried.sort(key=self._promise, reverse=True)
         return default
 
@@ -88,13 +88,13 @@ class OptionSearch:
             self._start(_toggled(base, option), f"the option {option.name}")
         self._lanes.finish_all()
         state.tried_options |= {option.name for option in tried}
-        tried.sort(key=lambda option: -self._size(_toggled(base, option)))
-        won = [option for option in tried if self._size(_toggled(base, option)) < self._size(base)]
+        tried.sort(key=lambda option: self._rank(_toggled(base, option)), reverse=True)
+        won = [option for option in tried if self._rank(_toggled(base, option)) < self._rank(base)]
         if won:
             together = functools.reduce(_toggled, won, base)
             self._start(together, "a set of options")
             self._lanes.finish_all()
-            state.options = min(_toggled(base, won[-1]), together, key=self._size)
+            state.options = min(_toggled(base, won[-1]), together, key=self._rank)
         return bool(tried)
 
     def _promise(self, candidate: Candidate) -> float:
@@ -120,6 +120,10 @@ class OptionSearch:
             progress.say(f"Skipping {what}, because {flaw.splitlines()[0]}")
         size = math.inf if flaw or isinstance(build, BuildError) else build.flash_bytes
         self._sizes[frozenset(chosen)] = size
+
+    def _rank(self, chosen: _Options) -> tuple[float, int]:
+        """An option that saves nothing is better left out."""
+        return self._size(chosen), len(chosen)
 
     def _size(self, chosen: _Options) -> float:
         return self._sizes[frozenset(chosen)]
