@@ -69,6 +69,7 @@ class Builder:
         self._corpus, self._collector, self._problem = corpus, collector, collector.problem
         self._network, self._frames = network, frames
         self.is_lto = bool(corpus.link and corpus.link.lto)
+        self.exclude = collector.problem.exclude
         self._lock = threading.Lock()
         self._recent = collections.defaultdict[str, list[_Recent]](list)
         self.cpu_seconds = 0.0  # Of the workers.

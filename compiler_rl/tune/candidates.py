@@ -13,8 +13,12 @@ from compiler_rl.llvm import cc1, options, process
 from compiler_rl.llvm.link import Link
 from compiler_rl.llvm.options import Option
 from compiler_rl.llvm.toolchain import Toolchain
+from compiler_rl.problems.size.image import Image
 
 _TABLE = Path(__file__).with_name("options.toml")
+_USUAL_SECTIONS = frozenset(
+    {".init", ".fini", ".text", ".text.hot", ".text.unlikely", ".text.startup", ".text.exit"}
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,6 +26,7 @@ class Candidate:
     option: Option
     expected: float  # The per cent that it saved on the train programs for this target.
     likely: bool  # Whether it nearly always did.
+    changes_calls: bool
 
 
 def for_target(triple: str) -> list[Candidate]:
@@ -42,6 +47,7 @@ def for_target(triple: str) -> list[Candidate]:
             ),
             expected(each.get("expected", {})),
             matches(each.get("likely", ())),
+            each.get("calls", each["stage"] == options.OPTIMISER),
         )
         for each in tomllib.loads(_TABLE.read_text("utf-8"))["candidate"]
         if matches(each.get("targets", [""]))
@@ -68,6 +74,20 @@ def usable(modules: Sequence[Module], link: Link | None, toolchain: Toolchain) -
     if missing:
         progress.say(f"Skipping options that this LLVM lacks: {', '.join(missing)}.")
     return candidates
+
+
+def guarded(
+    candidates: Sequence[Candidate], image: Image, exclude: Sequence[str]
+) -> list[Candidate]:
+    """Of `candidates`, those that cannot move code between the sections of the plain `image`."""
+    file = image.file
+    own = {file.sections[each.section].name for each in file.functions().values()} - _USUAL_SECTIONS
+    if not (own or exclude):
+        return list(candidates)
+    if skipped := [each.option.name for each in candidates if each.changes_calls]:
+        cause = f"the program has code in {min(own)}" if own else "some functions are excluded"
+        progress.say(f"Skipping options that change calls, as {cause}: {', '.join(skipped)}.")
+    return [each for each in candidates if not each.changes_calls]
 
 
 def exists(option: Option, toolchain: Toolchain) -> bool:

@@ -12,7 +12,7 @@ from compiler_rl import progress
 from compiler_rl.llvm import options
 from compiler_rl.llvm.options import Option
 from compiler_rl.tune.build import Build, Builder, BuildError
-from compiler_rl.tune.candidates import Candidate
+from compiler_rl.tune.candidates import Candidate, guarded
 from compiler_rl.tune.lanes import Lanes
 from compiler_rl.tune.state import State
 
@@ -29,6 +29,7 @@ class OptionSearch:
         lanes: Lanes,
         state: State,
         candidates: Sequence[Candidate],
+        exclude: Sequence[str],
         find_flaw: Callable[[Build, Build], str | None],
     ) -> None:
         """Goes on from the options of `state`, and keeps them up to date.
@@ -38,13 +39,7 @@ class OptionSearch:
         self._builder, self._lanes, self._state = builder, lanes, state
         self._find_flaw = find_flaw
         self._sizes: dict[frozenset[Option], float] = {}
-        known = [each.option for each in candidates]
-        state.options = tuple(each for each in state.options if each in known)
-        self._untried = [each for each in candidates if each.option.name not in state.tried_options]
-        self._first: _Options = ()
-        if not state.tried_options:
-            likely = [each.option for each in reversed(candidates) if each.likely]
-            self._first = functools.reduce(_toggled, likely, ())
+        self._candidates, self._exclude = candidates, exclude
 
     @property
     def bytes(self) -> int:
@@ -60,7 +55,7 @@ class OptionSearch:
         """Tries the first set beside the plain build, and returns the plain one."""
         state, built = self._state, list[Build | BuildError]()
         self._lanes.start(functools.partial(self._builder.by_heuristic, ()), built.append)
-        if first := state.options or self._first:
+        if first := self._first(self._candidates):
             self._lanes.start(self._building(first), built.append)
         self._lanes.finish_all()
         if isinstance(default := built[0], BuildError):
@@ -69,8 +64,12 @@ class OptionSearch:
         self._default = default
         if first:
             self._note(first, "the first set of options", built[1])
+        allowed = guarded(self._candidates, default.image, self._exclude)
+        self._start(first := self._first(allowed), "the first set of options")
+        self._lanes.finish_all()
         state.options = min((), first, key=self._rank)
-        self._untried.sort(key=self._promise, reverse=True)
+        untried = (each for each in allowed if each.option.name not in state.tried_options)
+        self._untried = sorted(untried, key=self._promise, reverse=True)
         return default
 
     def step(self, seconds: float = math.inf) -> bool:
@@ -96,6 +95,14 @@ class OptionSearch:
             self._lanes.finish_all()
             state.options = min(_toggled(base, won[-1]), together, key=self._rank)
         return bool(tried)
+
+    def _first(self, candidates: Sequence[Candidate]) -> _Options:
+        """What an earlier run chose, or else those that nearly always win."""
+        if self._state.tried_options or self._state.options:
+            known = [each.option for each in candidates]
+            return tuple(each for each in self._state.options if each in known)
+        likely = (each.option for each in reversed(candidates) if each.likely)
+        return functools.reduce(_toggled, likely, ())
 
     def _promise(self, candidate: Candidate) -> float:
         saving = _DOUBT if candidate.option in self._state.options else candidate.expected

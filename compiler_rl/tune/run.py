@@ -106,7 +106,9 @@ class _Run:
             usable = candidates.usable(advised, corpus.link, collector.toolchain)
         else:
             state.tried_options.clear()
-        self._options = OptionSearch(builder, self._lanes, state, usable, demands.frame_flaw)
+        self._options = OptionSearch(
+            builder, self._lanes, state, usable, builder.exclude, demands.frame_flaw
+        )
         self._default = self._options.begin()
         self._store = Store(corpus, network, folder, collector, builder, self._default, demands)
         if not settings.options and options.stored(self._store.best):

@@ -3,6 +3,7 @@
 import re
 import shlex
 import tomllib
+import types
 
 import pytest
 
@@ -83,6 +84,22 @@ def test_the_users_own_setting_stands(project, tune):
     assert "that the build sets itself: licm, collect" in said
 
 
+@pytest.mark.parametrize("how", ["section", "exclusion"])
+def test_no_option_moves_guarded_code(tmp_path, clang, tune, how):
+    place = '__attribute__((section(".ramfunc")))' if how == "section" else ""
+    (tmp_path / "a.c").write_text(
+        f"volatile int port; {place} void burn(int x) {{ port = x; port = port * x; port = 1; }}"
+        "void first(int x) { burn(x); burn(2); }"
+    )
+    corpus = support.make_corpus(tmp_path / "corpus", clang, [tmp_path / "a.c"])
+    flags = ["--gin_bindings=Inlining.exclude=['burn']"] * (how == "exclusion")
+
+    names, _, said = tune(types.SimpleNamespace(corpus=corpus.path), *flags)
+
+    assert re.search("Skipping options that change calls, as .*: eager", said)
+    assert "eager" not in names
+
+
 def test_what_fails_the_users_check_is_not_stored(tmp_path, project, tune):
     program = project(["-flto"])
     (tmp_path / "expected").write_bytes(program.output)
@@ -126,7 +143,7 @@ def test_a_stored_option_yields_to_a_flag_that_the_user_adds(stage, flag, users)
 def test_every_shipped_candidate_is_well_formed_and_known_to_llvm(clang):
     table = (support.ROOT / "compiler_rl" / "tune" / "options.toml").read_text()
     entries = tomllib.loads(table)["candidate"]
-    known = {"name", "why", "stage", "flags", "targets", "expected", "likely", "unless"}
+    known = {"name", "why", "stage", "flags", "targets", "expected", "likely", "calls", "unless"}
     assert all(each["why"] and set(each) <= known for each in entries)
     shipped = options.stored({"options": entries})
     assert len({each.name for each in shipped}) == len(shipped)
