@@ -9,17 +9,20 @@ Example:
 """
 
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 
 from absl import flags
 
 from compiler_rl.advisors import route
 from compiler_rl.advisors.plugin import library, loading
+from compiler_rl.advisors.request import Flags
 from compiler_rl.cli import options as cli_options
 from compiler_rl.errors import InputError
 from compiler_rl.launcher import policies
-from compiler_rl.llvm import options, toolchain
+from compiler_rl.llvm import options, response, toolchain
 from compiler_rl.policy import locate
+from compiler_rl.storage import files
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -50,11 +53,21 @@ def run(values: flags.FlagValues) -> None:
     plugin = library.build(toolchain.find(values.clang_path))
     inliner = policy.inliner(tuple(values.exclude.split()), strict=values.strict)
     loads = loading.installed(plugin, inliner, values.output_path and Path(values.output_path))
-    if values.link:
-        words = options.through_driver(
-            [*options.for_link(policy.options, (), lto=True), *loads.link]
-        )
-    else:
+    if not values.link:
         lto = bool(policy.metadata.get("lto"))
-        words = options.joined([*options.for_compile(policy.options, (), lto=lto), *loads.compile])
+        words = [*options.joined(options.for_compile(policy.options, (), lto=lto)), *loads.compile]
+    elif policy.metadata.get("lto", True):  # A network does not say what it is for.
+        words = _for_link(options.for_link(policy.options, (), lto=True), loads)
+        words += options.through_driver(loads.link)
+    else:
+        words = _for_link(options.for_link(policy.options, (), lto=False), loads)
     print(shlex.join(words))
+
+
+def _for_link(tuned: Sequence[str], loads: Flags) -> list[str]:
+    """A shell does not undo quotes in `$(...)`, so flags that need them go into a file."""
+    if all(shlex.quote(word) == word for word in tuned):
+        return options.through_driver(tuned)
+    path = loading.folder_of(loads) / "link-options"
+    files.write_bytes(path, response.join(tuned).encode())
+    return options.through_driver([f"@{path}"])

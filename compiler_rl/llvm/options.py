@@ -44,9 +44,14 @@ def for_link(options: Iterable[Option], arguments: Sequence[str], *, lto: bool) 
 
 
 def joined(compile_flags: Iterable[str]) -> list[str]:
-    """`compile_flags` with each option of LLVM as one word, since CMake drops repeated words."""
+    """`compile_flags` as a user can put them into CFLAGS.
+
+    Each option of LLVM is one word, since CMake drops repeated words. It also gives CFLAGS to the
+    link, where clang would warn that they are unused.
+    """
     words = iter(compile_flags)
-    return [f"-mllvm={next(words)}" if word == "-mllvm" else word for word in words]
+    flags = [f"-mllvm={next(words)}" if word == "-mllvm" else word for word in words]
+    return flags and ["--start-no-unused-arguments", *flags, "--end-no-unused-arguments"]
 
 
 def through_driver(linker_flags: Iterable[str]) -> list[str]:

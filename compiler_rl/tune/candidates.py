@@ -27,6 +27,7 @@ class Candidate:
     expected: float  # The per cent that it saved on the train programs for this target.
     likely: bool  # Whether it nearly always did.
     changes_calls: bool
+    needs_lto: bool
 
 
 def for_target(triple: str) -> list[Candidate]:
@@ -48,6 +49,7 @@ def for_target(triple: str) -> list[Candidate]:
             expected(each.get("expected", {})),
             matches(each.get("likely", ())),
             each.get("calls", each["stage"] == options.OPTIMISER),
+            each.get("lto", False),
         )
         for each in tomllib.loads(_TABLE.read_text("utf-8"))["candidate"]
         if matches(each.get("targets", [""]))
@@ -61,9 +63,14 @@ def usable(modules: Sequence[Module], link: Link | None, toolchain: Toolchain) -
     words = list({word for command in commands for word in command})
     candidates, users, missing = [], [], []
     for each in for_target(cc1.value_of(modules[0].arguments, "-triple") or ""):
-        if each.option.stage == options.LINKER and not (link and link.is_users):
+        is_linkers = each.option.stage == options.LINKER
+        if (is_linkers and not (link and link.is_users)) or (
+            each.needs_lto and not (link and link.lto)
+        ):
             continue
-        if each.option.is_set_by(words):
+        # A compile's -O2 is not lld's.
+        own = link.arguments if link and is_linkers else words
+        if each.option.is_set_by(own) or any(word.startswith(each.option.unless) for word in words):
             users.append(each.option.name)
         elif not exists(each.option, toolchain):
             missing.append(each.option.name)

@@ -90,7 +90,12 @@ class _Run:
                 f"{folder.path} holds the search of another program: {corpus.name} has none of "
                 "its modules. Choose another --output_path."
             )
-        folder.load_policy()  # A damaged one is reported before any time is spent.
+        stored = folder.load_policy()
+        if not settings.options and (state.options or (stored and options.stored(stored.metadata))):
+            raise InputError(
+                f"{folder.path} holds a result with whole-build options, which --nooptions would "
+                "throw away. Choose another --output_path."
+            )
         self._earlier_seconds = state.cpu_seconds - time.process_time()
         self._iterations_before = state.iterations
         self._demands = demands = Demands(settings.max_frame_growth, settings.check_command)
@@ -104,15 +109,11 @@ class _Run:
         usable = []
         if settings.options and advised:
             usable = candidates.usable(advised, corpus.link, collector.toolchain)
-        else:
-            state.tried_options.clear()
         self._options = OptionSearch(
             builder, self._lanes, state, usable, builder.exclude, demands.frame_flaw
         )
         self._default = self._options.begin()
         self._store = Store(corpus, network, folder, collector, builder, self._default, demands)
-        if not settings.options and options.stored(self._store.best):
-            self._store.forget_best()
         self._search: Search | None = None
         self._is_exhausted = False
         self._checked: int | None = None  # The iteration.
@@ -155,6 +156,8 @@ class _Run:
 
     def abandon(self) -> None:
         self._lanes.abandon()
+        if self._store.check:
+            self._store.check.stop()
         self._checked = None
 
     def finish(self) -> Result:
@@ -164,7 +167,9 @@ class _Run:
             self._check()
         if not self._store.best:
             tables = self._builder.by_heuristic((), record=True).tables()
-            self._consider(self._store.building(tables, ())())
+            self._consider(offer := self._store.building(tables, ())())
+            if offer.failure:
+                raise Error(f"Even the default's decisions do not pass the check: {offer.failure}")
         if not (best := self._store.best):
             raise Error(
                 f"Even the default's decisions do not replay to the default's size in "

@@ -17,8 +17,8 @@ from compiler_rl.policy.portable import PortablePolicy
 from compiler_rl.policy.table import Table
 from compiler_rl.policy.tuned import TunedPolicy
 from compiler_rl.problems.inlining import compilation, frames
-from compiler_rl.tune import check_command
 from compiler_rl.tune.build import Build, Builder, BuildError
+from compiler_rl.tune.check_command import CheckCommand
 from compiler_rl.tune.state import Folder
 
 
@@ -79,13 +79,9 @@ class Store:
         stored = folder.load_policy()
         same = stored and stored.metadata.get("setting") == self._metadata["setting"]
         self.best: Mapping[str, Any] = stored.metadata if stored and same else {}
-        command = demands.check_command
-        if command and (failure := check_command.failure(command, default.image.code, None)):
+        self.check = CheckCommand(demands.check_command) if demands.check_command else None
+        if self.check and (failure := self.check.failure(default.image.code, None)):
             raise InputError(f"The plain build does not pass the check: {failure}")
-
-    def forget_best(self) -> None:
-        """Lets the next result replace the stored one, even if it is larger."""
-        self.best = {}
 
     def building(
         self, tables: Mapping[str, Table], chosen: Sequence[Option]
@@ -112,8 +108,7 @@ class Store:
         build, decisions = self._builder.storable(self._builder.by_tables(tables, chosen), chosen)
         own = {"tuned_bytes": build.flash_bytes, **options.as_metadata(chosen)}
         policy = TunedPolicy.of(decisions, self._network, self._metadata | own)
-        command = self._demands.check_command
-        failure = command and check_command.failure(command, build.image.code, policy)
+        failure = self.check.failure(build.image.code, policy) if self.check else None
         return Offer(build, policy, failure)
 
 

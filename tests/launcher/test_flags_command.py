@@ -5,6 +5,8 @@ import shlex
 
 import pytest
 
+from compiler_rl.llvm import options
+from compiler_rl.llvm.options import Option
 from compiler_rl.policy import tuned
 from tests import support
 
@@ -55,6 +57,28 @@ def test_they_can_name_a_folder_of_the_project(sh, clang, flags, never):
 
     assert flag.startswith(f"-fpass-plugin={sh.folder}/my plugin/")
     assert sh.read("hull.o") != sh.read("plain.o")
+
+
+@pytest.mark.parametrize("lto", ["full", None])
+def test_tuned_options_suit_a_shell_and_a_strict_build(sh, clang, cli, policy, lto):
+    chosen = [
+        Option("licm", "late", ("-disable-machine-licm",)),
+        Option("rotation", "optimiser", ("-enable-pre=false",)),
+        *[Option("merge", "linker", ("--lto-newpm-passes=mergefunc,lto<O2>",))] * bool(lto),
+    ]
+    metadata = {"route": "plugin", "lto": lto, **options.as_metadata(chosen)}
+    (sh.folder / "tuned").write_bytes(tuned.encode(tuned.TunedPolicy.of({}, policy, metadata)))
+    command = ["flags", "--policy_path", sh.folder / "tuned", "--clang_path", clang.clang]
+    # As `$(...)` splits them, and as CMake also gives a compile's flags to the link.
+    compiling, linking = (cli(*command, *more)[1].split() for more in ([], ["--link"]))
+    line = [clang.clang, "-Oz", "-Werror", *(["-flto", "-fuse-ld=lld"] if lto else [])]
+
+    sh(*line[:4], *compiling, "-c", *SOURCES)
+    sh(*line, *compiling, *linking, *OBJECTS, "-o", "flagged")
+
+    sh("compiler-rl-cc", *line[:4], "-c", *SOURCES, policy="tuned")
+    sh("compiler-rl-cc", *line, *OBJECTS, "-o", "launched", policy="tuned")
+    assert sh.read("flagged") == sh.read("launched")
 
 
 def test_decisions_from_the_channel_are_refused(tmp_path, cli, clang, policy):

@@ -72,7 +72,7 @@ def test_the_winners_are_stored_applied_and_printed(
     assert tuned <= alone < program.plain_bytes
     assert f"Alone they make it {1 - alone / program.plain_bytes:.2%} smaller" in printed
 
-    assert tune(program, "--nooptions")[0] == set()
+    assert "would throw away" in tune(program, "--nooptions", status=2)[2]
 
 
 def test_the_users_own_setting_stands(project, tune):
@@ -115,11 +115,17 @@ def test_what_fails_the_users_check_is_not_stored(tmp_path, project, tune):
 
 
 def test_a_check_can_build_with_the_result(tmp_path, project, tune):
-    check = f'[ -z "$COMPILER_RL_POLICY" ] || cp "$COMPILER_RL_POLICY"/policy.npz {tmp_path}/seen'
+    check = f'cp "$COMPILER_RL_POLICY"/policy.npz {tmp_path}/seen || true'
 
     tune(project([]), "--check_command", check)
 
     assert options.stored(locate.load(tmp_path / "seen").metadata)
+
+
+def test_a_check_that_no_result_passes_is_named_as_the_cause(project, tune):
+    check = 'test "$COMPILER_RL_POLICY" = default'
+    said = tune(project([]), "--check_command", check, "--nooptions", status=1)[2]
+    assert "Even the default's decisions do not pass the check: --check_command exited" in said
 
 
 @pytest.mark.parametrize(
@@ -143,7 +149,18 @@ def test_a_stored_option_yields_to_a_flag_that_the_user_adds(stage, flag, users)
 def test_every_shipped_candidate_is_well_formed_and_known_to_llvm(clang):
     table = (support.ROOT / "compiler_rl" / "tune" / "options.toml").read_text()
     entries = tomllib.loads(table)["candidate"]
-    known = {"name", "why", "stage", "flags", "targets", "expected", "likely", "calls", "unless"}
+    known = {
+        "name",
+        "why",
+        "stage",
+        "flags",
+        "targets",
+        "expected",
+        "likely",
+        "lto",
+        "calls",
+        "unless",
+    }
     assert all(each["why"] and set(each) <= known for each in entries)
     shipped = options.stored({"options": entries})
     assert len({each.name for each in shipped}) == len(shipped)

@@ -19,6 +19,11 @@ def flags(library: str) -> Flags:
     return Flags([f"-fpass-plugin={library}"], [f"--load-pass-plugin={library}", "-mllvm", name])
 
 
+def folder_of(loads: Flags) -> Path:
+    """Where the library is that `loads` name."""
+    return Path(loads.compile[0].partition("=")[2]).parent
+
+
 def attach(plugin: Plugin, folder: Path, inliner: Inliner, **further: object) -> Path:
     """Puts `inliner` into `folder`, and returns the name by which to load the plugin for it."""
     from compiler_rl.advisors.plugin import settings
