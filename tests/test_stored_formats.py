@@ -1,6 +1,7 @@
 """Files as the first release wrote them. Later releases must still open these; never edit them."""
 
 import json
+import re
 import shutil
 
 import numpy as np
@@ -45,3 +46,10 @@ def test_run_and_evaluation_version_1(cli, tmp_path):
     status, _, stderr = cli("train_locally", "--root_dir", run, "--num_iterations=1", *flags)
     assert status == 0 and "after iteration 1" in stderr
     assert json.loads((run / "run.json").read_text())["episodes"] == 8
+
+
+def test_every_command_has_the_flags_that_it_was_released_with(cli):
+    for line in (FORMATS / "flags_v1.txt").read_text().splitlines():
+        command, *released = line.split()
+        status, usage, _ = cli(command, "--help")
+        assert status == 0 and set(released) <= set(re.findall(r"(?m)^  --(\w+)$", usage)), command
