@@ -37,6 +37,10 @@ def add_to(plan: Plan, named: Sequence[Named]) -> None:
         notes.say_once("linker options", f"note: the tuned flags for lld do not fit {linker}.")
     if not lld.is_lld(linker) and not command.lto:
         return  # Other linkers read no bitcode unless the driver gives them LLVM's own plugin.
+    if any(word.startswith("--thinlto-distributor") for word in arguments):
+        cause = "a ThinLTO distributor runs this link's compiles, so no policy decides in them."
+        notes.say_once("distributor", f"note: {cause}")
+        return
     if plan.plugin and len(named) == 1 and named[0].content and _can_load_plugin(command, linker):
         plan.policies[policies.INLINING], plan.advises_link = named[0], True
         return

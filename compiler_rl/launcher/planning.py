@@ -10,7 +10,7 @@ from compiler_rl.launcher.plan import Plan
 def make(command: Command, setting: str, exclude: tuple[str, ...], *, strict: bool) -> Plan:
     plan, named = Plan(command), policies.named(setting)
     inlining = next((each for each in named if each.problem_name == policies.INLINING), None)
-    if inlining and not route.needs_channel(inlining.metadata) and not command.skips_optimiser:
+    if inlining and not route.needs_channel(inlining.metadata) and command.can_load_plugin:
         plan.plugin = route.plugin_for(command.clang_path)
     if command.sources and named:
         compiles.add_to(plan, named, strict=strict)

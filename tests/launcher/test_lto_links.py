@@ -274,3 +274,18 @@ def test_training_on_both_stages_for_other_targets(tmp_path, cli, clang, policy_
     run = json.loads((tmp_path / "run" / "run.json").read_text())
     assert corpus.modules == ("gaps.cpp", "main.cpp", corpus.link_stage)
     assert (run["updates"], run["failures"]) == (1, {})
+
+
+def test_a_distributed_thinlto_back_end_gets_the_policy(sh, each_clang, route, always, never):
+    compile_all(sh, each_clang, "-Oz", "-flto=thin", "-mllvm", "-inline-threshold=-100000")
+    sh(each_clang.tool("ld.lld"), "-shared", "--thinlto-index-only", *OBJECTS)
+    back_end = [each_clang.clang, "-Oz", "-fthinlto-index=hull.o.thinlto.bc", "-x", "ir", "hull.o"]
+    sh(CC, *back_end, "-c", "-o", "always.o", policy=always)
+    sh(CC, *back_end, "-c", "-o", "never.o", policy=never)
+    assert Elf(sh.read("always.o")).sizes().text > Elf(sh.read("never.o")).sizes().text
+
+
+def test_a_link_with_a_thinlto_distributor_gets_a_note(sh, clang, route, never):
+    compile_all(sh, clang, "-Oz", "-flto=thin")
+    link = [clang.clang, "-flto=thin", "-fuse-ld=lld", "-fthinlto-distributor=/bin/false"]
+    assert "no policy decides" in sh(CC, *link, *OBJECTS, policy=never, check=False).stderr

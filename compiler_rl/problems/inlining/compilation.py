@@ -68,7 +68,7 @@ def run(
             work,
             folder,
             inliner if is_advised(module) else None,
-            workspace.plugin,
+            None if module.thinlto_index else workspace.plugin,  # Such a back end ignores plugins.
             vocabulary=vocabulary,
             remark_passes=[remarks.FRAMES] * frames,
         )
