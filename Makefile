@@ -1,6 +1,9 @@
 # Each target makes .venv and gets the system tools that it needs, if they are missing.
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
+# Containers often set this. uv installs no bytecode, so every process would then compile
+# TensorFlow's Python source anew, which takes several times as long as importing it.
+unexport PYTHONDONTWRITEBYTECODE
 BIN := .venv/bin
 PYTEST_FLAGS ?= --numprocesses 2 --dist loadfile
 QUICK_TESTS := tests/llvm tests/policy tests/storage tests/test_layering.py \
