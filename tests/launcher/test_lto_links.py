@@ -285,7 +285,7 @@ def test_a_distributed_thinlto_back_end_gets_the_policy(sh, each_clang, route, a
     assert Elf(sh.read("always.o")).sizes().text > Elf(sh.read("never.o")).sizes().text
 
 
-def test_a_link_with_a_thinlto_distributor_gets_a_note(sh, clang, route, never):
+def test_a_link_with_a_thinlto_distributor_gets_a_note(sh, clang, never):
     compile_all(sh, clang, "-Oz", "-flto=thin")
     link = [clang.clang, "-flto=thin", "-fuse-ld=lld", "-fthinlto-distributor=/bin/false"]
     assert "no policy decides" in sh(CC, *link, *OBJECTS, policy=never, check=False).stderr
