@@ -1,19 +1,24 @@
 """Whether programs still compute the same under random policies and whole-build options.
 
-    python benchmarks/correctness.py [--programs 500] [--first_seed 1] [--targets x86-64 cortex-m4]
+    python benchmarks/correctness.py [--programs 500] [--lua_builds 6] [--first_seed 1]
 
 csmith (apt: csmith and libcsmith-dev) writes C programs that print a checksum of all that they
 compute. Each is built by plain clang, and again through compiler-rl-cc with a random network, a
 random half of the options that `tune` may choose, and a random route and kind of LTO. Cortex-M4
 programs run in QEMU. Every choice follows from the seed, so a difference can be repeated.
+
+Lua is built in the same way for x86-64, by each route and kind of LTO in turn, and must pass its
+own test suite.
 """
 
 import argparse
 import collections
 import dataclasses
 import functools
+import itertools
 import os
 import random
+import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -26,7 +31,7 @@ from compiler_rl.advisors.plugin import library
 from compiler_rl.errors import ToolError
 from compiler_rl.llvm import options, process, toolchain
 from compiler_rl.policy import locate, tuned
-from compiler_rl.programs import targets
+from compiler_rl.programs import build, catalogue, targets
 from compiler_rl.storage import scratch
 from compiler_rl.tune import candidates
 
@@ -34,8 +39,11 @@ LAUNCHER = str(Path(sys.executable).with_name("compiler-rl-cc"))
 FLAGS = ("-Oz", "-w", "-ffunction-sections", "-fdata-sections", "-I/usr/include/csmith")
 LINK_FLAGS = ("-Oz", "-fuse-ld=lld", "-Wl,--gc-sections,--icf=safe")
 TRIPLES = {"x86-64": "x86_64", "cortex-m4": "thumb"}
+LTO_FLAGS = ("-fno-lto", "-flto=full", "-flto=thin")
+ROUTES = (route.PLUGIN, route.CHANNEL)
 RUN_SECONDS = 2  # Some of csmith's programs never end.
 SAME, ENDLESS = "print the same", "do not end when built by plain clang"
+PASSES = "builds of Lua pass its test suite"
 
 
 def random_policy(seed: int, target: str, chosen_route: str) -> bytes:
@@ -53,16 +61,45 @@ def random_policy(seed: int, target: str, chosen_route: str) -> bytes:
     return tuned.encode(tuned.TunedPolicy.of({}, network, metadata))
 
 
-def check(clang: toolchain.Toolchain, names: list[str], seed: int) -> str:
+def launcher(folder: Path, seed: int, target: str, chosen_route: str) -> list[str]:
+    """What goes before clang to build with a random policy, which is written to `folder`."""
+    (folder / "policy").write_bytes(random_policy(seed, target, chosen_route))
+    policy = f"COMPILER_RL_POLICY={folder / 'policy'}"
+    return ["env", policy, f"{route.VARIABLE}={chosen_route}", LAUNCHER]
+
+
+def check_lua(clang: toolchain.Toolchain, seed: int) -> str:
+    ways = list(itertools.product(LTO_FLAGS, ROUTES))
+    lto, chosen_route = ways[seed % len(ways)]
+    lua = catalogue.PROGRAMS["lua"]
+    tree = build.prepared_tree(lua)
+    sources = [tree / name for name in build.source_names(lua)]
+    with scratch.directory() as folder:
+        run = functools.partial(process.run, cwd=folder, timeout=600)
+        compiler = [*launcher(folder, seed, "x86-64", chosen_route), str(clang.clang), lto]
+        shutil.copytree(sources[0].with_name("testes"), folder, dirs_exist_ok=True)
+        try:
+            run([*compiler, *FLAGS, *lua.flags, "-c", *map(str, sources)])
+            run([*compiler, *LINK_FLAGS, *(f"{s.stem}.o" for s in sources), "-lm", "-o", "lua"])
+            # _U leaves out the tests that need a debug build of Lua, or much memory.
+            printed = run(["./lua", "-e", "_U=true", "all.lua"]).stdout
+        except ToolError as error:
+            printed = error.cause
+    if "final OK" in printed:
+        return PASSES
+    return f"Lua FAILS: seed {seed}, {lto}, {chosen_route}: {printed[-500:]!r}"
+
+
+def check_generated(clang: toolchain.Toolchain, names: list[str], seed: int) -> str:
     chance = random.Random(seed)
-    name, lto = chance.choice(names), chance.choice(["-fno-lto", "-flto=full", "-flto=thin"])
-    chosen_route, target = chance.choice([route.PLUGIN, route.CHANNEL]), targets.find(name)
+    name, lto = chance.choice(names), chance.choice(LTO_FLAGS)
+    chosen_route, target = chance.choice(ROUTES), targets.find(name)
     script = [f"-T{target.linker_script}"] if target.linker_script else []
     with scratch.directory() as folder:
         run = functools.partial(process.run, cwd=folder, timeout=600)
 
-        def build(*launcher: str) -> None:
-            compiler = [*launcher, str(clang.clang), *target.flags, lto]
+        def make(*prefix: str) -> None:
+            compiler = [*prefix, str(clang.clang), *target.flags, lto]
             run([*compiler, *target.compile_flags("a.c"), *FLAGS, "-c", "a.c"])
             libraries = [*script, *target.link_flags, *target.c_libraries]
             run([*compiler, *LINK_FLAGS, "a.o", *libraries, "-o", "a"])
@@ -70,15 +107,13 @@ def check(clang: toolchain.Toolchain, names: list[str], seed: int) -> str:
         assert target.runner is not None
         program = [*target.runner, str(folder / "a")]
         run(["csmith", "--seed", str(seed), "--no-argc", "--no-packed-struct", "--output", "a.c"])
-        build()
+        make()
         try:
             expected = run(program, timeout=RUN_SECONDS).stdout
         except ToolError:
             return ENDLESS
-        (folder / "policy").write_bytes(random_policy(seed, name, chosen_route))
-        settings = [f"COMPILER_RL_POLICY={folder / 'policy'}", f"{route.VARIABLE}={chosen_route}"]
         try:
-            build("env", *settings, LAUNCHER)
+            make(*launcher(folder, seed, name, chosen_route))
             printed = run(program, timeout=10 * RUN_SECONDS).stdout
         except ToolError as error:
             printed = error.cause
@@ -90,24 +125,30 @@ def check(clang: toolchain.Toolchain, names: list[str], seed: int) -> str:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--programs", type=int, default=500)
+    parser.add_argument("--lua_builds", type=int, default=6)
     parser.add_argument("--first_seed", type=int, default=1)
     parser.add_argument("--targets", nargs="+", choices=TRIPLES, default=list(TRIPLES))
     parser.add_argument("--num_workers", type=int, default=os.cpu_count())
     given, clang = parser.parse_args(), toolchain.find()
     library.build(clang)
-    seeds, counts = (
-        range(given.first_seed, given.first_seed + given.programs),
-        collections.Counter[str](),
-    )
+    generated = functools.partial(check_generated, clang, given.targets)
+    checks = [
+        *(
+            functools.partial(check_lua, clang, given.first_seed + n)
+            for n in range(given.lua_builds)
+        ),
+        *(functools.partial(generated, given.first_seed + n) for n in range(given.programs)),
+    ]
+    counts = collections.Counter[str]()
     with (
         ThreadPoolExecutor(given.num_workers) as pool,
-        progress.bar("Checking", len(seeds), "program") as bar,
+        progress.bar("Checking", len(checks), "program") as bar,
     ):
-        for outcome in pool.map(functools.partial(check, clang, given.targets), seeds):
+        for outcome in pool.map(lambda check: check(), checks):
             counts[outcome] += 1
             bar.update()
     print("\n".join(f"{count} {outcome}" for outcome, count in counts.most_common()))
-    return int(not counts[SAME] or bool(counts.keys() - {SAME, ENDLESS}))
+    return int(not counts[SAME] + counts[PASSES] or bool(counts.keys() - {SAME, ENDLESS, PASSES}))
 
 
 if __name__ == "__main__":

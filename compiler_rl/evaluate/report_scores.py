@@ -39,7 +39,8 @@ def summary(scores: Sequence[Score], role: Callable[[str], str]) -> Html:
 
 def changes(scores: Sequence[Score]) -> Html:
     """A folding section per program, of which the first is open."""
-    symbols = [c for s in scores for key in ("functions", "stack_frames") for c in s.get(key, ())]
+    by_function = ("functions", "stack_frames", "new_stack_frames")
+    symbols = [c for s in scores for key in by_function for c in s.get(key, ())]
     readable = demangle(change["name"] for change in symbols)
     sections: list[Html] = []
     for score in scores:
@@ -88,6 +89,7 @@ def _size_changes(score: Score, readable: Mapping[str, str]) -> Html:
         ("functions", "Functions", "function, as linked"),
         ("modules", "Modules", "object file"),
         ("stack_frames", "Stack frames", "function"),
+        ("new_stack_frames", "Stack frames of new functions", "function"),
     ):
         largest = max((abs(growth(change)) for change in score.get(key, ())), default=0)
         for verb, sign in (("shrank", -1), ("grew", 1)):

@@ -39,6 +39,7 @@ class SizeScore:
     default_ram_bytes: int = 0
     policy_ram_bytes: int = 0
     stack_frames: Sequence[Change] = ()  # Those that grew most.
+    new_stack_frames: Sequence[Change] = ()  # The largest of functions that the default lacks.
 
     @property
     def gain(self) -> float:
@@ -76,6 +77,7 @@ def measure(corpus: Corpus, policy: Policy | None, collector: Runner) -> SizeSco
     assert before.image and after.image
     default_sizes = {name: each.measurement.flash_bytes for name, each in defaults.items()}
     policy_sizes = {name: each.measurement.flash_bytes for name, each in chosen.items()}
+    default_frames, policy_frames = _frames(defaults, before), _frames(chosen, after)
     return SizeScore(
         name=corpus.name,
         default_bytes=before.flash_bytes,
@@ -90,7 +92,8 @@ def measure(corpus: Corpus, policy: Policy | None, collector: Runner) -> SizeSco
         policy_flash_bytes=after.flash_bytes,
         default_ram_bytes=before.image.file.ram_bytes(),
         policy_ram_bytes=after.image.file.ram_bytes(),
-        stack_frames=_grown_frames(_frames(defaults, before), _frames(chosen, after)),
+        stack_frames=_grown_frames(default_frames, policy_frames),
+        new_stack_frames=_new_frames(default_frames, policy_frames),
     )
 
 
@@ -112,6 +115,11 @@ def _grown_frames(before: Mapping[str, int], after: Mapping[str, int]) -> list[C
     growth = frames.growth(before, after)
     names = sorted(growth, key=lambda name: (-growth[name], name))[:_CHANGES_KEPT]
     return [Change(name, before[name], after[name]) for name in names]
+
+
+def _new_frames(before: Mapping[str, int], after: Mapping[str, int]) -> list[Change]:
+    """A callee that is no longer inlined puts its frame on top of its caller's."""
+    return _grown_frames(dict.fromkeys(after.keys() - before.keys(), 0), after)
 
 
 def largest_changes(before: Mapping[str, int], after: Mapping[str, int]) -> list[Change]:
