@@ -1,6 +1,7 @@
 """Reading files as people have them, and writing files so that no reader sees half of one."""
 
 import contextlib
+import fcntl
 import glob
 import hashlib
 import json
@@ -82,6 +83,18 @@ def check_replaceable(path: Path, kind: str, is_kind: Callable[[Path], bool]) ->
     empty = not any(path.iterdir()) if path.is_dir() else path.stat().st_size == 0
     if not empty and not is_kind(path):
         raise InputError(f"{path} exists and is not {kind}. Choose another path, or remove it.")
+
+
+@contextlib.contextmanager
+def sole_use(lock: Path, refusal: str) -> Iterator[None]:
+    """Holds the file `lock`, or raises `InputError` with `refusal` if another process does."""
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    with lock.open("a") as held:
+        try:
+            fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(refusal) from None
+        yield
 
 
 def is_below(name: str) -> bool:

@@ -3,7 +3,6 @@
 import collections
 import contextlib
 import dataclasses
-import fcntl
 import json
 import zlib
 from collections.abc import Iterator
@@ -73,14 +72,8 @@ class Folder:
 def claim(path: Path) -> Iterator[Folder]:
     """Opens `path` for one search."""
     files.check_replaceable(path, "the folder of an earlier `tune`", _is_ours)
-    path.mkdir(parents=True, exist_ok=True)
-    with (path / _LOCK).open("a") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(
-                f"Another `tune` is using {path}. Wait for it, or choose another --output_path."
-            ) from None
+    busy = f"Another `tune` is using {path}. Wait for it, or choose another --output_path."
+    with files.sole_use(path / _LOCK, busy):
         files.remove_partial_files(path)
         yield Folder(path)
 

@@ -3,7 +3,6 @@
 import ast
 import contextlib
 import dataclasses
-import fcntl
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -124,14 +123,8 @@ def claim(path: Path) -> Iterator[RunDirectory]:
                     f"{path} is not a run, and training would overwrite its {name}. "
                     "Choose another --root_dir."
                 )
-    path.mkdir(parents=True, exist_ok=True)
-    with (path / _LOCK).open("a") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(
-                f"Another run is using {path}. Wait for it, or choose another --root_dir."
-            ) from None
+    busy = f"Another run is using {path}. Wait for it, or choose another --root_dir."
+    with files.sole_use(path / _LOCK, busy):
         for folder in (path, path / "checkpoints"):
             files.remove_partial_files(folder)
         yield RunDirectory(path)
