@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from compiler_rl.llvm import options
 from compiler_rl.llvm.options import Option
 from compiler_rl.llvm.symbols import source_name
+from compiler_rl.problems.size import image
 from compiler_rl.problems.size.linker import Cost
 from compiler_rl.tune.build import Build
 from compiler_rl.tune.program import Outcome, Program
@@ -23,18 +24,24 @@ class Experiments:
         """`chosen` are the options of the real build. `frame_limits` are by function."""
         self._limits = frame_limits or {}
         # A merged function leaves no trace, so merging is left to the model of the link.
-        self._merging = any(_MERGING in option.keys for option in chosen)
+        self._merges = any(_MERGING in option.keys for option in chosen)
+        self._merging: image.Merging | None = None
         self.options = [option for option in chosen if _MERGING not in option.keys]
         if frame_limits is None:  # Outlining a call makes a frame grow.
             others = (each for each in self.options if each.keys.isdisjoint(_NO_OUTLINER.keys))
             self.options = [*others, _NO_OUTLINER]
 
     def program(self, build: Build) -> Program:
+        """The first `build` must be the heuristic's."""
         objects = {
             f"{number}/{name}": parts
             for name, each in build.modules.items()
             for number, parts in enumerate(each.parts)
         }
+        # LLVM merges by IR. Inlining can give two functions the same machine code but not the same
+        # IR, so a move gets no credit for a merge that the heuristic's build does not have.
+        if self._merges and self._merging is None:
+            self._merging = image.mergeable(objects)
         costs = build.image.costs(objects, merging=self._merging)
         outcomes = {}
         for name, each in build.modules.items():

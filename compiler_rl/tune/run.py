@@ -4,6 +4,7 @@ import dataclasses
 import math
 import signal
 import time
+from collections.abc import Mapping
 
 from compiler_rl import progress
 from compiler_rl.collect.collector import Collector
@@ -12,6 +13,7 @@ from compiler_rl.errors import Error, InputError
 from compiler_rl.llvm import options
 from compiler_rl.llvm.options import Option
 from compiler_rl.policy.portable import PortablePolicy
+from compiler_rl.policy.table import Table
 from compiler_rl.problems.inlining import compilation
 from compiler_rl.tune import candidates
 from compiler_rl.tune.build import Builder, BuildError
@@ -136,7 +138,7 @@ class _Run:
         state, settings, lanes = self._state, self._settings, self._lanes
         search = self._begin()
         if not self._store.best and (self._is_roomy() or settings.check_command):
-            self._check()
+            self._check(search.tables())
         last = None if settings.iterations is None else state.iterations + settings.iterations
         while state.iterations != last:
             lanes.make_room()
@@ -162,9 +164,13 @@ class _Run:
 
     def finish(self) -> Result:
         self._lanes.finish_all()
-        self._begin()
+        search = self._begin()
         if self._checked != self._state.iterations:
-            self._check()
+            self._check(search.tables())
+        alone = self._options.bytes_with(self._state.options)
+        if alone and alone < self._store.best.get("tuned_bytes", self._default.flash_bytes):
+            progress.say("The options alone do better than with the decisions found so far.")
+            self._check(search.default_tables())
         if not self._store.best:
             tables = self._builder.by_heuristic((), record=True).tables()
             self._consider(offer := self._store.building(tables, ())())
@@ -209,10 +215,9 @@ class _Run:
             self._store.building(self._search.tables(), self._state.options), self._consider
         )
 
-    def _check(self) -> None:
-        """Stores the findings if they are the best yet, without the options that fail a test."""
-        assert self._search
-        tables, chosen = self._search.tables(), self._state.options
+    def _check(self, tables: Mapping[str, Table]) -> None:
+        """Stores `tables` if they are the best yet, without the options that fail a test."""
+        chosen = self._state.options
         offers = list[Offer | BuildError]()
 
         def passes(trying: tuple[Option, ...]) -> bool:

@@ -77,6 +77,10 @@ class Search:
         """The decisions that have been kept so far."""
         return self._program.tables()
 
+    def default_tables(self) -> dict[str, Table]:
+        """The heuristic's decisions under the chosen options."""
+        return self._default.tables()
+
     def start(self, seconds: float = math.inf) -> bool:
         """Starts an iteration in a free lane. False if there is nothing left to try.
 

@@ -10,7 +10,7 @@ from compiler_rl.errors import Error
 from compiler_rl.llvm import elf
 from compiler_rl.llvm.elf import Elf
 from compiler_rl.problems.size import parts, placement
-from compiler_rl.problems.size.image import Image
+from compiler_rl.problems.size.image import Image, mergeable
 
 # Each module has a static namesake, dead code, a variable, and templates of which some fold.
 COMMON = """
@@ -97,6 +97,20 @@ def test_a_module_is_priced_alone_as_the_link_prices_it(tmp_path, clang):
     assert {n: c.size for n, c in alone.items()} == {n: c.size for n, c in together.items()}
     assert "_Z6dead_bi" in read["b"].keys() - alone.keys()
     assert len(together["_Z4sameILi1EEvi"].twins) > 20
+
+
+def test_only_functions_that_were_identical_at_the_start_count_as_merged(tmp_path, clang):
+    objects = compiled(clang, TARGETS["x86-64"])
+    read = {name: parts.read(code) for name, code in objects.items()}
+    image, name = linked(clang, tmp_path, objects, ()), "_Z4sameILi1EEvi"
+    whole = image.costs(read)["b"][name]
+    merging = dict(mergeable(read))
+
+    merged = image.costs(read, merging=merging)["b"][name]
+    assert not whole.twins and merged.size == whole.size / len(merged.twins) < whole.size / 20
+
+    del merging[name]  # As if only a move had given it the others' machine code.
+    assert image.costs(read, merging=merging)["b"][name] == whole
 
 
 @pytest.mark.parametrize("target", ["x86-64 with CREL", "Thumb with unwinding", "RISC-V"])

@@ -13,6 +13,7 @@ from compiler_rl.llvm.options import LATE, LINKER, OPTIMISER, Option
 from compiler_rl.policy import locate
 from compiler_rl.problems.inlining import Inlining
 from compiler_rl.tune import candidates
+from compiler_rl.tune.search import Search
 from tests import support
 
 # The first two save bytes in the shapes program, and the third costs some.
@@ -167,3 +168,17 @@ def test_every_shipped_candidate_is_well_formed_and_known_to_llvm(clang):
     assert [each.name for each in shipped if not candidates.exists(each, clang)] == []
     for triple in ("x86_64-pc-linux-gnu", "armv7em-none-eabi", "riscv32"):
         assert any(each.likely for each in candidates.for_target(triple))
+
+
+def test_decisions_that_lose_to_the_options_alone_are_not_the_result(project, tune, monkeypatch):
+    def declining(search):  # As if the search had been misled into inlining nothing.
+        return {name: {} for name in search.default_tables()}
+
+    program = project(["-flto"])
+    monkeypatch.setattr(Search, "tables", declining)
+
+    names, printed, said = tune(program)
+
+    assert "The options alone do better" in said and names == {"licm", "collect"}
+    saved, alone = re.findall(r"([\d.]+)% smaller", printed)
+    assert saved == alone

@@ -12,6 +12,7 @@ from compiler_rl.problems.size.linker import Cost, Linker
 from compiler_rl.problems.size.parts import Part
 
 Objects = Mapping[str, Mapping[str, Part]]  # By module, in the order of the link.
+Merging = Mapping[str, str]  # For each function that LLVM may merge, one that stands for its group.
 
 
 class Image:
@@ -111,11 +112,13 @@ class Image:
             for module, parts in kept.items()
         }
 
-    def costs(self, objects: Objects, *, merging: bool = False) -> dict[str, dict[str, Cost]]:
+    def costs(
+        self, objects: Objects, *, merging: Merging | None = None
+    ) -> dict[str, dict[str, Cost]]:
         """By module, the cost of each part that the image kept.
 
-        Every copy of a mergeable part is listed, though only the first is in the image. With
-        `merging`, functions count as if LLVM had merged the identical ones of each object.
+        Every copy of a mergeable part is listed, though only the first is in the image. Identical
+        functions of one object and one group of `merging` count as if LLVM had merged them.
         """
         kept = {module: self.kept(parts) for module, parts in objects.items()}
         pinned, shares = self.pinned(kept), self.shares(kept, merging=merging)
@@ -129,11 +132,11 @@ class Image:
         return costs
 
     def shares(
-        self, kept: Objects, *, merging: bool = False
+        self, kept: Objects, *, merging: Merging | None = None
     ) -> dict[str, dict[str, tuple[float, tuple[str, ...]]]]:
         """By module, each folded part's share of the one copy, and the names of all that share."""
         shares: dict[str, dict[str, tuple[float, tuple[str, ...]]]] = {name: {} for name in kept}
-        for group in self._folded(kept, merging):
+        for group in self._folded(kept, merging or {}):
             # The copies of a mergeable function are one member, and static namesakes are several.
             members = {
                 (name, "" if kept[module][name].binding == elf.WEAK else module)
@@ -144,7 +147,7 @@ class Image:
                 shares[module][name] = 1 / len(members), names
         return shares
 
-    def _folded(self, kept: Objects, merging: bool) -> list[list[tuple[str, str]]]:
+    def _folded(self, kept: Objects, merging: Merging) -> list[list[tuple[str, str]]]:
         """The parts, as module and name, that share an address with another."""
         places: dict[tuple[str, str], object] = {}
         namesakes = collections.Counter[str]()
@@ -162,7 +165,7 @@ class Image:
             return place
 
         for module, parts in kept.items() if merging else ():
-            for first, *others in linker.identical(parts, with_handlers=True):
+            for first, *others in _merged(parts, merging):
                 target = final(places[module, first])
                 moved |= dict.fromkeys(
                     {final(places[module, n]) for n in others} - {target}, target
@@ -171,6 +174,25 @@ class Image:
         for key, place in places.items():
             groups[final(place)].append(key)
         return [group for group in groups.values() if len(group) > 1]
+
+
+def mergeable(objects: Objects) -> Merging:
+    """The functions that are identical in `objects`, which were built without merging."""
+    return {
+        source_name(name): source_name(names[0])
+        for parts in objects.values()
+        for names in linker.identical(parts, with_handlers=True)
+        for name in names
+    }
+
+
+def _merged(parts: Mapping[str, Part], merging: Merging) -> list[list[str]]:
+    groups = collections.defaultdict(list)
+    for names in linker.identical(parts, with_handlers=True):
+        for name in names:
+            if group := merging.get(source_name(name)):
+                groups[names[0], group].append(name)
+    return list(groups.values())
 
 
 def _last_of(arguments: Sequence[str], on: str | tuple[str, ...], off: str) -> bool:
