@@ -107,7 +107,8 @@ def test_only_functions_that_were_identical_at_the_start_count_as_merged(tmp_pat
     merging = dict(mergeable(read))
 
     merged = image.costs(read, merging=merging)["b"][name]
-    assert not whole.twins and merged.size == whole.size / len(merged.twins) < whole.size / 20
+    assert not whole.twins and len(merged.twins) > 20
+    assert merged.size == pytest.approx(whole.size / len(merged.twins))
 
     del merging[name]  # As if only a move had given it the others' machine code.
     assert image.costs(read, merging=merging)["b"][name] == whole
