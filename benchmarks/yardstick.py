@@ -21,6 +21,7 @@ and run again. After a change to compiler-rl itself, pass --again.
 import argparse
 import hashlib
 import itertools
+import os
 import resource
 import shlex
 import shutil
@@ -36,7 +37,7 @@ from compiler_rl.errors import Error, InputError
 from compiler_rl.llvm import toolchain
 from compiler_rl.policy import locate
 from compiler_rl.programs import executable
-from compiler_rl.storage import files, scratch
+from compiler_rl.storage import cache, files, scratch
 
 TEST_CELLS = (
     "libsass:x86-64", "highs:x86-64", "cmark-gfm:x86-64", "brotli:x86-64",
@@ -147,10 +148,14 @@ class Cell:
             f"--minutes={self._options.minutes}", f"--num_workers={self._workers}",
             *shlex.split(column)[1:],
         ]  # fmt: skip
-        start = cpu_seconds()
-        if subprocess.run(command, stdout=sys.stderr).returncode:
-            raise Error(f"This failed: {shlex.join(command)}")
-        seconds = cpu_seconds() - start
+        # Builds that an earlier search left in the cache would add to this one's budget.
+        with scratch.directory() as empty:
+            (empty / "plugins").symlink_to(cache.directory() / "plugins")
+            environment = {**os.environ, "COMPILER_RL_CACHE": str(empty)}
+            start = cpu_seconds()
+            if subprocess.run(command, stdout=sys.stderr, env=environment).returncode:
+                raise Error(f"This failed: {shlex.join(command)}")
+            seconds = cpu_seconds() - start
         return self._build_with(str(tuned), column)._replace(cpu_seconds=seconds)
 
     def _build_with(self, policy: str, column: str) -> Result:
