@@ -39,7 +39,7 @@ class Experiments:
             for number, parts in enumerate(each.parts)
         }
         # LLVM merges by IR. Inlining can give two functions the same machine code but not the same
-        # IR, so a move gets no credit for a merge that the heuristic's build does not have.
+        # IR, so a function only counts as merged while its code is the heuristic's.
         if self._merges and self._merging is None:
             self._merging = image.mergeable(objects)
         costs = build.image.costs(objects, merging=self._merging)

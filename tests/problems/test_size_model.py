@@ -99,18 +99,19 @@ def test_a_module_is_priced_alone_as_the_link_prices_it(tmp_path, clang):
     assert len(together["_Z4sameILi1EEvi"].twins) > 20
 
 
-def test_only_functions_that_were_identical_at_the_start_count_as_merged(tmp_path, clang):
+def test_identical_functions_count_as_merged_until_their_code_changes(tmp_path, clang):
     objects = compiled(clang, TARGETS["x86-64"])
     read = {name: parts.read(code) for name, code in objects.items()}
     image, name = linked(clang, tmp_path, objects, ()), "_Z4sameILi1EEvi"
     whole = image.costs(read)["b"][name]
-    merging = dict(mergeable(read))
+    merging = mergeable(read)
 
     merged = image.costs(read, merging=merging)["b"][name]
     assert not whole.twins and len(merged.twins) > 20
     assert merged.size == pytest.approx(whole.size / len(merged.twins))
 
-    del merging[name]  # As if only a move had given it the others' machine code.
+    for part in read["b"].values():  # As if a move had changed them all alike.
+        part.shape += 1
     assert image.costs(read, merging=merging)["b"][name] == whole
 
 

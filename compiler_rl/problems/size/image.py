@@ -12,7 +12,8 @@ from compiler_rl.problems.size.linker import Cost, Linker
 from compiler_rl.problems.size.parts import Part
 
 Objects = Mapping[str, Mapping[str, Part]]  # By module, in the order of the link.
-Merging = Mapping[str, str]  # For each function that LLVM may merge, one that stands for its group.
+# By the name and shape of each function that LLVM may merge, one that stands for its group.
+Merging = Mapping[tuple[str, int], str]
 
 
 class Image:
@@ -179,7 +180,7 @@ class Image:
 def mergeable(objects: Objects) -> Merging:
     """The functions that are identical in `objects`, which were built without merging."""
     return {
-        source_name(name): source_name(names[0])
+        (source_name(name), parts[name].shape): source_name(names[0])
         for parts in objects.values()
         for names in linker.identical(parts, with_handlers=True)
         for name in names
@@ -190,7 +191,7 @@ def _merged(parts: Mapping[str, Part], merging: Merging) -> list[list[str]]:
     groups = collections.defaultdict(list)
     for names in linker.identical(parts, with_handlers=True):
         for name in names:
-            if group := merging.get(source_name(name)):
+            if group := merging.get((source_name(name), parts[name].shape)):
                 groups[names[0], group].append(name)
     return list(groups.values())
 
