@@ -45,8 +45,12 @@ class Cluster(contextlib.ExitStack):
         self.address = json.loads(contact.read_text())["address"]
         return self
 
-    def add_worker(self, name, threads=1, **environment):
-        """Returns its process once the scheduler knows it."""
+    def add_worker(self, name, threads=1, has_plugin=True, **environment):
+        """Returns its process once the scheduler knows it. Compiling a plugin takes it a while."""
+        if has_plugin:
+            from tests import plugin_support, support  # Workers import this module for its tasks.
+
+            plugin_support.install(support.find_clang(22), self.folder / name)
         flags = ("--name", name, "--nthreads", threads, "--no-nanny", "--memory-limit", 0)
         worker = self._start(name, "worker", self.address, *flags, **environment)
         wait_until(lambda: "Registered to" in (self.folder / name / "log").read_text())
@@ -54,7 +58,7 @@ class Cluster(contextlib.ExitStack):
 
     def _start(self, name, *arguments, **environment):
         home = self.folder / name
-        home.mkdir()
+        home.mkdir(exist_ok=True)
         words = [*arguments, *_LOOPBACK, *self._tls_flags]
         own = {"TMPDIR": str(home), "COMPILER_RL_CACHE": str(home), "PYTHONPATH": str(ROOT)}
         with (home / "log").open("w") as log:

@@ -27,7 +27,7 @@ WAIT = 300
 def cluster(tmp_path_factory):
     """One worker with two threads."""
     with cluster_support.Cluster(tmp_path_factory.mktemp("cluster")) as running:
-        running.add_worker("steady", threads=2)
+        running.add_worker("steady", threads=2, has_plugin=False)
         yield running
 
 
