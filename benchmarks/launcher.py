@@ -28,7 +28,7 @@ from compiler_rl.storage import scratch
 
 LAUNCHER = str(Path(sys.executable).with_name("compiler-rl-cc"))
 PLAIN, THIN_LINK = "plain clang", "thin-link"
-LINK_REPEATS = 7
+LINK_REPEATS = 3
 
 
 class Way(NamedTuple):
