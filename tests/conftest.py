@@ -1,6 +1,8 @@
+import dataclasses
 import os
 
 import gin
+import numpy as np
 import pytest
 
 from compiler_rl.advisors.plugin import library
@@ -8,6 +10,7 @@ from compiler_rl.cli import main
 from compiler_rl.collect.collector import Collector, Request
 from compiler_rl.collect.local import LocalExecutor
 from compiler_rl.policy import file
+from compiler_rl.policy.portable import Dense
 from compiler_rl.problems.episode import Play
 from compiler_rl.problems.inlining import Inlining
 from tests import plugin_support, support
@@ -95,6 +98,24 @@ def policy_path(tmp_path_factory, policy):
     path = tmp_path_factory.mktemp("policy") / file.FILE_NAME
     file.save(policy, path)
     return path
+
+
+def constant_policy(tmp_path_factory, policy, logits):
+    layer = Dense(np.zeros((policy.normaliser.shape[-1], 2), np.float32), np.float32(logits))
+    path = tmp_path_factory.mktemp("constant") / file.FILE_NAME
+    file.save(dataclasses.replace(policy, layers=(layer,)), path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def always(tmp_path_factory, policy):
+    """The path of a policy that inlines everything."""
+    return constant_policy(tmp_path_factory, policy, [0, 1])
+
+
+@pytest.fixture(scope="session")
+def never(tmp_path_factory, policy):
+    return constant_policy(tmp_path_factory, policy, [1, 0])
 
 
 @pytest.fixture

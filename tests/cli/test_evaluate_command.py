@@ -1,13 +1,8 @@
-import dataclasses
 import json
 import shutil
 import subprocess
 
-import numpy as np
-
 from compiler_rl.advisors.channel.fifo import INLINER, Channel
-from compiler_rl.policy import file
-from compiler_rl.policy.portable import Dense
 from tests import support
 
 PLAIN_LINK = ("-e", "0", "--unresolved-symbols=ignore-all", "--allow-multiple-definition")
@@ -82,17 +77,15 @@ def test_a_part_of_a_program_links_though_its_hidden_symbols_are_elsewhere(cli, 
     assert "0.00%" in out
 
 
-def test_the_frame_of_a_callee_that_is_no_longer_inlined_is_listed(cli, tmp_path, clang, policy):
+def test_the_frame_of_a_callee_that_is_no_longer_inlined_is_listed(cli, tmp_path, clang, never):
     (tmp_path / "a.c").write_text(
         "void use(char *);\n"
         "static void fill(void) { char buffer[400]; use(buffer); }\n"
         "void entry(void) { fill(); use(0); }\n"
     )
     corpus = support.make_corpus(tmp_path / "corpus", clang, [tmp_path / "a.c"])
-    declining = Dense(np.zeros((policy.normaliser.shape[-1], 2), np.float32), np.float32([1, 0]))
-    file.save(dataclasses.replace(policy, layers=(declining,)), tmp_path / "never.npz")
 
-    flags = ("--policy_path", tmp_path / "never.npz", "--json", tmp_path / "result.json")
+    flags = ("--policy_path", never, "--json", tmp_path / "result.json")
     status, out, _ = cli("evaluate", "--data_path", corpus.path, *flags)
 
     assert status == 0 and "corpus: fill" in out.partition("new stack frames")[2]

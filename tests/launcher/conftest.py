@@ -1,15 +1,11 @@
-import dataclasses
 import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 
-from compiler_rl.policy import file
-from compiler_rl.policy.portable import Dense
 from tests import support
 
 
@@ -60,21 +56,3 @@ def sh(tmp_path, shell_in):
     """A shell in a copy of the shapes program."""
     shutil.copytree(support.SHAPES, tmp_path / "work")
     return shell_in(tmp_path / "work")
-
-
-def constant_policy(tmp_path_factory, policy, logits):
-    layer = Dense(np.zeros((policy.normaliser.shape[-1], 2), np.float32), np.float32(logits))
-    path = tmp_path_factory.mktemp("constant") / file.FILE_NAME
-    file.save(dataclasses.replace(policy, layers=(layer,)), path)
-    return path
-
-
-@pytest.fixture(scope="session")
-def always(tmp_path_factory, policy):
-    """The path of a policy that inlines everything."""
-    return constant_policy(tmp_path_factory, policy, [0, 1])
-
-
-@pytest.fixture(scope="session")
-def never(tmp_path_factory, policy):
-    return constant_policy(tmp_path_factory, policy, [1, 0])
