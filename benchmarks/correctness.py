@@ -148,7 +148,8 @@ def main() -> int:
             counts[outcome] += 1
             bar.update()
     print("\n".join(f"{count} {outcome}" for outcome, count in counts.most_common()))
-    return int(not counts[SAME] + counts[PASSES] or bool(counts.keys() - {SAME, ENDLESS, PASSES}))
+    compared = counts[SAME if given.programs else PASSES]
+    return int(not compared or bool(counts.keys() - {SAME, ENDLESS, PASSES}))
 
 
 if __name__ == "__main__":
