@@ -15,7 +15,7 @@ import sys
 import time
 from pathlib import Path
 
-from pretrain import data_flags
+from commands import data_flags
 
 from compiler_rl.programs import catalogue
 from compiler_rl.storage import scratch

@@ -1,55 +1,75 @@
-"""Trains the policy that ships as `pretrained`, on the train set alone.
+"""Trains a policy that ships in the wheel, on the real links of the train set alone.
 
-    python benchmarks/pretrain.py [--work runs/benchmarks] [--install]
+    python benchmarks/pretrain.py pretrained-ir [--work runs/benchmarks] [--install]
+    python benchmarks/pretrain.py pretrained
 
 The budget is in iterations, so the result does not depend on the machine's speed or its cores.
+Both need the plugin, as both start from the trial-inlining rule.
 """
 
 import argparse
 import shutil
-import subprocess
-import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from commands import compiler_rl
+
 from compiler_rl.collect.local import available_cores
+from compiler_rl.corpus.corpus import open_corpora
 from compiler_rl.llvm import toolchain
-from compiler_rl.policy import file, locate
-from compiler_rl.programs import build, catalogue
+from compiler_rl.policy import file, shipped
+from compiler_rl.programs import executable
 
-ITERATIONS = 220
-VALIDATION = ["re2", "libuv"]  # One in C++ and one in C.
+TRAIN = {
+    "full": (
+        "ninja", "fasttext", "marisa", "box2d", "lua", "zlib", "c-ares", "libyaml", "zstd",
+        "lua:cortex-m4", "box2d:cortex-m4", "zlib:cortex-m4", "libyaml:cortex-m4",
+        "libyaml:aarch64", "zlib:aarch64",
+    ),
+    "thin": ("ninja", "fasttext", "marisa", "lua:cortex-m4", "libyaml:aarch64"),
+    "none": ("ninja", "fasttext", "jsonnet", "lua", "box2d:cortex-m4", "libyaml:cortex-m4"),
+}  # fmt: skip
+# Programs that it never trains on, in any kind of build, choose the checkpoint.
+VALIDATION = {"full": ("re2", "hoedown", "libuv"), "thin": ("hoedown",), "none": ("re2", "hoedown")}
+
+SHARED = ("Cloning.steps=12000", "Cloning.max_megabytes=256", "Validation.interval=5")
+RECIPES = {
+    shipped.PRETRAINED_IR: ("--gin_files=inlining/ppo_ir.gin", "--num_iterations=40"),
+    shipped.PRETRAINED: ("--gin_bindings=Training.teacher='trial-rule'", "--num_iterations=30"),
+}
 
 
-def compiler_rl(*arguments: object) -> None:
-    command = [sys.executable, "-m", "compiler_rl", *map(str, arguments)]
-    subprocess.run(command, check=True, stdout=sys.stderr)
-
-
-def data_flags(programs: Sequence[catalogue.Program]) -> list[str]:
+def corpus_paths(programs: Mapping[str, Sequence[str]]) -> list[Path]:
     clang, cores = toolchain.find(), available_cores()
-    return [f"--data_path={build.corpus(each, clang, cores).path}" for each in programs]
+    return [
+        executable.named(name, clang, lto).corpus(cores).path
+        for lto, names in programs.items()
+        for name in names
+    ]
 
 
-def train(root_dir: Path, *flags: object) -> None:
-    """Trains on the train set, with two of its programs held out to choose the checkpoint."""
-    held_out = f"--gin_bindings=Validation.programs={VALIDATION}"
-    compiler_rl(
-        "train_locally", *data_flags(catalogue.TRAIN), "--root_dir", root_dir, held_out, *flags
-    )
+def train(root_dir: Path, flags: Sequence[str]) -> None:
+    held_out = corpus_paths(VALIDATION)
+    paths = [*held_out, *corpus_paths(TRAIN)]
+    names = [corpus.name for corpus in open_corpora(held_out)]
+    bindings = [*SHARED, f"Validation.programs={names}"]
+    data = (f"--data_path={path}" for path in paths)
+    settings = (f"--gin_bindings={binding}" for binding in bindings)
+    compiler_rl("train_locally", f"--root_dir={root_dir}", *data, *settings, *flags)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("policy", choices=RECIPES)
     parser.add_argument("--work", type=Path, default=Path("runs/benchmarks"))
     parser.add_argument("--install", action="store_true", help="replace the shipped policy")
-    options = parser.parse_args()
-    root_dir = options.work / "pretrained"
+    options, more = parser.parse_known_args()
+    root_dir = options.work / options.policy
     if root_dir.exists():
         parser.error(f"{root_dir} exists, and training would go on from it. Remove it first.")
-    train(root_dir, "--num_iterations", ITERATIONS)
+    train(root_dir, [*RECIPES[options.policy], *more])
     if options.install:
-        shutil.copyfile(root_dir / file.FILE_NAME, locate.PRETRAINED_PATH)
+        shutil.copyfile(root_dir / file.FILE_NAME, shipped.path(options.policy))
 
 
 if __name__ == "__main__":

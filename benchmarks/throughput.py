@@ -13,7 +13,7 @@ import sys
 import time
 
 import numpy as np
-from pretrain import compiler_rl, data_flags
+from commands import compiler_rl, data_flags
 
 from compiler_rl import configuration
 from compiler_rl.collect.collector import Collector, Request

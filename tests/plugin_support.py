@@ -10,10 +10,11 @@ from unittest import mock
 
 from compiler_rl.advisors.plugin import library, records
 from compiler_rl.advisors.plugin.settings import attach
+from compiler_rl.policy import shipped
 from compiler_rl.storage import cache
 from tests import support
 
-PRETRAINED = support.ROOT / "compiler_rl" / "policy" / "pretrained" / "policy.npz"
+PRETRAINED = shipped.path("pretrained-v1")
 SHAPES = sorted(support.SHAPES.glob("*.cpp"))
 NO_INLINING = ("-mllvm", "-inline-threshold=-100000")  # Leaves it all to the link.
 

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Sequence
 
+from compiler_rl.advisors.plugin import features as feature_sets
 from compiler_rl.advisors.request import Inliner
 from compiler_rl.policy import file, tuned
 from compiler_rl.policy.interface import Policy
@@ -12,10 +13,23 @@ from compiler_rl.policy.table import TablePolicy
 
 
 def of(
-    policy: Policy | None, *, seed: int | None = None, exclude: Sequence[str] = (), record: bool
+    policy: Policy | None,
+    *,
+    seed: int | None = None,
+    exclude: Sequence[str] = (),
+    skip_hot: bool = False,
+    features: str = feature_sets.LLVM,
+    record: bool,
 ) -> Inliner:
-    """Without a policy, the heuristic answers."""
-    rules = Inliner(None, seed=seed, exclude=tuple(exclude), record=record)
+    """Without a policy, the heuristic answers. `features` are wanted even if it reads fewer."""
+    rules = Inliner(
+        None,
+        seed=seed,
+        exclude=tuple(exclude),
+        skip_hot=skip_hot,
+        features=feature_sets.largest(features, features_of(policy)),
+        record=record,
+    )
     if policy is None:
         return rules
     is_table = isinstance(policy, TablePolicy)
@@ -26,6 +40,14 @@ def of(
         metadata=policy.metadata,
         needs_names=is_table or getattr(policy, "needs_names", False),
     )
+
+
+def features_of(policy: Policy | None) -> str:
+    """The set of features that `policy` reads, as far as it tells."""
+    network = getattr(policy, "network", policy)
+    if not isinstance(network, PortablePolicy):
+        return getattr(policy, "features", feature_sets.LLVM)
+    return feature_sets.smallest_set_with(spec.name for spec in network.normaliser.layout.specs)
 
 
 def _encoded(policy: Policy) -> bytes | None:

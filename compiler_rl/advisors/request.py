@@ -54,6 +54,8 @@ class Inliner(NamedTuple):
     name: str = "the policy"
     seed: int | None = None  # Without a seed, the policy is greedy.
     exclude: tuple[str, ...] = ()
+    skip_hot: bool = False  # Whether calls in a profile's hot functions are left to the heuristic.
+    features: str = "llvm"  # One of `plugin.features.SETS`: what the policy reads, or is recorded.
     strict: bool = False  # Whether it is an error if a tuned policy falls back on its network.
     record: bool = False  # Whether the decisions are wanted, with their features and names.
     needs_names: bool = False  # Whether its actors get `visit(caller, callee)` before each `act`.

@@ -35,6 +35,20 @@ def missing(clang: str | Path) -> str:
     return f"the plugin is not set up for {clang}. Run: {command}"
 
 
+def refusal(name: str, clang: str | Path) -> InputError:
+    """For `name`, which reads the plugin's features, in a run that does not load the plugin."""
+    if forced() == CHANNEL:
+        cause = f"{VARIABLE} is {CHANNEL}. Unset it."
+    elif not library.find(clang):
+        cause = missing(clang)
+    else:
+        cause = (
+            "the plugin cannot serve here: not with IR2Vec, distributed ThinLTO, or a linker other "
+            "than the ELF lld beside clang. Use `pretrained`, which needs no plugin."
+        )
+    return InputError(f"{name} reads features that only the plugin supplies, and {cause}")
+
+
 def needs_channel(metadata: Mapping[str, object]) -> bool:
     """Whether the policy with this `metadata` stays on the channel though the plugin is there.
 

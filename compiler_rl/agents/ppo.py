@@ -25,17 +25,55 @@ PLAIN_CLIPPED_PPO = {
 }
 
 
-@gin.configurable(module="agents", allowlist=["log_entropy"])
+@gin.configurable(module="agents", allowlist=["log_entropy", "kl_penalty", "centre"])
 class BarrierPPOAgent(PPOAgent):
     """With `log_entropy`, the bonus is the logarithm of a choice's entropy: a barrier.
 
     The plain bonus fades as a choice becomes certain, and so lets exploration die. The barrier
     keeps trying an action at a rate inverse to what it costs (Agarwal et al., 2021).
+
+    `kl_penalty` weighs KL(the policy that sampled a step, the present one). Most steps were never
+    decided the other way, so nothing else holds them in place while the others move the network.
+
+    Without `centre`, rewards are only scaled. That is for rewards that are already measured against
+    a baseline, where a reward of 0 must not become a reason to move.
     """
 
-    def __init__(self, *arguments: Any, log_entropy: bool = False, **options: Any) -> None:
+    def __init__(
+        self,
+        *arguments: Any,
+        log_entropy: bool = False,
+        kl_penalty: float = 0.0,
+        centre: bool = True,
+        **options: Any,
+    ) -> None:
+        if kl_penalty:  # Without a cut-off or an adaptive weight, TF-Agents asks for no penalty.
+            options["kl_cutoff_factor"] = 1.0
         super().__init__(*arguments, **options)
         self._log_entropy = log_entropy and self.action_spec.dtype.is_integer
+        self._kl_penalty, self._centre = kl_penalty, centre
+
+    def get_loss(
+        self,
+        time_steps: Any,
+        actions: tf.Tensor,
+        act_log_probs: tf.Tensor,
+        returns: tf.Tensor,
+        normalized_advantages: tf.Tensor,
+        *arguments: Any,
+        **options: Any,
+    ) -> Any:
+        advantages = normalized_advantages
+        if not self._centre:
+            advantages = returns * tf.math.rsqrt(tf.reduce_mean(tf.square(returns)) + 1e-12)
+        return super().get_loss(
+            time_steps, actions, act_log_probs, returns, advantages, *arguments, **options
+        )
+
+    def kl_cutoff_loss(self, kl_divergence: tf.Tensor, *arguments: Any) -> tf.Tensor:
+        if not self._kl_penalty:
+            return super().kl_cutoff_loss(kl_divergence, *arguments)
+        return self._kl_penalty * tf.reduce_mean(kl_divergence)
 
     def entropy_regularization_loss(
         self, time_steps: Any, entropy: tf.Tensor, *arguments: Any, **options: Any

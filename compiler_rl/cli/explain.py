@@ -16,7 +16,7 @@ from compiler_rl.cli import options
 from compiler_rl.collect.collector import Collector, Request, check_most_succeeded
 from compiler_rl.collect.task import derive_seed
 from compiler_rl.evaluate import report, table
-from compiler_rl.policy import locate
+from compiler_rl.policy import locate, shipped
 from compiler_rl.problems.episode import Episode, Play
 from compiler_rl.problems.problem import no_decisions
 
@@ -42,7 +42,7 @@ def run(values: flags.FlagValues) -> None:
     settings = Settings.from_gin()
     corpora = options.load_corpora(values)
     folder = Path(values.policy_path)
-    named = values.policy_path in (locate.DEFAULT, locate.PRETRAINED)
+    named = values.policy_path in (locate.DEFAULT, *shipped.NAMES)
     is_run = not named and (folder / "run.json").is_file()
     if is_run:
         explanation.check_replaceable(folder / explanation.FILE_NAME)

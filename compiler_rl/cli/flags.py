@@ -31,6 +31,8 @@ def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_bool("link", False, "Print the link's flags instead.", flag_values=values)
     text = "Patterns, separated by spaces, of functions to leave to the heuristic."
     flags.DEFINE_string("exclude", "", text, flag_values=values)
+    text = "Leave the functions that a profile shows to be hot to the heuristic."
+    flags.DEFINE_bool("skip_hot", False, text, flag_values=values)
     text = "Make it an error if the source has changed since the policy was tuned."
     flags.DEFINE_bool("strict", False, text, flag_values=values)
     text = "A folder for the plugin and the policy that the flags name. Default: in the cache."
@@ -51,7 +53,9 @@ def run(values: flags.FlagValues) -> None:
             "then `tune` again in the same folder."
         )
     plugin = library.build(toolchain.find(values.clang_path))
-    inliner = policy.inliner(tuple(values.exclude.split()), strict=values.strict)
+    inliner = policy.inliner(
+        tuple(values.exclude.split()), strict=values.strict, skip_hot=values.skip_hot
+    )
     loads = loading.installed(plugin, inliner, values.output_path and Path(values.output_path))
     if not values.link:
         lto = bool(policy.metadata.get("lto"))

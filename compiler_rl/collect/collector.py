@@ -28,6 +28,7 @@ class Request:
     plays: Sequence[Play]
     id: str = ""  # Of the task; the module's name will do if it is asked for only once.
     prepare: Callable[[ModuleResult], ModuleResult] | None = None  # See `PreparedReward`.
+    with_sources: bool = False  # Whether a link compiles its modules again first.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,7 +56,9 @@ class Collector:
 
     def submit(self, request: Request) -> Pending:
         try:
-            module, paths = request.corpus.load(request.module)
+            is_whole = request.with_sources and request.module == LINK
+            corpus = request.corpus
+            module, paths = corpus.load_program() if is_whole else corpus.load(request.module)
         except InputError as error:
             future = Future[ModuleResult]()
             future.set_result(_failed(request, str(error)))

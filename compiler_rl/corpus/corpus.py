@@ -46,11 +46,12 @@ class Module:
     thinlto_index: str | None = None
     link: Link | None = None  # Instead of all the above, for the module that is a link.
     profiles: tuple[str, ...] = ()  # They stay outside the corpus, and may be made anew.
+    sources: tuple["Module", ...] = ()  # Of a link: the modules to compile again before it.
 
     @property
     def content(self) -> tuple[object, ...]:
         """A cache key: equal for modules that compile alike, whatever they are called."""
-        optional = filter(None, [self.link, self.profiles])
+        optional = filter(None, [self.link, self.profiles, [each.content for each in self.sources]])
         return (self.arguments, self.bitcode, self.thinlto_index, *optional)
 
     def command(self, clang: Path, paths: Mapping[str, Path], output: Path) -> list[str]:
@@ -140,6 +141,23 @@ class Corpus:
         index = next(iter(digests[1:]), None)
         module = Module(self.name, name, arguments, digests[0], index, None, _profiles(arguments))
         return module, dict(zip(digests, paths, strict=True))
+
+    def load_program(self) -> tuple[Module, dict[str, Path]]:
+        """The link with the modules as its `sources`. A damaged one keeps its stored object."""
+        link, paths = self.load(LINK)
+        sources = []
+        for name in self.modules:
+            with contextlib.suppress(InputError):
+                if name != LINK:
+                    module, own = self.load(name)
+                    sources.append(module)
+                    paths |= own
+        return dataclasses.replace(link, sources=tuple(sources)), paths
+
+    @property
+    def episodes(self) -> tuple[str, ...]:
+        """What training plays. Under LTO only the image can judge a compile, so all is one."""
+        return (LINK,) if LINK in self.modules else self.modules
 
     def _link_paths(self, link: Link) -> dict[str, Path]:
         paths = stored_link.paths(self.path, link)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from compiler_rl.corpus.corpus import Corpus
+from compiler_rl.corpus.corpus import LINK, Corpus
 from compiler_rl.storage.archive import Arrays
 
 # Work is counted in bytes of bitcode, never in seconds, so that a run repeats exactly.
@@ -32,18 +32,26 @@ class Sampler:
         self._signal = np.full(len(self._modules), np.nan)  # Unknown until first sampled.
         self._failures = np.zeros(len(self._modules), np.int64)
         self._idle = np.zeros(len(self._modules), bool)  # It has no decisions.
+        played = {(corpus.name, name) for corpus in corpora for name in corpus.episodes}
+        self._played = np.array([each in played for each in self._index])
 
     def draw(self, count: int, seed: int) -> list[tuple[Corpus, str]]:
-        """`count` modules, all different if there are enough. None if all are set aside."""
-        usable = (self._failures < _MAX_FAILURES) & ~self._idle
+        """`count` modules, all different if there are enough. None if all are set aside.
+
+        A link is a whole program, so it counts for half of them and is drawn that much more often.
+        """
+        usable = (self._failures < _MAX_FAILURES) & ~self._idle & self._played
         if not usable.any():
             return []
         density = self._signal / self._work
         known = usable & ~np.isnan(density)
         typical = (density[known].mean() if known.any() else 0) or 1.0
         weights = usable * np.sqrt(np.where(known, density / typical, 1) + _FLOOR)
+        counts = np.array([-(-count // 2) if name == LINK else 1 for _, name in self._modules])
+        weights *= counts
         random = np.random.default_rng(seed)
         chosen = random.choice(len(weights), count, usable.sum() < count, weights / weights.sum())
+        chosen = chosen[np.cumsum(counts[chosen]) - counts[chosen] < count]
         # The longest first, so that the workers finish a batch together.
         return [self._modules[index] for index in sorted(chosen, key=lambda i: -self._work[i])]
 

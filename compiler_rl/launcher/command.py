@@ -100,6 +100,11 @@ class Command:
         return configured or self.is_cl or "-clang" in name or "CCC_OVERRIDE_OPTIONS" in os.environ
 
     @property
+    def has_profile(self) -> bool:
+        flags = ("-fprofile-use", "-fprofile-instr-use", "-fprofile-sample-use", "-fauto-profile")
+        return any(word.startswith(flags) for word in self.arguments)
+
+    @property
     def skips_optimiser(self) -> bool:
         return not {"-disable-llvm-passes", "-disable-llvm-optzns"}.isdisjoint(self.arguments)
 

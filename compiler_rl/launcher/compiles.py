@@ -50,8 +50,10 @@ def _tuned_sources(policy: Named, command: Command) -> list[str]:
 
 
 def _warn_of_architecture(policy: Named, triple: str) -> None:
-    trained, target = str(policy.metadata.get("triple") or "").split("-")[0], triple.split("-")[0]
-    if trained and trained != target and (trained := _family(trained)) != _family(target):
+    triples = policy.metadata.get("triples") or [policy.metadata.get("triple")]
+    families = dict.fromkeys(_family(str(each).split("-")[0]) for each in triples if each)
+    trained, target = " and ".join(families), triple.split("-")[0]
+    if families and _family(target) not in families:
         can_measure = not re.match("wasm|.*-(apple|windows)", triple)
         notes.say_once(
             f"architecture {policy.digest} {target}",

@@ -12,8 +12,10 @@ Runs clang with a learned policy, and is put before it as ccache is. Example:
   cmake -DCMAKE_CXX_COMPILER_LAUNCHER=compiler-rl-cc -DCMAKE_CXX_FLAGS=-Oz ...
 
 Environment:
-  COMPILER_RL_POLICY       a policy, `pretrained` (if unset) or `default`; join several with `:`
+  COMPILER_RL_POLICY       a policy, `pretrained` (if unset), `pretrained-ir` or `default`; join
+                           several with `:`
   COMPILER_RL_EXCLUDE      patterns, apart by spaces, of functions to leave to the heuristic
+  COMPILER_RL_SKIP_HOT     1 leaves the functions that a profile shows to be hot to the heuristic
   COMPILER_RL_STRICT       1 makes it an error if source has changed since the policy was tuned
   COMPILER_RL_ROUTE        `plugin` or `channel`; if unset, the plugin where it has been set up
   COMPILER_RL_RECORD_LINK  1 writes each link's command to OUTPUT.link, for extract_corpus"""

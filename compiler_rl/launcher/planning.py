@@ -1,13 +1,16 @@
 """Deciding which policies a command gets, at which of its stages, and by which route."""
 
 from compiler_rl.advisors import route
+from compiler_rl.advisors.plugin import features
 from compiler_rl.errors import InputError
 from compiler_rl.launcher import compiles, notes, policies
 from compiler_rl.launcher.command import WRAPPERS, Command
 from compiler_rl.launcher.plan import Plan
 
 
-def make(command: Command, setting: str, exclude: tuple[str, ...], *, strict: bool) -> Plan:
+def make(
+    command: Command, setting: str, exclude: tuple[str, ...], *, strict: bool, skip_hot: bool
+) -> Plan:
     plan, named = Plan(command), policies.named(setting)
     inlining = next((each for each in named if each.problem_name == policies.INLINING), None)
     if inlining and not route.needs_channel(inlining.metadata) and command.can_load_plugin:
@@ -19,7 +22,15 @@ def make(command: Command, setting: str, exclude: tuple[str, ...], *, strict: bo
 
         link.add_to(plan, named)
     if inlining and policies.INLINING in plan.policies:
-        plan.inliner = inlining.inliner(exclude, strict=strict)
+        plan.inliner = inlining.inliner(exclude, strict=strict, skip_hot=skip_hot)
+        if plan.inliner.features != features.LLVM and not plan.plugin:
+            raise route.refusal(inlining.name, command.clang_path)
+    if skip_hot and plan.advises_compiles and not command.has_profile:
+        notes.say_once(
+            "no profile",
+            f"note: COMPILER_RL_SKIP_HOT is set, but {command.sources[0]} is compiled without "
+            "-fprofile-use, so none of its functions counts as hot.",
+        )
     if plan.policies:
         _check_wrappers(plan)
     return plan

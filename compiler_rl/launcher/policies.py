@@ -6,19 +6,18 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from compiler_rl.advisors.plugin import features as feature_sets
 from compiler_rl.advisors.request import Inliner
 from compiler_rl.errors import Error, InputError
 from compiler_rl.llvm import options
 from compiler_rl.llvm.cc1 import SIZE_LEVELS
-from compiler_rl.policy import peek
+from compiler_rl.policy import peek, shipped
 
 if TYPE_CHECKING:
     from compiler_rl.policy.interface import Policy
     from compiler_rl.problems.problem import Problem
 
 INLINING = "inlining"
-
-_PRETRAINED = Path(__file__).parent.parent / "policy" / "pretrained" / peek.FILE_NAME
 
 
 class Named(NamedTuple):
@@ -28,6 +27,7 @@ class Named(NamedTuple):
     problem_name: str
     metadata: Mapping[str, Any]
     content: bytes | None = None  # Of a file in our own format, which the plugin can read.
+    features: str = feature_sets.LLVM
 
     def problem(self) -> "Problem":
         _limit_threads()
@@ -46,7 +46,7 @@ class Named(NamedTuple):
         except ValueError as error:
             raise InputError(f"{self.name} is damaged: {error}. Run `tune` again.") from None
 
-    def inliner(self, exclude: tuple[str, ...], *, strict: bool) -> Inliner:
+    def inliner(self, exclude: tuple[str, ...], *, strict: bool, skip_hot: bool) -> Inliner:
         return Inliner(
             self.load,
             self.content,
@@ -54,6 +54,8 @@ class Named(NamedTuple):
             name=self.name,
             exclude=exclude,
             strict=strict,
+            skip_hot=skip_hot,
+            features=self.features,
         )
 
     def load(self) -> "Policy":
@@ -68,7 +70,9 @@ def named(setting: str) -> list[Named]:
     """At most one policy per problem; none for `default`."""
     found: dict[str, Named] = {}
     # A folder may have a colon in its name.
-    for name in [setting] if os.path.exists(setting) else (setting or "pretrained").split(":"):
+    for name in (
+        [setting] if os.path.exists(setting) else (setting or shipped.PRETRAINED).split(":")
+    ):
         if name in ("", "default"):
             continue
         policy = _identify(name)
@@ -81,7 +85,7 @@ def named(setting: str) -> list[Named]:
 
 
 def _identify(name: str) -> Named:
-    path = _PRETRAINED if name == "pretrained" else Path(name)
+    path = shipped.path(name)
     if not path.exists():
         where = "" if path.is_absolute() else f" (the compiler runs in {os.getcwd()})"
         raise InputError(
@@ -95,7 +99,8 @@ def _identify(name: str) -> Named:
     digest = _digest(contents)
     if not path.is_dir() and (meta := peek.description(contents[0])):
         problem = str(meta.get("problem", INLINING))
-        return Named(name, files, digest, problem, meta["metadata"], contents[0])
+        read = feature_sets.smallest_set_with(peek.feature_names(meta))
+        return Named(name, files, digest, problem, meta["metadata"], contents[0], read)
     policy = _load(name)  # Another format, or damage. The real reader knows which, and says so.
     return Named(name, files, digest, policy.problem, policy.metadata)
 

@@ -40,7 +40,8 @@ def _apply(setting: str, command: Command) -> list[str]:
             "COMPILER_RL_STRICT is set, but COMPILER_RL_POLICY is not. Name the output of `tune`."
         )
     exclude = tuple(os.environ.get("COMPILER_RL_EXCLUDE", "").split())
-    chosen = planning.make(command, setting, exclude, strict=strict)
+    skip_hot = _is_set("COMPILER_RL_SKIP_HOT")
+    chosen = planning.make(command, setting, exclude, strict=strict, skip_hot=skip_hot)
     if chosen.advises_compiles and command.database:
         from compiler_rl.launcher import driver
 

@@ -79,7 +79,7 @@ class _CommandWork:
         self._plan, self._command, self._stdin = plan, plan.command, stdin
         self.subject = ", ".join(plan.command.sources or plan.command.outputs())
         self.lto = plan.lto
-        rules = plan.inliner and (plan.inliner.exclude, plan.inliner.strict)
+        rules = plan.inliner and (plan.inliner.exclude, plan.inliner.strict, plan.inliner.skip_hot)
         digests = sorted(each.digest for each in plan.policies.values())
         identity = (_BEHAVIOUR, digests, rules, plan.plugin and plan.plugin.identity)
         self.digest = hashlib.sha256(ascii(identity).encode()).hexdigest()[:32]

@@ -3,20 +3,20 @@
 from pathlib import Path
 
 from compiler_rl.errors import InputError
-from compiler_rl.policy import file, tuned
+from compiler_rl.policy import file, shipped, tuned
 from compiler_rl.policy.interface import Policy
 from compiler_rl.policy.portable import PortablePolicy
 
 DEFAULT = "default"
-PRETRAINED = "pretrained"
-PRETRAINED_PATH = Path(__file__).parent / "pretrained" / file.FILE_NAME
+PRETRAINED = shipped.PRETRAINED
+PRETRAINED_PATH = shipped.path(PRETRAINED)
 
 
 def load(name: str | Path, problem: str | None = None) -> Policy | None:
-    """Loads a policy file, a folder that holds one, or `pretrained`; None for `default`."""
+    """Loads a policy file, a folder that holds one, or a shipped one; None for `default`."""
     if name == DEFAULT:
         return None
-    policy = _read(PRETRAINED_PATH if name == PRETRAINED else Path(name))
+    policy = _read(shipped.path(name))
     if problem and policy.problem != problem:
         raise InputError(
             f"{name} is a policy for {policy.problem}, not {problem}. "

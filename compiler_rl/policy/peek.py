@@ -37,6 +37,13 @@ def description(data: bytes) -> dict[str, Any] | None:
     return meta if isinstance(meta, dict) and isinstance(meta.get("metadata"), dict) else None
 
 
+def feature_names(meta: dict[str, Any]) -> list[str]:
+    """Of the network in a `description`. Damage is left for the real reader to report."""
+    specs = meta.get("features")
+    listed = specs if isinstance(specs, list) else ()
+    return [str(spec.get("name")) for spec in listed if isinstance(spec, dict)]
+
+
 def check(data: bytes, source: object) -> None:
     """Raises `InputError` unless every checksum of the file is right."""
     import io  # Not at the top, where every compile of a build would pay for them.

@@ -20,14 +20,15 @@ from compiler_rl.storage import archive
 
 KIND = "compiler-rl tuned policy"
 _VERSION = 2  # Version 1 lacks the metadata `options` and `route`.
-_LABEL = "inlining_default"  # Comes last, and only to those who ask for it.
+_NOT_HASHED = ("inlining_default", "ir_")  # They come last, and only to those who ask for them.
 
 
 class Chain:
     """Turns one module's observations, in order, into keys."""
 
     def __init__(self, header: Header) -> None:
-        self._length = header.offsets.get(_LABEL, header.observation_bytes)
+        others = (at for name, at in header.offsets.items() if name.startswith(_NOT_HASHED))
+        self._length = min(others, default=header.observation_bytes)
         self._hash = hashlib.blake2b(digest_size=8)
 
     def key(self, observation: bytes) -> int:

@@ -68,6 +68,14 @@ class Problem(abc.ABC):
         """What a policy trained under these settings must carry to be used without them."""
         return {}
 
+    def offers(self, feature: str) -> bool:
+        """Whether a new policy may read `feature`. A teacher's episodes can have more."""
+        return True
+
+    def rules(self) -> dict[str, Policy]:
+        """The written policies that `Training.teacher` can name."""
+        return {}
+
     @abc.abstractmethod
     def check(self, toolchain: Toolchain, corpora: Sequence[Corpus]) -> None:
         """Raises `InputError` if this clang or these programs cannot do it."""

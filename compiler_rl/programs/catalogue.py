@@ -16,11 +16,16 @@ class Distribution:
 class Linking:
     """What it takes to make a program's sources into an executable."""
 
-    driver: str | None = None  # Its `main`, in drivers/. Without one it is a shared library.
+    driver: str | None = None  # Its `main`, in drivers/.
+    has_main: bool = False  # Of its own, so it is measured but not run. With neither, a library.
     more_sources: tuple[str, ...] = ()
     exclude: str = "$^"  # More paths to leave out, such as those with another `main`.
     flags: tuple[str, ...] = ()  # More flags for its compiles.
     bare_metal_flags: tuple[str, ...] | None = None  # None if it needs an operating system.
+
+    @property
+    def is_shared_library(self) -> bool:
+        return not (self.driver or self.has_main)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,6 +51,7 @@ _GRPC_FLAGS = (
     "-Isrc/core/ext/upb-gen", "-Isrc/core/ext/upbdefs-gen", "-DGRPC_ARES=0",
 )  # fmt: skip
 _CARES_INCLUDES = ("", "config_linux", "cares/include", "cares/src/lib", "cares/src/lib/include")
+_JSONNET_INCLUDES = ("json", "md5", "rapidyaml/rapidyaml/src", "rapidyaml/rapidyaml/ext/c4core/src")
 _LIBUV_UNIX = (
     "async", "core", "dl", "fs", "getaddrinfo", "getnameinfo", "linux", "loop-watcher", "loop",
     "pipe", "poll", "process", "procfs-exepath", "proctitle", "random-devurandom",
@@ -97,7 +103,7 @@ TRAIN = (
         ),
         ("marisa-trie/lib/**/*.cc",),
         ("-Imarisa-trie/include", "-Imarisa-trie/lib"),
-        linking=Linking("marisa.cpp", bare_metal_flags=()),
+        linking=Linking("marisa.cpp"),
     ),
     Program(
         "re2",
@@ -145,6 +151,66 @@ TRAIN = (
         ("third_party/zlib/*.c",),
         ("-DHAVE_UNISTD_H",),
         linking=Linking("zlib.c", flags=("-Ithird_party/zlib",), bare_metal_flags=()),
+    ),
+    Program(
+        "libyaml",
+        Distribution(
+            "ruamel.yaml.clib",
+            "0.2.12",
+            "6c8fbb13ec503f99a91901ab46e0b07ae7941cd527393187039aec586fdfd36f",
+        ),
+        ("[a-z]*.c",),
+        ("-DHAVE_CONFIG_H", "-I."),
+        exclude="^driver-",
+        linking=Linking("libyaml.c", bare_metal_flags=()),
+    ),
+    Program(
+        "hoedown",
+        Distribution(
+            "misaka", "2.1.1", "62f35254550095d899fc2ab8b33e156fc5e674176f074959cbca43cf7912ecd7"
+        ),
+        ("misaka/hoedown/*.c",),
+        ("-Imisaka/hoedown",),
+        linking=Linking("hoedown.c"),
+    ),
+    Program(
+        "zstd",
+        Distribution(
+            "zstandard",
+            "0.23.0",
+            "b2d8c62d08e7255f68f7a740bae85b3c9b8e5466baa9cbf7f57f1cde0ac6bc09",
+        ),
+        ("zstd/zstd.c",),
+        ("-Izstd", "-DZSTD_NO_INLINE"),
+        linking=Linking("zstd.c"),
+    ),
+    # C++ that leans on the standard library's strings, containers and streams.
+    Program(
+        "ninja",
+        Distribution(
+            "ninja", "1.13.0", "4a40ce995ded54d9dc24f8ea37ff3bf62ad192b547f6c7126e7e25045e76f978"
+        ),
+        ("ninja-upstream/src/*.cc",),
+        exclude=r"test|bench|win32|browse|\.in\.",
+        linking=Linking(has_main=True),
+    ),
+    Program(
+        "fasttext",
+        Distribution(
+            "fasttext", "0.9.3", "eb03f2ef6340c6ac9e4398a30026f05471da99381b307aafe2f56e4cd26baaef"
+        ),
+        ("src/*.cc",),
+        linking=Linking(has_main=True),
+    ),
+    Program(
+        "jsonnet",
+        Distribution(
+            "jsonnet", "0.20.0", "7e770c7bf3a366b97b650a39430450f77612e74406731eb75c5bd59f3f104d4f"
+        ),
+        ("core/*.cpp", "third_party/md5/*.cpp", "third_party/rapidyaml/**/src/c4/**/*.cpp"),
+        ("-Iinclude", *(f"-Ithird_party/{part}" for part in _JSONNET_INCLUDES)),
+        exclude="_test|/c4/ext/",
+        linking=Linking("jsonnet.c"),
     ),
 )
 

@@ -193,7 +193,7 @@ class Executable:
     def _compiles(self, folder: Path) -> list[CompileCommand]:
         machine, linking = self._machine, self.program.linking
         own = linking.bare_metal_flags if machine.is_bare_metal else ()
-        position = () if linking.driver else ("-fPIC", "-fvisibility-inlines-hidden")
+        position = ("-fPIC", "-fvisibility-inlines-hidden") if linking.is_shared_library else ()
         flags = (*_COMPILE_FLAGS, *position, *self.program.flags, *linking.flags, *(own or ()))
         commands = []
         for source, made in zip(self._sources, self._objects(folder), strict=True):
@@ -205,7 +205,7 @@ class Executable:
     def _link(self, folder: Path, inputs: Sequence[str] = ()) -> list[str]:
         machine = self._machine
         flags = [*_LINK_FLAGS, *(f"-T{name}" for name in self._our_files if name.endswith(".ld"))]
-        if not self.program.linking.driver:
+        if self.program.linking.is_shared_library:
             flags += ["-shared", "-Wl,-Bsymbolic-functions"]
         cxx_libraries = () if self.is_c else machine.cxx_libraries
         libraries = [*machine.link_flags, *cxx_libraries, *machine.c_libraries]

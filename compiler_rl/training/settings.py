@@ -32,6 +32,8 @@ class Training:
     learner: Callable[[Setup], Learner] = OnPolicy
     warm_start_modules: int = 400  # At most this many are compiled once before learning starts.
     checkpoint_seconds: float = 20.0
+    # Whose decisions a new policy is cloned from: one of the problem's rules, or any policy.
+    teacher: str = "default"
 
     def __post_init__(self) -> None:
         require_at_least("Training", 1, warm_start_modules=self.warm_start_modules)

@@ -1,5 +1,6 @@
 """Starting a run, with a warm start, or taking one up from its checkpoint."""
 
+import contextlib
 import dataclasses
 import functools
 import itertools
@@ -15,6 +16,7 @@ from compiler_rl.collect.collector import Collector, Request, check_most_succeed
 from compiler_rl.corpus.corpus import Corpus
 from compiler_rl.errors import InputError
 from compiler_rl.llvm import cc1
+from compiler_rl.policy import locate
 from compiler_rl.policy.interface import Policy
 from compiler_rl.policy.portable import PortablePolicy
 from compiler_rl.problems.episode import Episode, ModuleResult, Play
@@ -38,8 +40,8 @@ class Starter:
 
     def fresh(self, policy: Policy | None, observe: Callable[[ModuleResult], object]) -> Learner:
         """A learner that decides as `policy` does, or as the teacher does if there is none."""
-        episodes = self._survey(policy, observe)
-        action = self.collector.problem.action
+        episodes = self._survey(policy or self._teacher(), observe)
+        problem, action = self.collector.problem, self.collector.problem.action
         network = policy if isinstance(policy, PortablePolicy) else None
         features = self.settings.features
         if network and (ignored := _ignored_feature_settings(network, features)):
@@ -47,9 +49,11 @@ class Starter:
                 f"The policy to start from brings its own features, so there is no effect from "
                 f"{' or '.join(ignored)}. Start without --policy_path to change them."
             )
+        withheld = (spec.name for spec in episodes[0].specs if not problem.offers(spec.name))
+        features = dataclasses.replace(features, exclude=(*features.exclude, *withheld))
         normaliser = network.normaliser if network else fit_normaliser(action, episodes, features)
         metadata = {**(network.metadata if network else {}), **self._metadata()}
-        blueprint = Blueprint(self.collector.problem.name, action, normaliser, metadata)
+        blueprint = Blueprint(problem.name, action, normaliser, metadata)
         learner = self.learner(blueprint)
         if network is None or hidden_layers(network) != hidden_layers(learner.policy()):
             model = cloning.cloning_model(blueprint, self.seed, like=learner.policy())
@@ -62,14 +66,18 @@ class Starter:
         return learner
 
     def learner(self, blueprint: Blueprint) -> Learner:
-        demonstrations = functools.cache(lambda: self._survey(None, lambda result: None))
+        demonstrations = functools.cache(lambda: self._survey(self._teacher(), lambda result: None))
         return self.settings.learner(blueprint, self.seed, demonstrations)
+
+    def _teacher(self) -> Policy | None:
+        problem, name = self.collector.problem, self.settings.training.teacher
+        return problem.rules().get(name) or locate.load(name, problem.name)
 
     def _survey(
         self, policy: Policy | None, observe: Callable[[ModuleResult], object]
     ) -> list[Episode]:
         """The episodes of one greedy compile of each of a bounded sample of modules."""
-        modules = [(corpus, name) for corpus in self.corpora for name in corpus.modules]
+        modules = [(corpus, name) for corpus in self.corpora for name in corpus.episodes]
         order = np.random.default_rng(self.seed).permutation(len(modules))
         order = order[: self.settings.training.warm_start_modules]
         minutes = self.budget.minutes or float("inf")
@@ -79,7 +87,7 @@ class Starter:
 
         def episodes() -> Iterator[Episode]:
             chosen = (modules[index] for index in order)
-            requests = (Request(corpus, name, [Play(policy=policy)]) for corpus, name in chosen)
+            requests = (Request(*each, [Play(policy=policy)], with_sources=True) for each in chosen)
             found = False
             with progress.bar("Warm start", len(order), leave=False) as bar:
                 for result in self.collector.stream(requests):
@@ -105,14 +113,16 @@ class Starter:
             **self.collector.problem.policy_metadata(),
             "programs": [corpus.name for corpus in self.corpora],
         }
-        for name in self.corpora[0].modules:
-            try:
-                triple = cc1.value_of(self.corpora[0].load(name)[0].arguments, "-triple")
-            except InputError:
-                continue
-            if triple:
-                return {**metadata, "triple": triple}
-        return metadata
+        triples = list(dict.fromkeys(filter(None, map(_triple, self.corpora))))
+        return metadata | ({"triple": triples[0], "triples": triples} if triples else {})
+
+
+def _triple(corpus: Corpus) -> str | None:
+    for name in corpus.modules:
+        with contextlib.suppress(InputError):
+            if triple := cc1.value_of(corpus.load(name)[0].arguments, "-triple"):
+                return triple
+    return None
 
 
 def _ignored_feature_settings(network: PortablePolicy, settings: Features) -> list[str]:

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from compiler_rl.advisors import inliners
 from compiler_rl.advisors.records import Stream
 from compiler_rl.collect import reproducer
 from compiler_rl.corpus.corpus import Module
@@ -71,7 +70,7 @@ def _timed(trial: Trial, workspace: Workspace) -> Compiled:
 
 
 def _compile(trial: Trial, workspace: Workspace) -> Compiled:
-    inliner = inliners.of(trial.policy, exclude=trial.problem.exclude, record=True)
+    inliner = trial.problem.inliner(trial.policy, record=True)
     output = compilation.run(
         trial.module,
         inliner if trial.record else None,

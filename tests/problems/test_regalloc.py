@@ -16,7 +16,7 @@ from compiler_rl.problems.regalloc import backend, cost, eviction
 from compiler_rl.problems.regalloc.eviction import NO_EVICTION, RegallocEviction
 from compiler_rl.problems.regalloc.priority import RegallocPriority
 from compiler_rl.problems.regalloc.reward import FunctionReward
-from compiler_rl.problems.regalloc.rule import Rule
+from compiler_rl.problems.rule import Rule
 from tests import support
 from tests.regalloc_support import PRESSURE, make_corpus, random_policy
 

@@ -9,6 +9,8 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from compiler_rl.advisors.channel import hot
+
 # Runs once in every pipeline that has an inliner, ahead of it.
 _PASS = "called-value-propagation"
 _DEFINITION = re.compile(rb'\ndefine [^@\n]*@("[^"]*"|[^(]*)\((.*)')
@@ -24,15 +26,17 @@ class Definitions(NamedTuple):
     sections: dict[str, str]  # By function; empty for one without a section of its own.
     for_speed: frozenset[str]  # The functions that are optimised, but not with -Os or -Oz.
     for_size: frozenset[str]
+    hot: frozenset[str]  # If they were asked for.
 
 
-def options(folder: str | Path, before: str = _PASS) -> list[str]:
+def options(folder: str | Path, before: str = _PASS, *, find_hot: bool = False) -> list[str]:
+    before += f",{hot.PASS}" * find_hot
     return [f"-print-before={before}", f"-ir-dump-directory={folder}"]
 
 
-def take(folder: Path) -> Definitions:
+def take(folder: Path, *, find_hot: bool = False) -> Definitions:
     """Reads and removes what was printed to `folder`. Call it while the compiler waits."""
-    modules, triple = set(), ""
+    modules, hot_names, triple = set(), set[str](), ""
     by_level: dict[bytes, set[str]] = {b"": set(), b"size": set(), b"none": set()}
     sections: dict[str, str] = {}
     for path in sorted(folder.glob("*.ll")):
@@ -40,6 +44,7 @@ def take(folder: Path) -> Definitions:
         path.unlink()
         modules.add(_first(rb"; ModuleID = '(.*)'", text))
         triple = _first(rb'\ntarget triple = "(.*)"', text)
+        hot_names.update(map(_symbol, hot.functions(text) if find_hot else ()))
         levels = dict(_LEVEL.findall(text))
         for name, rest in _DEFINITION.findall(text):
             if (group := _GROUP.search(rest)) and group[1] in levels:
@@ -49,7 +54,9 @@ def take(folder: Path) -> Definitions:
             else:
                 sections.setdefault(_symbol(name), "")
     for_speed, for_size = frozenset(by_level[b""]), frozenset(by_level[b"size"])
-    return Definitions(frozenset(modules), triple, sections, for_speed, for_size)
+    return Definitions(
+        frozenset(modules), triple, sections, for_speed, for_size, frozenset(hot_names)
+    )
 
 
 def _first(pattern: bytes, text: bytes) -> str:

@@ -3,7 +3,8 @@
 A site is *protected* if caller and callee are in different sections, or if the user excluded either
 of them. There the policy is overruled by what the default build does. That holds both ways: code
 for RAM does not move to flash, and a helper that the default folds into RAM does not stay behind.
-Calls in a function that is not built for size are not the policy's either.
+Calls in a function that is not built for size are not the policy's either, nor with `skip_hot` are
+those in a hot one.
 """
 
 import collections
@@ -58,13 +59,14 @@ class Guard:
         demangler: Callable[[], Path],
         always_name: bool = False,
         every_function: bool = False,
+        skip_hot: bool = False,
         default_decisions: Callable[[twin.Job], list[CallSite]] = twin.default_decisions,
     ) -> None:
         """`job` gives the command behind a stream; `demangler` finds llvm-cxxfilt."""
         self._folder, self._job = folder, job
         self._exclude, self._demangler = exclude, demangler
         self._always_name, self._default_decisions = always_name, default_decisions
-        self._every_function = every_function
+        self._every_function, self._skip_hot = every_function, skip_hot
         self._running = contextlib.ExitStack()
         self._twin: twin.Twin | None = None
         self._default: DefaultBuild | None = None
@@ -79,10 +81,10 @@ class Guard:
 
     def options(self, directory: str | None = None) -> list[str]:
         """LLVM's options for the watched process. `directory` is another name for the folder."""
-        return definitions.options(f"{directory or self._folder}/ir")
+        return definitions.options(f"{directory or self._folder}/ir", find_hot=self._skip_hot)
 
     def enter_module(self, stream: int) -> None:
-        found = definitions.take(self._folder / "ir")
+        found = definitions.take(self._folder / "ir", find_hot=self._skip_hot)
         if not found.modules:
             raise Error(
                 "The compiler did not list its functions before inlining, so those with a section "
@@ -96,8 +98,8 @@ class Guard:
         }
         self._excluded = self._matching(found.sections) if self._exclude else set()
         self._seen = collections.Counter[tuple[str, str]]()
-        self._for_speed = frozenset() if self._every_function else found.for_speed
-        protects = bool(self._sections or self._excluded or self._for_speed)
+        self._left_alone = found.hot | (frozenset() if self._every_function else found.for_speed)
+        protects = bool(self._sections or self._excluded or self._left_alone)
         self.found_protected |= protects
         self._following = None
         if protects or self._always_name:
@@ -113,9 +115,9 @@ class Guard:
         self._site = self._following.site(query, self._modules) if self._following else None
         return self._site
 
-    def is_for_size(self) -> bool:
-        """Whether the last query's caller is built for size, so that the policy has a say."""
-        return not (self._site and self._site[0] in self._for_speed)
+    def is_for_policy(self) -> bool:
+        """Whether the policy has a say in the last query's caller."""
+        return not (self._site and self._site[0] in self._left_alone)
 
     def permit(self, wish: bool) -> bool:
         """The reply to the last query, given the policy's `wish`."""
@@ -124,7 +126,7 @@ class Guard:
         reply = wish
         if self._site is None:
             reply = wish and not (self._sections or self._excluded)  # It might be protected.
-        elif self._is_protected(*self._site) or not self.is_for_size():
+        elif self._is_protected(*self._site) or not self.is_for_policy():
             if self._default is None:
                 self._default = DefaultBuild(self._default_decisions(self._following.job))
             reply = self._default.inlines(*self._site, self._seen[self._site])

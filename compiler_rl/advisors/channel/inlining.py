@@ -48,7 +48,7 @@ class ChannelInlining:
         self.answers = Answers(inliner, work.subject)
         self._inliner, self._vocabulary = inliner, vocabulary
         self._work, self._folder, self._alias = work, folder, alias
-        self._key = work.identity and hash((work.identity, inliner.exclude))
+        self._key = work.identity and hash((work.identity, inliner.exclude, inliner.skip_hot))
         self._guard: Guard | None = None
         self._names_itself = False  # Whether the compile prints each site's names before it asks.
         self._defaults: Iterator[bool] | None = None  # Learned from an earlier run.
@@ -87,7 +87,7 @@ class ChannelInlining:
         else:
             if guard:
                 site = guard.site(query)
-                if not guard.is_for_size():
+                if not guard.is_for_policy():
                     return guard.permit(True)
             elif self._names_itself:
                 site = twin.last_site(channel.take_stderr())
@@ -176,6 +176,7 @@ class ChannelInlining:
             exclude=self._inliner.exclude,
             demangler=lambda: work.toolchain().tool("llvm-cxxfilt"),
             always_name=always_name,
+            skip_hot=self._inliner.skip_hot,
             every_function=route.is_from_first_release(self._inliner.metadata),
             default_decisions=default_decisions,
         )

@@ -77,7 +77,7 @@ def _slot(clang: str | Path) -> Path:
 def _source_digest() -> str:
     digest = hashlib.sha256()
     for name in sorted(os.listdir(SOURCE)):
-        if name.endswith((".h", ".cpp", ".txt")):
+        if name.endswith((".h", ".cpp", ".def", ".txt")):
             with open(os.path.join(SOURCE, name), "rb", buffering=0) as file:
                 digest.update(name.encode() + b"\0" + file.read() + b"\0")
     return digest.hexdigest()

@@ -5,6 +5,7 @@ import os
 import shutil
 from pathlib import Path
 
+from compiler_rl.advisors.plugin import features
 from compiler_rl.advisors.plugin.compiled import Plugin
 from compiler_rl.advisors.request import Flags, Inliner
 from compiler_rl.storage import cache
@@ -50,7 +51,13 @@ def installed(plugin: Plugin, inliner: Inliner, root: Path | None = None) -> Fla
 
 
 def _rules(inliner: Inliner) -> dict[str, object]:
-    return {"exclude": list(inliner.exclude), "strict": inliner.strict, "seed": inliner.seed}
+    return {
+        "exclude": list(inliner.exclude),
+        "strict": inliner.strict,
+        "seed": inliner.seed,
+        "skip_hot": inliner.skip_hot,
+        "features": None if inliner.features == features.LLVM else inliner.features,
+    }
 
 
 def _install(plugin: Plugin, inliner: Inliner, folder: Path) -> None:

@@ -6,14 +6,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from compiler_rl.advisors import inliners
 from compiler_rl.advisors.channel import fifo, probe
+from compiler_rl.advisors.plugin import features as feature_sets
+from compiler_rl.advisors.request import Inliner
 from compiler_rl.corpus.corpus import LINK, Corpus, Module
 from compiler_rl.errors import InputError
 from compiler_rl.llvm import cc1, ir2vec
 from compiler_rl.llvm.toolchain import Toolchain
 from compiler_rl.policy.interface import Action, Policy
 from compiler_rl.problems.episode import Play, Rollout, Workspace
-from compiler_rl.problems.inlining import compilation, image, rollout, score
+from compiler_rl.problems.inlining import compilation, image, rollout, score, teacher
 from compiler_rl.problems.inlining.reward import LinkAwareReward
 from compiler_rl.problems.problem import Problem, Reward
 from compiler_rl.problems.runner import Runner
@@ -30,6 +33,10 @@ class Inlining(Problem):
 
     # Shell patterns for the functions whose call sites are left to the heuristic.
     exclude: Sequence[str] = ()
+    # With a profile, leaves the call sites in hot functions to the heuristic.
+    skip_hot: bool = dataclasses.field(default=False, kw_only=True)
+    # What a new policy reads: "llvm", or with the plugin also "ir" or "trial".
+    features: str = dataclasses.field(default=feature_sets.LLVM, kw_only=True)
     # The path of an IR2Vec vocabulary (LLVM 22). It is read at once, so that tasks carry it.
     ir2vec_vocabulary: str | ir2vec.Vocabulary | None = None
 
@@ -38,6 +45,8 @@ class Inlining(Problem):
         if not isinstance(patterns, list | tuple) or not all(isinstance(p, str) for p in patterns):
             raise InputError("Inlining.exclude must be a list of strings, like ['isr_*'].")
         object.__setattr__(self, "exclude", tuple(patterns))
+        if self.features not in feature_sets.SETS:
+            raise InputError(f"Inlining.features must be one of {feature_sets.SETS}.")
         if isinstance(self.ir2vec_vocabulary, str):
             object.__setattr__(self, "ir2vec_vocabulary", ir2vec.read(Path(self.ir2vec_vocabulary)))
 
@@ -45,6 +54,24 @@ class Inlining(Problem):
     def vocabulary(self) -> ir2vec.Vocabulary | None:
         assert not isinstance(self.ir2vec_vocabulary, str)
         return self.ir2vec_vocabulary
+
+    def inliner(self, policy: Policy | None, *, seed: int | None = None, record: bool) -> Inliner:
+        """`policy` under these settings."""
+        return inliners.of(
+            policy,
+            seed=seed,
+            exclude=self.exclude,
+            skip_hot=self.skip_hot,
+            features=self.features if record or policy else feature_sets.LLVM,
+            record=record,
+        )
+
+    def offers(self, feature: str) -> bool:
+        needed = feature_sets.smallest_set_with([feature])
+        return feature_sets.largest(needed, self.features) == self.features
+
+    def rules(self) -> dict[str, Policy]:
+        return {"trial-rule": teacher.TRIAL_RULE}
 
     def policy_metadata(self) -> dict[str, Any]:
         return self.vocabulary.as_metadata() if self.vocabulary else {}
@@ -73,7 +100,10 @@ class Inlining(Problem):
                 )
 
     def play(self, module: Module, play: Play, workspace: Workspace, timeout: float) -> Rollout:
-        return rollout.play(module, play, workspace, timeout, tuple(self.exclude), self.vocabulary)
+        inliner = None
+        if play.policy or play.record:
+            inliner = self.inliner(play.policy, seed=play.seed, record=play.record)
+        return rollout.play(module, play, inliner, workspace, timeout, self.vocabulary)
 
     def reward(self, corpora: Sequence[Corpus], collector: Runner) -> Reward:
         return LinkAwareReward(

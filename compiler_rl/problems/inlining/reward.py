@@ -4,18 +4,22 @@ A decision earns the bytes by which the functions that it answers for (see credi
 smaller than in the other rollouts, with mergeable functions at their share by the census.
 """
 
+import collections
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from compiler_rl import progress
+from compiler_rl.advisors.records import Decision
+from compiler_rl.llvm.symbols import source_name
 from compiler_rl.problems.episode import Episode, ModuleResult
 from compiler_rl.problems.inlining import credit
 from compiler_rl.problems.inlining.census import Census
 from compiler_rl.problems.inlining.credit import Credit
 from compiler_rl.problems.inlining.measurement import Measurement
+from compiler_rl.problems.size.linker import Cost
 from compiler_rl.problems.size.placement import Placement
 from compiler_rl.storage.archive import Arrays
 
@@ -50,7 +54,9 @@ class LinkAwareReward:
                     saved = _savings(totals, np.ones(len(totals), bool))[row]
                     rewards = np.full(len(episode), saved / len(episode), np.float32)
                 else:
-                    rewards = np.append(earnings[row], 0)[steps].astype(np.float32)
+                    # A site's calls are sampled together, so they share what it earned.
+                    calls = np.bincount(steps + 1)[steps + 1]
+                    rewards = (np.append(earnings[row], 0)[steps] / calls).astype(np.float32)
                 cost = float(totals[row])
                 episodes.append(dataclasses.replace(episode, rewards=rewards, cost=cost))
         return episodes
@@ -76,12 +82,27 @@ def _with_credit(placement: Placement, result: ModuleResult) -> ModuleResult:
     measurements: list[Measurement] = [rollout.measurement for rollout in result.rollouts]
     known = set[str]().union(*(each.names for each in measurements))
     costs = [each.costs(placement, known) for each in measurements]
-    traced = credit.trace(result.program, [each.decisions for each in measurements], costs)
+    decisions: list[Sequence[Decision]] = [each.decisions for each in measurements]
+    if measurements[0].image:  # LTO renames static functions, and differently in each rollout.
+        decisions, costs = list(map(_renamed, decisions)), list(map(_by_source_name, costs))
+    traced = credit.trace(result.program, decisions, costs)
     rollouts = tuple(
         dataclasses.replace(each, measurement=Measurement(flash_bytes=each.measurement.flash_bytes))
         for each in result.rollouts
     )
     return dataclasses.replace(result, rollouts=rollouts, prepared=traced)
+
+
+def _renamed(decisions: Sequence[Decision]) -> list[Decision]:
+    plain = functools.cache(source_name)
+    return [Decision(plain(each.caller), plain(each.callee), *each[2:]) for each in decisions]
+
+
+def _by_source_name(costs: Mapping[str, Cost]) -> dict[str, Cost]:
+    sizes = collections.defaultdict[str, float](float)
+    for symbol, cost in costs.items():
+        sizes[source_name(symbol)] += cost.size
+    return {name: Cost(size) for name, size in sizes.items()}
 
 
 def _savings(costs: np.ndarray, reached: np.ndarray) -> np.ndarray:

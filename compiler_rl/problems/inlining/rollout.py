@@ -1,10 +1,12 @@
-"""One play of the inlining problem: a module's compile or link, as an episode and a measurement."""
+"""One play of the inlining problem: a compile, a link or both, as an episode and a measurement."""
 
-from collections.abc import Sequence
+import dataclasses
+import hashlib
 
 import numpy as np
 
-from compiler_rl.advisors import inliners
+from compiler_rl.advisors.records import Decision
+from compiler_rl.advisors.request import Inliner
 from compiler_rl.corpus.corpus import Module
 from compiler_rl.llvm import cc1, ir2vec, options, tensors
 from compiler_rl.llvm.elf import Elf
@@ -18,54 +20,85 @@ from compiler_rl.problems.size.image import Image
 def play(
     module: Module,
     how: Play,
+    inliner: Inliner | None,
     workspace: Workspace,
     timeout: float,
-    exclude: Sequence[str] = (),
     vocabulary: ir2vec.Vocabulary | None = None,
 ) -> Rollout[Measurement]:
-    inliner = None
-    if how.policy or how.record:
-        inliner = inliners.of(how.policy, seed=how.seed, exclude=exclude, record=how.record)
-        chosen = options.stored(inliner.metadata)
-        if how.for_reward:  # Decisions get no credit for options, but need these to be replayed.
-            chosen = tuple(each for each in chosen if each.stage == options.OPTIMISER)
-        module = compilation.with_options(module, chosen)
-    output = compilation.run(
-        module, inliner, workspace, timeout, vocabulary=vocabulary, frames=how.keep_object
-    )
+    """The `sources` of a link are compiled first, and their decisions are part of its episode."""
+    chosen = options.stored(inliner.metadata) if inliner else ()
+    if how.for_reward:  # Decisions get no credit for options, but need these to be replayed.
+        chosen = tuple(each for each in chosen if each.stage == options.OPTIMISER)
+
+    def run(stage: Module) -> compilation.Output:
+        return compilation.run(
+            compilation.with_options(stage, chosen),
+            inliner,
+            workspace,
+            timeout,
+            vocabulary=vocabulary,
+            frames=how.keep_object,
+        )
+
+    compiled = {each.name: run(each) for each in module.sources}
+    if compiled:
+        module, workspace = _link_of(compiled, module, workspace)
+    output = run(module)
+    outputs = [*compiled.values(), output]
     code = output.content
     if cc1.emits_bitcode(module.arguments):
         code = (
             compilation.generate_code(module, code, workspace, timeout) if how.for_reward else b""
         )
     objects = output.lto_objects if module.link else (code,)
+    decisions = tuple(
+        step for each in outputs for stream in each.streams for step in stream.decisions
+    )
     measurement = Measurement(
         flash_bytes=Elf(code).sizes().flash if code else 0,
-        decisions=tuple(each for stream in output.streams for each in stream.decisions),
+        decisions=decisions,
         objects=objects if how.for_reward else (),
         frames=output.frames,
         image=Image(code, module.link.arguments) if module.link else None,
     )
     return Rollout(
-        episodes=(_episode(output, measurement, how),) if measurement.decisions else (),
+        episodes=(_episode(outputs, decisions, how),) if decisions else (),
         measurement=measurement,
         cost=measurement.flash_bytes,
         object=output.content if how.keep_object else None,
     )
 
 
-def _episode(output: compilation.Output, measurement: Measurement, how: Play) -> Episode:
-    specs = output.streams[0].header.features
-    infos = [info for actor in output.actors if (info := actor.policy_info())]
-    if isinstance(how.policy, PortablePolicy) and output.streams[0].outputs:  # From the plugin.
-        outputs = np.frombuffer(b"".join(each.outputs for each in output.streams), np.float32)
-        infos = [how.policy.sampling_info(outputs.reshape(len(measurement.decisions), -1))]
+def _link_of(
+    compiled: dict[str, compilation.Output], module: Module, workspace: Workspace
+) -> tuple[Module, Workspace]:
+    assert module.link
+    digests, paths = {}, dict(workspace.paths)
+    for name, output in compiled.items():
+        digests[name] = digest = hashlib.sha256(output.content).hexdigest()
+        paths[digest] = workspace.scratch / digest
+        paths[digest].write_bytes(output.content)
+    return (
+        dataclasses.replace(module, link=module.link.with_objects(digests), sources=()),
+        dataclasses.replace(workspace, paths=paths),
+    )
+
+
+def _episode(
+    outputs: list[compilation.Output], decisions: tuple[Decision, ...], how: Play
+) -> Episode:
+    streams = [stream for each in outputs for stream in each.streams]
+    specs = streams[0].header.features
+    infos = [info for each in outputs for actor in each.actors if (info := actor.policy_info())]
+    if isinstance(how.policy, PortablePolicy) and streams[0].outputs:  # From the plugin.
+        scores = np.frombuffer(b"".join(each.outputs for each in streams), np.float32)
+        infos = [how.policy.sampling_info(scores.reshape(len(decisions), -1))]
     return Episode(
         specs=specs,
-        observations=tensors.to_records(specs, [each.observations for each in output.streams]),
-        actions=np.array([each.answer for each in measurement.decisions], np.int64),
+        observations=tensors.to_records(specs, [each.observations for each in streams]),
+        actions=np.array([each.answer for each in decisions], np.int64),
         policy_info={
             name: np.concatenate([each[name] for each in infos]) for name in (infos or [{}])[0]
         },
-        rewards=np.zeros(len(measurement.decisions), np.float32),
+        rewards=np.zeros(len(decisions), np.float32),
     )

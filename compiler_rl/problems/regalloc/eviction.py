@@ -16,7 +16,7 @@ from compiler_rl.llvm import tensors
 from compiler_rl.llvm.wire import Header
 from compiler_rl.policy.interface import Action, Actor
 from compiler_rl.problems.regalloc.problem import RegisterAllocation
-from compiler_rl.problems.regalloc.rule import Rule
+from compiler_rl.problems.rule import Rule
 
 COLUMNS = 33
 NO_EVICTION = COLUMNS - 1

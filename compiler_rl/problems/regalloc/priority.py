@@ -9,8 +9,8 @@ from compiler_rl.llvm.wire import Header
 from compiler_rl.policy.interface import Action, Actor, Policy
 from compiler_rl.policy.portable import Head, PortablePolicy
 from compiler_rl.problems.regalloc.problem import RegisterAllocation
-from compiler_rl.problems.regalloc.rule import Rule
 from compiler_rl.problems.regalloc.smooth_noise import SmoothNoiseActor
+from compiler_rl.problems.rule import Rule
 
 # LLVM casts the reply to 32 unsigned bits, which is undefined for anything that does not fit.
 # The top is a little below 2**32, so that an export's rounding cannot take it over.

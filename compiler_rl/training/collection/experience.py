@@ -49,7 +49,8 @@ class Experience:
             plays = learner.plays(derive_seed(summary.seed, number, name, slot))
             plays = [dataclasses.replace(play, version=summary.updates) for play in plays]
             prepare = self._preparation(corpus.name, name) if self._preparation else None
-            requests.append(Request(corpus, name, plays, f"{number}.{slot}", prepare))
+            task = f"{number}.{slot}"
+            requests.append(Request(corpus, name, plays, task, prepare, with_sources=True))
         return requests
 
     def absorb(self, result: ModuleResult) -> list[Episode]:

@@ -1,5 +1,6 @@
 """Learning from the episodes of the current policy, as PPO does."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Mapping, Sequence
 
@@ -12,6 +13,7 @@ from compiler_rl.agents.model import Model
 from compiler_rl.agents.off_policy import OffPolicyAgentConfig
 from compiler_rl.collect.task import derive_seed
 from compiler_rl.errors import InputError
+from compiler_rl.policy.interface import LOGITS
 from compiler_rl.policy.portable import Head, PortablePolicy
 from compiler_rl.problems.episode import Episode, Play
 from compiler_rl.settings import require_at_least
@@ -33,6 +35,10 @@ class OnPolicy:
 
     A step without reward has no policy gradient, so only `unrewarded_share` of them are kept, for
     the entropy bonus to act on.
+
+    With `departures_only`, a step that took its likeliest choice counts as unrewarded. Its reward
+    is mostly the doing of other steps, and if that is negative, PPO moves to the other choice
+    though no rollout has tried it.
     """
 
     def __init__(
@@ -44,6 +50,7 @@ class OnPolicy:
         batch_size: int = 1024,
         window: int = 0,
         unrewarded_share: float = 0.0,
+        departures_only: bool = False,
     ) -> None:
         require_at_least("OnPolicy", 2, rollouts=rollouts)
         require_at_least("OnPolicy", 1, epochs=epochs, batch_size=batch_size)
@@ -59,7 +66,7 @@ class OnPolicy:
         self._rollouts, self._epochs, self._batch_size = rollouts, epochs, batch_size
         self._policy = self._model.policy()
         self._window = Window(window) if window else None
-        self._unrewarded_share = unrewarded_share
+        self._unrewarded_share, self._departures_only = unrewarded_share, departures_only
         self._updates = 0
         self.name = type(self._model.config).__name__
 
@@ -77,6 +84,8 @@ class OnPolicy:
         ]
 
     def update(self, episodes: Sequence[Episode]) -> Mapping[str, float]:
+        if self._departures_only:
+            episodes = list(map(_rewarding_departures, episodes))
         rewarded = sum(int(np.count_nonzero(episode.rewards)) for episode in episodes)
         if not rewarded:
             return {}
@@ -149,3 +158,10 @@ class OnPolicy:
         if self._clip is not None:
             drift["clip_fraction"] = float(np.mean(np.abs(change) > self._clip))
         return drift
+
+
+def _rewarding_departures(episode: Episode) -> Episode:
+    if LOGITS not in episode.policy_info:
+        return episode
+    departed = episode.actions != episode.policy_info[LOGITS].argmax(axis=-1)
+    return dataclasses.replace(episode, rewards=episode.rewards * departed)

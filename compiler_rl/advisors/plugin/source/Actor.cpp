@@ -1,10 +1,8 @@
 #include "Actor.h"
 #include "Chain.h"
-#include "Names.h"
 #include "RemoteActor.h"
 #include "llvm/Support/xxhash.h"
 #include <cmath>
-#include <random>
 
 using namespace llvm;
 
@@ -23,32 +21,34 @@ public:
   explicit GreedyActor(const Network &Net) : Net(Net) {}
 
   Expected<bool> act(const Question &Asked) override {
-    return isBetterInlined(Net.evaluate(Asked.Seen));
+    return isBetterInlined(Net.evaluate(Asked.ForNetwork()));
   }
 
 private:
   const Network &Net;
 };
 
+/// All calls of a family of callees draw the same number. So a rollout tries
+/// being rid of a body, which takes all its calls, and twins stay folded.
 class SamplingActor : public Actor {
 public:
   SamplingActor(const Network &Net, uint64_t Seed, Records &Log)
-      : Net(Net), Random(Seed), Log(Log) {}
+      : Net(Net), Seed(Seed), Log(Log) {}
 
   Expected<bool> act(const Question &Asked) override {
-    Scores Of = Net.evaluate(Asked.Seen);
+    Scores Of = Net.evaluate(Asked.ForNetwork());
     Log.addOutputs(Of);
+    std::array<uint64_t, 2> Key = {Seed, Asked.Luck};
+    uint64_t Bits = xxh3_64bits(bytesOf<uint64_t>(Key));
+    double Draw = static_cast<double>(Bits >> 11) * 0x1p-53;
     if (Net.isCategorical())
-      return uniform() < 1 / (1 + std::exp(double{Of[0]} - Of[1]));
-    return uniform() < Net.epsilon() ? uniform() < 0.5 : isBetterInlined(Of);
+      return Draw < 1 / (1 + std::exp(double{Of[0]} - Of[1]));
+    return Draw < Net.epsilon() ? Bits & 1 : isBetterInlined(Of);
   }
 
 private:
-  /// The standard fixes the generator's numbers, but not its distributions'.
-  double uniform() { return static_cast<double>(Random() >> 11) * 0x1p-53; }
-
   const Network &Net;
-  std::mt19937_64 Random;
+  uint64_t Seed;
   Records &Log;
 };
 
@@ -64,7 +64,7 @@ public:
     if (!Refusal.empty())
       return failure(Refusal);
     Log.addFallback();
-    return isBetterInlined(Tuned.network().evaluate(Asked.Seen));
+    return isBetterInlined(Tuned.network().evaluate(Asked.ForNetwork()));
   }
 
 private:
@@ -96,16 +96,7 @@ private:
 
 } // namespace
 
-/// Depends on the module's functions, but on no path and no other module.
-static uint64_t moduleSeed(uint64_t Seed, const Module &M) {
-  std::string Text = std::to_string(Seed);
-  for (const Function &F : M)
-    Text += (" " + sourceName(symbolOf(F)) + " " + Twine(F.size())).str();
-  return xxh3_64bits(Text);
-}
-
 static std::unique_ptr<Actor> makeStoredActor(const Settings &Config,
-                                              const Module &M,
                                               const Diagnostics &Report,
                                               Records &Log) {
   if (!Config.Stored)
@@ -122,19 +113,17 @@ static std::unique_ptr<Actor> makeStoredActor(const Settings &Config,
   }
   // With a table, the network would leave most decisions without outputs.
   if (Config.Seed && !Config.Named)
-    return std::make_unique<SamplingActor>(Stored.network(),
-                                           moduleSeed(*Config.Seed, M), Log);
+    return std::make_unique<SamplingActor>(Stored.network(), *Config.Seed, Log);
   return std::make_unique<GreedyActor>(Stored.network());
 }
 
-Expected<std::unique_ptr<Actor>> makeActor(const Settings &Config,
-                                           const Module &M,
-                                           const Diagnostics &Report,
-                                           Records &Log) {
+Expected<std::unique_ptr<Actor>>
+makeActor(const Settings &Config, const Diagnostics &Report, Records &Log) {
   std::unique_ptr<Actor> Result;
   if (Config.Ask.empty())
-    Result = makeStoredActor(Config, M, Report, Log);
-  else if (Error E = connectRemoteActor(Config.Ask).moveInto(Result))
+    Result = makeStoredActor(Config, Report, Log);
+  else if (Error E =
+               connectRemoteActor(Config.Ask, Config.Wanted).moveInto(Result))
     return E;
   if (Config.Named)
     Result = std::make_unique<TableActor>(*Config.Named, std::move(Result));

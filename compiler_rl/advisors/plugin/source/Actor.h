@@ -15,6 +15,9 @@ namespace compiler_rl {
 struct Question {
   llvm::StringRef Caller, Callee;
   Observation Seen;
+  /// Seen, with what else the network reads. That can take long to compute.
+  llvm::function_ref<Observation()> ForNetwork;
+  uint64_t Luck; ///< Calls with the same number are sampled together.
   llvm::function_ref<bool()> Default; ///< Runs the heuristic, at most once.
 };
 
@@ -26,10 +29,8 @@ public:
 
 /// The actor that \p Config asks for. It adds its network's outputs and its
 /// count of fallbacks to \p Log.
-llvm::Expected<std::unique_ptr<Actor>> makeActor(const Settings &Config,
-                                                 const llvm::Module &M,
-                                                 const Diagnostics &Report,
-                                                 Records &Log);
+llvm::Expected<std::unique_ptr<Actor>>
+makeActor(const Settings &Config, const Diagnostics &Report, Records &Log);
 
 } // namespace compiler_rl
 

@@ -27,9 +27,9 @@ namespace {
 class FeatureBuffer : public MLModelRunner {
 public:
   explicit FeatureBuffer(LLVMContext &Context)
-      : MLModelRunner(Context, Kind::NoOp, features().size()),
-        Values(features().size()) {
-    for (auto [Index, Spec] : enumerate(features()))
+      : MLModelRunner(Context, Kind::NoOp, features(FeatureSet::Llvm).size()),
+        Values(features(FeatureSet::Llvm).size()) {
+    for (auto [Index, Spec] : enumerate(features(FeatureSet::Llvm)))
       setUpBufferForTensor(Index, Spec, &Values[Index]);
   }
 
@@ -46,11 +46,11 @@ private:
 class Advice : public MLInlineAdvice {
 public:
   /// \p Default, if not null, is the heuristic's advice, which is being taken.
-  Advice(MLInlineAdvisor &From, CallBase &Call,
+  Advice(MLInlineAdvisor &From, Decider &Deciding, CallBase &Call,
          OptimizationRemarkEmitter &Remarks, Decider::Decision Made,
          std::unique_ptr<InlineAdvice> Default = nullptr)
       : MLInlineAdvice(&From, Call, Remarks, Made.Answer), From(From),
-        Inlined(Made.Inlined),
+        Deciding(Deciding), Inlined(Made.Inlined),
         Reason(Made.IsGuarded ? " by the guard, as in a plain build"
                               : " by the policy"),
         Default(std::move(Default)) {}
@@ -89,9 +89,11 @@ private:
     if (Inlined)
       *Inlined = true;
     From.onSuccessfulInlining(*this, CalleeWasDeleted);
+    Deciding.noteChange(*Caller);
   }
 
   MLInlineAdvisor &From;
+  Decider &Deciding;
   bool *Inlined;
   StringRef Reason;
   std::unique_ptr<InlineAdvice> Default;
@@ -117,7 +119,7 @@ public:
 
 private:
   std::unique_ptr<InlineAdvice> getAdviceImpl(CallBase &Call) override {
-    if (!Call.getCaller()->hasOptSize() ||
+    if (Deciding->leavesAlone(*Call.getCaller()) ||
         (isForcedToStop() && Deciding->guard().isProtected(Call)))
       return follow(Call, Default.getAdvice(Call));
     WasAsked = false;
@@ -154,14 +156,15 @@ private:
           return Taken ? Taken->isInliningRecommended()
                        : Default.wouldInline(Call);
         });
-    return std::make_unique<Advice>(*this, Call, Remarks, Made,
+    return std::make_unique<Advice>(*this, *Deciding, Call, Remarks, Made,
                                     std::move(Taken));
   }
 
   std::unique_ptr<MLInlineAdvice>
   getMandatoryAdviceImpl(CallBase &Call) override {
     return std::make_unique<Advice>(
-        *this, Call, getCallerORE(Call), Decider::Decision{true, nullptr},
+        *this, *Deciding, Call, getCallerORE(Call),
+        Decider::Decision{true, nullptr},
         Default.getAdvice(Call, /*MandatoryOnly=*/true));
   }
 
@@ -173,7 +176,7 @@ private:
         !FAM.getResult<DominatorTreeAnalysis>(*Call.getCaller())
              .isReachableFromEntry(Call.getParent()))
       return Taken;
-    return std::make_unique<Advice>(*this, Call, getCallerORE(Call),
+    return std::make_unique<Advice>(*this, *Deciding, Call, getCallerORE(Call),
                                     Decider::Decision{true, nullptr},
                                     std::move(Taken));
   }

@@ -22,7 +22,7 @@ Chain::Chain() : Hash(InitialVector) {
 }
 
 int64_t Chain::key(Observation Seen) {
-  for (int64_t Word : Seen) {
+  for (int64_t Word : Seen.take_front(features(FeatureSet::Llvm).size())) {
     if (Filled == Block.size()) {
       Hash = compress(/*IsLast=*/false);
       Block = {};

@@ -10,7 +10,8 @@
 namespace compiler_rl {
 
 /// Turns one module's observations, in order, into keys. A key is the 8-byte
-/// BLAKE2b (RFC 7693) of all observations so far; LLVM only has BLAKE3.
+/// BLAKE2b (RFC 7693) of LLVM's features in all of them so far; LLVM only has
+/// BLAKE3.
 class Chain {
 public:
   Chain();

@@ -1,13 +1,22 @@
 #include "Decider.h"
 #include "Names.h"
+#include "Profile.h"
 
 using namespace llvm;
 
 namespace compiler_rl {
 
-Decider::Decider(Module &M, const Settings &Config, Diagnostics Errors,
-                 const Inliner &How)
-    : M(M), Config(Config), Report(Errors) {
+Decider::Decider(Module &M, FunctionAnalysisManager &FAM,
+                 const Settings &Config, Diagnostics Errors, const Inliner &How)
+    : M(M), Config(Config), Report(Errors),
+      IsLink(How.Context.LTOPhase == ThinOrFullLTOPhase::ThinLTOPostLink ||
+             How.Context.LTOPhase == ThinOrFullLTOPhase::FullLTOPostLink) {
+  if (Config.featureSet() != FeatureSet::Llvm)
+    FromIr.emplace(M, FAM, How.Context.LTOPhase, Relatives.emplace(M));
+  else if (Config.Seed)
+    Relatives.emplace(M);
+  if (Config.SkipHot)
+    Hot = findHotFunctions(M);
   // ThinLTO's threads finish in any order. Whoever was asked, though, must find
   // the records in the order of the questions.
   if (How.Context.LTOPhase == ThinOrFullLTOPhase::ThinLTOPostLink &&
@@ -16,7 +25,7 @@ Decider::Decider(Module &M, const Settings &Config, Diagnostics Errors,
   if (hasPolicy() && hasSizeOptimizedCode(M))
     if (Error E = Protection.prepare(M, Config.Exclude, How))
       Report.error(std::move(E));
-  if (Error E = makeActor(Config, M, Report, Log).moveInto(Deciding))
+  if (Error E = makeActor(Config, Report, Log).moveInto(Deciding))
     Report.error(std::move(E));
 }
 
@@ -24,7 +33,7 @@ Decider::~Decider() {
   if (!Deciding)
     return;
   if (!Config.Records.empty()) {
-    if (Error E = Log.write(Config.Records, M, Place))
+    if (Error E = Log.write(Config.Records, M, Place, Config.Wanted))
       Report.error(std::move(E));
   } else if (Log.fallbacks()) {
     Report.note(Report.subject() +
@@ -34,7 +43,7 @@ Decider::~Decider() {
   }
 }
 
-Decider::Decision Decider::decide(CallBase &Call, Observation Seen,
+Decider::Decision Decider::decide(CallBase &Call, Observation OfLlvm,
                                   function_ref<bool()> RunHeuristic) {
   if (!Deciding)
     return {false, nullptr};
@@ -45,9 +54,22 @@ Decider::Decision Decider::decide(CallBase &Call, Observation Seen,
     return *Default;
   };
   StringRef Caller = symbolOf(*Call.getCaller());
-  StringRef Callee = symbolOf(*Call.getCalledFunction());
+  const Function &Called = *Call.getCalledFunction();
+  StringRef Callee = symbolOf(Called);
+  SmallVector<int64_t, 96> Seen(OfLlvm), All(OfLlvm);
+  if (FromIr && Config.Wanted != FeatureSet::Llvm)
+    FromIr->append(Call, Config.Wanted, Seen);
+  auto ForNetwork = [&]() -> Observation {
+    if (!FromIr || Config.featureSet() == Config.Wanted)
+      return Seen;
+    FromIr->append(Call, Config.featureSet(), All);
+    return All;
+  };
+  // A link draws anew for the calls that its compiles declined.
+  uint64_t Luck = (Relatives ? Relatives->of(Called).Hash : 0) + IsLink;
   // Asked at protected sites too, so that chains and tables stay in step.
-  Expected<bool> Wish = Deciding->act({Caller, Callee, Seen, GetDefault});
+  Expected<bool> Wish =
+      Deciding->act({Caller, Callee, Seen, ForNetwork, Luck, GetDefault});
   if (!Wish) {
     Deciding.reset();
     Report.error(Wish.takeError());
@@ -55,6 +77,8 @@ Decider::Decision Decider::decide(CallBase &Call, Observation Seen,
   }
   bool IsGuarded = hasPolicy() && Protection.isProtected(Call);
   bool Answer = IsGuarded ? Protection.answer(Call) : *Wish;
+  if (FromIr)
+    FromIr->noteAnswer(Called, Answer);
   if (Config.Records.empty())
     return {Answer, nullptr, IsGuarded};
   if (Config.Defaults)

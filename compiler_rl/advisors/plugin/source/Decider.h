@@ -6,6 +6,7 @@
 #include "Actor.h"
 #include "Diagnostics.h"
 #include "Guard.h"
+#include "IrFeatures.h"
 #include "Records.h"
 #include "Settings.h"
 
@@ -13,8 +14,8 @@ namespace compiler_rl {
 
 class Decider {
 public:
-  Decider(llvm::Module &M, const Settings &Config, Diagnostics Errors,
-          const Inliner &How);
+  Decider(llvm::Module &M, llvm::FunctionAnalysisManager &FAM,
+          const Settings &Config, Diagnostics Errors, const Inliner &How);
   Decider(const Decider &) = delete;
   Decider &operator=(const Decider &) = delete;
   /// Writes the records, or says what a tuned policy left to its network.
@@ -27,8 +28,19 @@ public:
   };
 
   /// \p RunHeuristic is called at most once.
-  Decision decide(llvm::CallBase &Call, Observation Seen,
+  Decision decide(llvm::CallBase &Call, Observation OfLlvm,
                   llvm::function_ref<bool()> RunHeuristic);
+
+  /// Call it after every inlining, whoever decided on it.
+  void noteChange(llvm::Function &Caller) {
+    if (FromIr)
+      FromIr->noteChange(Caller);
+  }
+
+  /// Whether the calls in \p Caller are left to the heuristic, unrecorded.
+  bool leavesAlone(const llvm::Function &Caller) const {
+    return !Caller.hasOptSize() || Hot.contains(Caller.getName());
+  }
 
   bool hasPolicy() const { return Config.hasPolicy(); }
   bool followsHeuristicUnasked() const {
@@ -43,6 +55,10 @@ private:
   std::string Place;
   Records Log;
   Guard Protection;
+  llvm::StringSet<> Hot;
+  bool IsLink;
+  std::optional<Families> Relatives;
+  std::optional<IrFeatures> FromIr;
   std::unique_ptr<Actor> Deciding; ///< Null after an error.
 };
 

@@ -29,7 +29,7 @@ static std::optional<size_t> placeOf(const json::Object *Spec) {
   if (!Shape || !all_of(*Shape, IsOne))
     return std::nullopt;
   StringRef Name = text(Spec, "name");
-  for (auto [Place, Offered] : enumerate(features()))
+  for (auto [Place, Offered] : enumerate(features(FeatureSet::Trial)))
     if (Offered.name() == Name)
       return Place;
   return std::nullopt;
@@ -72,6 +72,7 @@ Error Network::loadNormaliser(const Archive &From) {
     if (!Place)
       return failure("a feature has no name");
     Places.push_back(*Place);
+    Needed = std::max(Needed, smallestSetWith(text(Spec, "name")));
   }
   Expected<Array> Table = From.array("knots", 2);
   if (!Table)

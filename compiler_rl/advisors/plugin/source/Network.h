@@ -21,6 +21,7 @@ public:
   static llvm::Expected<Network> load(const Archive &From);
 
   Scores evaluate(Observation Seen) const;
+  FeatureSet neededFeatures() const { return Needed; }
 
   /// Whether the scores are logits. If not, they are Q values.
   bool isCategorical() const { return IsCategorical; }
@@ -41,6 +42,7 @@ private:
   static Values apply(const Dense &Layer, const Values &Inputs);
 
   std::vector<size_t> Places; ///< Of each channel in an observation.
+  FeatureSet Needed = FeatureSet::Llvm;
   size_t Quantiles = 0;
   std::vector<float> Knots, Mean, Gain, Constants;
   std::vector<Dense> Layers;

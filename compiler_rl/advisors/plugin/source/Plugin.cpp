@@ -49,6 +49,11 @@ public:
         [Self](ModulePassManager &, OptimizationLevel Level, auto...) {
           Self->Level = Level;
         });
+    // A mistake in the settings is reported once there is a module to blame.
+    if (Expected<const Settings &> Read = Settings::get(); !Read)
+      consumeError(Read.takeError());
+    else if (!Read->ByFunction.empty())
+      Read->ByFunction.addPasses(Builder);
     // No extension point is part of every pipeline.
     if (auto *Callbacks = Builder.getPassInstrumentationCallbacks())
       Callbacks->registerBeforeNonSkippedPassCallback(
@@ -92,8 +97,9 @@ private:
       return new DefaultInlineAdvisor(M, FAM, Params, Context);
     Self.AwaitsInliner = false;
     Inliner How = {Self.Builder, Self.Level, Params, Context};
-    return makeAdvisor(M, *Self.Analyses, How,
-                       std::make_unique<Decider>(M, *Self.Config, Report, How))
+    return makeAdvisor(
+               M, *Self.Analyses, How,
+               std::make_unique<Decider>(M, FAM, *Self.Config, Report, How))
         .release();
   }
 

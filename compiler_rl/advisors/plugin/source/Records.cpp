@@ -34,7 +34,8 @@ Records::Row &Records::add(StringRef Caller, StringRef Callee, Observation Seen,
   return Added;
 }
 
-Error Records::write(StringRef Folder, const Module &M, StringRef Place) const {
+Error Records::write(StringRef Folder, const Module &M, StringRef Place,
+                     FeatureSet Set) const {
   // All processes share this clock.
   int64_t Now = std::chrono::steady_clock::now().time_since_epoch().count();
   std::string Bytes;
@@ -42,7 +43,7 @@ Error Records::write(StringRef Folder, const Module &M, StringRef Place) const {
   json::OStream Json(OS);
   Json.object([&] {
     Json.attribute("version", 1);
-    writeHeader(Json);
+    writeHeader(Json, Set);
     Json.attribute("triple", Triple(M.getTargetTriple()).str());
     Json.attribute("place", validText(Place));
     Json.attribute("time", Now);

@@ -36,7 +36,7 @@ public:
   /// Writes a new file in \p Folder. A reader sorts the files by \p Place, and
   /// then by when they were written.
   llvm::Error write(llvm::StringRef Folder, const llvm::Module &M,
-                    llvm::StringRef Place) const;
+                    llvm::StringRef Place, FeatureSet Set) const;
 
 private:
   uint32_t indexOf(llvm::StringRef Name);

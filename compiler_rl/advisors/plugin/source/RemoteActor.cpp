@@ -31,7 +31,7 @@ public:
         close(Descriptor);
   }
 
-  Error connect() {
+  Error connect(FeatureSet Set) {
     if (Error E = openEnd(".out", O_WRONLY, Out))
       return E;
     if (Error E = openEnd(".in", O_RDONLY, In))
@@ -39,7 +39,7 @@ public:
     std::string Header;
     raw_string_ostream OS(Header);
     json::OStream Json(OS);
-    Json.object([&] { writeHeader(Json); });
+    Json.object([&] { writeHeader(Json, Set); });
     return send(Header + "\n");
   }
 
@@ -121,7 +121,8 @@ private:
 
 } // namespace
 
-Expected<std::unique_ptr<Actor>> connectRemoteActor(const std::string &Base) {
+Expected<std::unique_ptr<Actor>> connectRemoteActor(const std::string &Base,
+                                                    FeatureSet Set) {
   if (std::string Path = Base + ".in"; sys::fs::is_regular_file(Path)) {
     auto Replies = MemoryBuffer::getFile(Path);
     if (!Replies)
@@ -129,7 +130,7 @@ Expected<std::unique_ptr<Actor>> connectRemoteActor(const std::string &Base) {
     return std::make_unique<ReplayingActor>(Path, std::move(*Replies));
   }
   auto Remote = std::make_unique<RemoteActor>(Base);
-  if (Error E = Remote->connect())
+  if (Error E = Remote->connect(Set))
     return E;
   return Remote;
 }

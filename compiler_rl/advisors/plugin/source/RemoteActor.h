@@ -11,7 +11,7 @@ namespace compiler_rl {
 /// wait here until the actor is destroyed, so that modules do not interleave.
 /// If Base.in is an ordinary file, it holds the replies, and nothing is sent.
 llvm::Expected<std::unique_ptr<Actor>>
-connectRemoteActor(const std::string &Base);
+connectRemoteActor(const std::string &Base, FeatureSet Set);
 
 } // namespace compiler_rl
 

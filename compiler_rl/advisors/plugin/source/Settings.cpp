@@ -1,4 +1,5 @@
 #include "Settings.h"
+#include "Allocation.h"
 #include "Diagnostics.h"
 #include "llvm/ADT/SmallString.h"
 #include "llvm/Support/Path.h"
@@ -19,6 +20,16 @@ static std::string settingsPath() {
   return std::string(Path);
 }
 
+static bool readFeatureSet(const json::Value &Value, FeatureSet &Into,
+                           json::Path Where) {
+  if (Value == "ir" || Value == "trial") {
+    Into = Value == "ir" ? FeatureSet::Ir : FeatureSet::Trial;
+    return true;
+  }
+  Where.report("expected \"ir\" or \"trial\"");
+  return false;
+}
+
 static bool readKey(StringRef Key, const json::Value &Value, json::Path Where,
                     Settings &Into, std::string &PolicyPath) {
   if (Key == "version" || Value.getAsNull())
@@ -29,10 +40,16 @@ static bool readKey(StringRef Key, const json::Value &Value, json::Path Where,
     return fromJSON(Value, Into.Seed, Where);
   if (Key == "table")
     return Into.Named.emplace().read(Value, Where);
+  if (Key == "recipes")
+    return Into.ByFunction.read(Value, Where);
   if (Key == "ask")
     return fromJSON(Value, Into.Ask, Where);
   if (Key == "exclude")
     return fromJSON(Value, Into.Exclude, Where);
+  if (Key == "features")
+    return readFeatureSet(Value, Into.Wanted, Where);
+  if (Key == "skip_hot")
+    return fromJSON(Value, Into.SkipHot, Where);
   if (Key == "defaults")
     return fromJSON(Value, Into.Defaults, Where);
   if (Key == "strict")
@@ -75,6 +92,9 @@ static Error readSettings(const std::string &Path, Settings &Into) {
   for (std::string *Each : {&PolicyPath, &Into.Ask, &Into.Records})
     if (!Each->empty() && !Folder.empty() && sys::path::is_relative(*Each))
       *Each = (Folder + "/" + *Each).str();
+  if (!Into.ByFunction.empty())
+    if (Error E = adviseAllocator(Into.ByFunction))
+      return E;
   if (PolicyPath.empty())
     return Error::success();
   return Policy::load(PolicyPath).moveInto(Into.Stored);

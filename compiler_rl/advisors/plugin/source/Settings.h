@@ -4,6 +4,7 @@
 #define COMPILER_RL_SETTINGS_H
 
 #include "Policy.h"
+#include "Recipe.h"
 #include "Table.h"
 #include <optional>
 #include <string>
@@ -21,18 +22,29 @@ struct Settings {
 
   /// Whether the heuristic decides the calls that LLVM's ML advisor declines
   /// without asking. Listed decisions need that to be able to equal plain
-  /// clang's, while a network must do here what it does on the channel.
+  /// clang's. A network that also runs on the channel must do what it does
+  /// there.
   bool followsHeuristicUnasked() const {
-    return Named || (Ask.empty() && (!Stored || Stored->isTuned()));
+    return Named || featureSet() != FeatureSet::Llvm ||
+           (Ask.empty() && (!Stored || Stored->isTuned()));
+  }
+
+  /// What is asked for, or what the network reads if that is more.
+  FeatureSet featureSet() const {
+    return Stored ? std::max(Wanted, Stored->network().neededFeatures())
+                  : Wanted;
   }
 
   std::optional<Policy> Stored;
   std::optional<Table> Named;
+  Recipes ByFunction;
   std::optional<uint64_t> Seed;
   std::string Ask;
   std::string Records;
   std::string Name = "the policy";
   std::vector<std::string> Exclude;
+  FeatureSet Wanted = FeatureSet::Llvm; ///< For the records, and to ask with.
+  bool SkipHot = false;
   bool Defaults = false;
   bool Strict = false;
 };

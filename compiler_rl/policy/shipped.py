@@ -1,0 +1,14 @@
+"""The policies that come with the package, by the names that stand for them."""
+
+from pathlib import Path
+
+PRETRAINED = "pretrained"
+PRETRAINED_IR = "pretrained-ir"
+NAMES = (PRETRAINED, PRETRAINED_IR, "pretrained-v1")
+
+
+def path(name: str | Path) -> Path:
+    """The file of the shipped policy `name`. Any other name is a path."""
+    if name in NAMES:
+        return Path(__file__).with_name("pretrained") / f"{name}.npz"
+    return Path(name)
