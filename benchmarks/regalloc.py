@@ -26,7 +26,7 @@ from compiler_rl.llvm import process, toolchain
 from compiler_rl.policy import locate
 from compiler_rl.policy.interface import Policy
 from compiler_rl.problems.episode import Play, Workspace
-from compiler_rl.problems.regalloc import backend
+from compiler_rl.problems.regalloc import backend, objective
 from compiler_rl.problems.regalloc.eviction import RegallocEviction
 from compiler_rl.problems.regalloc.problem import RegisterAllocation
 from compiler_rl.programs import build, catalogue
@@ -155,7 +155,9 @@ def keep_crowded(corpus: Corpus, output: Path) -> None:
         with scratch.directory() as folder:
             workspace = Workspace(clang, paths, folder)
             episodes = RegallocEviction().play(module, Play(), workspace, TIMEOUT).episodes
-            optimised = backend.prepare(module, workspace, TIMEOUT).optimised
+            optimised = backend.prepare(
+                module, objective.named(objective.STATIC), workspace, TIMEOUT
+            ).optimised
         if episodes and optimised:
             names.append(str(index))
             arguments = "\0".join([*module.arguments, "-disable-llvm-passes"])

@@ -23,13 +23,18 @@ class Answers:
             self._policy = self._inliner.load()
         return self._policy
 
-    def wish(self, query: Query, site: tuple[str, str] | None) -> bool:
-        """What the policy wants at `query`, whose caller and callee are `site`, if known."""
+    def wish(self, query: Query, site: tuple[str, str] | None, scope: str = "") -> bool:
+        """What the policy wants at `query`, whose caller and callee are `site`, if known.
+
+        `scope` is the stage and the source of its module.
+        """
         inliner = self._inliner
         if query.stream != self._stream:
             self._stream = query.stream
             seed = None if inliner.seed is None else inliner.seed + len(self.actors)
             self.actors.append(self.load().actor(query.header, seed))
+            if enter := getattr(self.actors[-1], "enter", None):
+                enter(scope)
         actor = self.actors[-1]
         if visit := getattr(actor, "visit", None):
             visit(*site or ("", ""))
@@ -41,6 +46,11 @@ class Answers:
                 "that was tuned, or unset COMPILER_RL_STRICT."
             )
         return wish
+
+    def unlisted(self, query: Query) -> bool | None:
+        """What a policy with a table would have wanted without it."""
+        unlisted = getattr(self.actors[-1], "unlisted", None)
+        return bool(unlisted(query.observation)) if unlisted else None
 
     def fallbacks(self) -> int:
         """How many decisions of the present module a tuned policy has left to its network."""

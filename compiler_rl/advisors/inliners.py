@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from compiler_rl.advisors.plugin import features as feature_sets
 from compiler_rl.advisors.request import Inliner
 from compiler_rl.policy import file, tuned
+from compiler_rl.policy.decisions import Recipes
 from compiler_rl.policy.interface import Policy
 from compiler_rl.policy.portable import PortablePolicy
-from compiler_rl.policy.table import TablePolicy
+from compiler_rl.policy.table import NamedPolicy, TablePolicy
 
 
 def of(
@@ -32,22 +33,30 @@ def of(
     )
     if policy is None:
         return rules
-    is_table = isinstance(policy, TablePolicy)
+    rules = rules._replace(load=lambda: policy, metadata=policy.metadata)
+    if not isinstance(policy, TablePolicy | NamedPolicy):
+        needs_names = getattr(policy, "needs_names", False)
+        return rules._replace(policy_file=_encoded(policy), needs_names=needs_names)
+    encoded = _encoded(policy.network) if policy.network else None
     return rules._replace(
-        load=lambda: policy,
-        policy_file=_encoded(policy.network if isinstance(policy, TablePolicy) else policy),
-        table=policy.as_settings if isinstance(policy, TablePolicy) else None,
-        metadata=policy.metadata,
-        needs_names=is_table or getattr(policy, "needs_names", False),
+        policy_file=encoded,
+        settings=policy.as_settings if encoded or not policy.network else None,
+        needs_names=True,
+        features=features,  # The plugin gives the network its own, and only when that is asked.
+        needs_plugin=needs_plugin(policy.network, policy.recipes),
     )
+
+
+def needs_plugin(network: PortablePolicy | None, recipes: Recipes) -> bool:
+    """Whether decisions by name that come with these cannot be applied over the channel."""
+    return bool(recipes) or not network or features_of(network) != feature_sets.LLVM
 
 
 def features_of(policy: Policy | None) -> str:
     """The set of features that `policy` reads, as far as it tells."""
-    network = getattr(policy, "network", policy)
-    if not isinstance(network, PortablePolicy):
+    if not isinstance(policy, PortablePolicy):
         return getattr(policy, "features", feature_sets.LLVM)
-    return feature_sets.smallest_set_with(spec.name for spec in network.normaliser.layout.specs)
+    return feature_sets.smallest_set_with(spec.name for spec in policy.normaliser.layout.specs)
 
 
 def _encoded(policy: Policy) -> bytes | None:

@@ -12,7 +12,7 @@ class Decision(NamedTuple):
     callee: str
     wish: bool  # What the policy wanted.
     answer: bool  # What the compiler was told. It differs where the guard overruled the policy.
-    default: bool | None  # The heuristic's answer, where it is known.
+    default: bool | None  # The heuristic's answer, or with a table its fallback's, if known.
     inlined: bool  # LLVM can still fail to inline a call after a yes.
     unnamed: bool = False  # The policy goes by names, and this site's came only afterwards.
 
@@ -26,3 +26,4 @@ class Stream(NamedTuple):
     outputs: bytes = b""  # From a network that samples: its float32 outputs for each decision.
     triple: str = ""
     fallbacks: int = 0  # How many decisions a tuned policy left to its network.
+    source: str = ""  # The name of the module's source file, without its folder.

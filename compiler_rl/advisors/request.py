@@ -47,15 +47,27 @@ class Inliner(NamedTuple):
 
     # Gives the policy, and is only called if Python has to answer. None stands for the heuristic.
     load: Callable[[], "Policy"] | None
-    # The same policy for the plugin, if that can run it by itself: its file, and its table.
+    # The same policy for the plugin, if that can run it by itself: its file and further settings.
     policy_file: bytes | None = None
-    table: Callable[[], Mapping[str, object]] | None = None
+    settings: Callable[[], Mapping[str, object]] | None = None
+    identity: str = ""  # Stands for those settings, which can take a while to read.
     metadata: Mapping[str, object] = {}
     name: str = "the policy"
     seed: int | None = None  # Without a seed, the policy is greedy.
     exclude: tuple[str, ...] = ()
     skip_hot: bool = False  # Whether calls in a profile's hot functions are left to the heuristic.
     features: str = "llvm"  # One of `plugin.features.SETS`: what the policy reads, or is recorded.
-    strict: bool = False  # Whether it is an error if a tuned policy falls back on its network.
+    strict: bool = False  # Whether it is an error if tuned decisions do not fit.
     record: bool = False  # Whether the decisions are wanted, with their features and names.
     needs_names: bool = False  # Whether its actors get `visit(caller, callee)` before each `act`.
+    needs_plugin: bool = False  # For its recipes, or to fall back on the heuristic.
+    explain: bool = False  # Whether records say what the answer would be without a table.
+
+    @property
+    def fits_channel(self) -> bool:
+        return self.features == "llvm" and not self.needs_plugin
+
+    @property
+    def is_native(self) -> bool:
+        """Whether the plugin can run it by itself."""
+        return bool(self.policy_file or self.settings)

@@ -36,7 +36,7 @@ def missing(clang: str | Path) -> str:
 
 
 def refusal(name: str, clang: str | Path) -> InputError:
-    """For `name`, which reads the plugin's features, in a run that does not load the plugin."""
+    """For `name`, which needs the plugin, in a run that does not load it."""
     if forced() == CHANNEL:
         cause = f"{VARIABLE} is {CHANNEL}. Unset it."
     elif not library.find(clang):
@@ -46,7 +46,7 @@ def refusal(name: str, clang: str | Path) -> InputError:
             "the plugin cannot serve here: not with IR2Vec, distributed ThinLTO, or a linker other "
             "than the ELF lld beside clang. Use `pretrained`, which needs no plugin."
         )
-    return InputError(f"{name} reads features that only the plugin supplies, and {cause}")
+    return InputError(f"{name} only works with the plugin, and {cause}")
 
 
 def needs_channel(metadata: Mapping[str, object]) -> bool:

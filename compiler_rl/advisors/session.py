@@ -18,7 +18,6 @@ from typing import TYPE_CHECKING, Any, Self
 from compiler_rl.advisors import route
 from compiler_rl.advisors.channel.fifo import INLINER, AdvisedError, Advisor, Channel, Query
 from compiler_rl.advisors.channel.inlining import ChannelInlining
-from compiler_rl.advisors.plugin import features
 from compiler_rl.advisors.plugin.compiled import Plugin
 from compiler_rl.advisors.plugin.inlining import PluginInlining
 from compiler_rl.advisors.records import Stream
@@ -68,7 +67,7 @@ class Session:
         if plugin and not route.needs_channel(metadata):
             self._inlining = PluginInlining(inliner, plugin, work, folder, self._alias)
             return
-        if inliner.features != features.LLVM:
+        if not inliner.fits_channel:
             raise route.refusal(inliner.name, work.toolchain().clang)
         self._inlining = ChannelInlining(inliner, vocabulary, work, folder, self._alias)
         if inliner.record:  # The channel sends no names, so they are read from remarks afterwards.

@@ -46,7 +46,7 @@ def run(values: flags.FlagValues) -> None:
         print()
         return
     (policy,) = policies.named(values.policy_path)
-    if not policy.content or route.needs_channel(policy.metadata):
+    if not policy.is_native or route.needs_channel(policy.metadata):
         raise InputError(
             f"The plugin cannot run {policy.name}: it is MLGO's, reads IR2Vec features, or was "
             "tuned over the channel. Build with compiler-rl-cc, or run `compiler-rl setup` and "

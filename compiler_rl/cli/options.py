@@ -17,7 +17,10 @@ from compiler_rl.collect.executor import Executor
 from compiler_rl.corpus import corpus
 from compiler_rl.errors import InputError
 from compiler_rl.llvm.toolchain import Toolchain
+from compiler_rl.policy import locate
 from compiler_rl.problems.problem import Problem
+from compiler_rl.problems.regalloc import objective
+from compiler_rl.problems.regalloc.problem import RegisterAllocation
 
 gin.register(Cluster, module="collect")
 
@@ -62,6 +65,10 @@ def define_problem(values: flags.FlagValues) -> None:
     """Defines --problem and the gin flags."""
     text = "inlining, regalloc_eviction or regalloc_priority."
     flags.DEFINE_string("problem", "inlining", text, flag_values=values)
+    text = (
+        "What register allocation is for. Default: as the policy says, else static; in tune, size."
+    )
+    flags.DEFINE_enum("objective", None, objective.NAMES, text, flag_values=values)
     text = "A gin file: a path, or a shipped name like inlining/dqn.gin. May be repeated."
     flags.DEFINE_multi_string("gin_files", [], text, flag_values=values)
     text = "A gin binding like Collector.timeout=600. May be repeated."
@@ -85,7 +92,24 @@ def define_compiling(values: flags.FlagValues) -> None:
 
 def load_problem(values: flags.FlagValues) -> Problem:
     configuration.load(values.gin_files, values.gin_bindings)
-    return configuration.problem(values.problem)
+    return chosen_problem(values)
+
+
+def chosen_problem(values: flags.FlagValues) -> Problem:
+    """--problem under the gin settings that have been loaded, with its objective."""
+    problem = configuration.problem(values.problem)
+    if not isinstance(problem, RegisterAllocation):
+        if values.objective not in (None, objective.SIZE):
+            raise InputError(
+                f"--objective {values.objective} is for register allocation. Add --problem "
+                "regalloc_eviction or regalloc_priority."
+            )
+        return problem
+    name = values.objective
+    if not name and problem.objective == objective.STATIC and "policy_path" in values:
+        policy = locate.load(values.policy_path or locate.DEFAULT, problem.name)
+        name = policy.metadata.get("objective") if policy else None
+    return dataclasses.replace(problem, objective=name or problem.objective)
 
 
 def load_corpora(values: flags.FlagValues) -> list[corpus.Corpus]:
@@ -101,10 +125,12 @@ def open_collector(
     corpora: Sequence[corpus.Corpus],
     *,
     on_dask: bool = False,
+    check: bool = True,
 ) -> Iterator[Collector]:
     """With `on_dask` and no --scheduler_address, it starts a cluster on this machine."""
     toolchain = corpus.toolchain_for(corpora, values.clang_path)
-    problem.check(toolchain, corpora)
+    if check:
+        problem.check(toolchain, corpora)
     with _open_executor(values, toolchain, on_dask) as executor:
         yield configuration.collector(problem, executor)
 

@@ -51,7 +51,7 @@ def load_problem(values: flags.FlagValues, default_gin: str) -> Problem:
     default = f"{values.problem}/{default_gin}"
     shipped = [default] if (configuration.GIN_DIRECTORY / default).exists() else []
     configuration.load(values.gin_files or shipped, values.gin_bindings)
-    return configuration.problem(values.problem)
+    return options.chosen_problem(values)
 
 
 def describe(summary: "Summary", root_dir: Path) -> str:

@@ -13,13 +13,14 @@ from typing import NamedTuple
 from compiler_rl.errors import InputError
 from compiler_rl.llvm import options
 from compiler_rl.policy import peek
+from compiler_rl.storage import files
 
 _PLUGIN = re.compile(
     r"(?:-fpass-plugin=|-fplugin=|(?:-Wl,)?--?load-pass-plugin=)(?P<folder>.*/)?advisor\.so"
 )
 # This holds a digest of the policy, so that a cache of objects misses when the policy changes.
 _PLUGIN_OPTIONS = ("-ml-inliner-model-selector=",)
-_POLICY_NAME = "policy.npz"  # Beside the plugin.
+_POLICY_NAME, _SETTINGS_NAME = "policy.npz", "advisor.json"  # Beside the plugin.
 _CHANNEL = "-interactive-channel-base="
 # LLVM's options that go with the channel. Without the plugin or a channel, they are the user's own.
 _CHANNEL_OPTIONS = (
@@ -59,7 +60,7 @@ def removed(arguments: Sequence[str], directory: Path, *, is_lld: bool = False) 
     plugin = next(filter(None, map(_PLUGIN.fullmatch, arguments)), None)
     if not has_channel and not plugin:
         return Plain(list(arguments), had_policy=False, may_be_tuned=False)
-    found = _tuned_options(directory / (plugin["folder"] or "") / _POLICY_NAME) if plugin else None
+    found = _tuned_options(directory / (plugin["folder"] or "")) if plugin else None
     tuned = found or _TunedOptions()
     ours = (*(_PLUGIN_OPTIONS if plugin else ()), *(_CHANNEL_OPTIONS if has_channel else ()))
     kept: list[str] = []
@@ -78,18 +79,23 @@ def removed(arguments: Sequence[str], directory: Path, *, is_lld: bool = False) 
     return Plain(kept, had_policy=True, may_be_tuned=found is None)
 
 
-def _tuned_options(policy: Path) -> _TunedOptions | None:
+def _tuned_options(folder: Path) -> _TunedOptions | None:
     try:
-        return _read_options(policy, policy.stat().st_mtime_ns)
+        return _read_options(folder, folder.stat().st_mtime_ns)
     except (InputError, OSError, ValueError):
         return None
 
 
 @functools.lru_cache(maxsize=16)
-def _read_options(policy: Path, modified: int) -> _TunedOptions | None:
-    if not (described := peek.description(peek.read_bounded(policy))):
-        return None
-    chosen = options.stored(described["metadata"])
+def _read_options(folder: Path, modified: int) -> _TunedOptions | None:
+    metadata = (
+        files.read_json(folder / _SETTINGS_NAME) if (folder / _SETTINGS_NAME).exists() else {}
+    )
+    if "options" not in metadata:  # Results of versions 1 and 2 hold their own.
+        if not (described := peek.description(peek.read_bounded(folder / _POLICY_NAME))):
+            return None
+        metadata = described["metadata"]
+    chosen = options.stored(metadata)
     return _TunedOptions(
         frozenset(flag for each in chosen if each.stage != options.LINKER for flag in each.flags),
         tuple(each.flags for each in chosen if each.stage == options.LINKER),

@@ -25,10 +25,12 @@ class _Bitcode(NamedTuple):
     for_speed: int
 
 
-def add_to(plan: Plan, named: Sequence[Named]) -> None:
+def add_to(plan: Plan, named: Sequence[Named], *, strict: bool) -> None:
     """Extends `plan` to the link of its command."""
     command = plan.command
     linker, *arguments = driver.link_command(command)
+    if strict:
+        _check_tuned(named, command, linker, arguments)
     chosen = [option for policy in named for option in policy.options]
     if lld.is_elf_lld(linker):
         flags = options.for_link(chosen, arguments, lto=True)
@@ -41,7 +43,7 @@ def add_to(plan: Plan, named: Sequence[Named]) -> None:
         cause = "a ThinLTO distributor runs this link's compiles, so no policy decides in them."
         notes.say_once("distributor", f"note: {cause}")
         return
-    if plan.plugin and len(named) == 1 and named[0].content and _can_load_plugin(command, linker):
+    if plan.plugin and len(named) == 1 and named[0].is_native and _can_load_plugin(command, linker):
         plan.policies[policies.INLINING], plan.advises_link = named[0], True
         return
     if not (found := _find_bitcode(command)):
@@ -67,6 +69,25 @@ def add_to(plan: Plan, named: Sequence[Named]) -> None:
     plan.lto, plan.advises_link = found.lto, True
 
 
+def _check_tuned(
+    named: Sequence[Named], command: Command, linker: str, arguments: Sequence[str]
+) -> None:
+    """Raises `InputError` if this link would leave out a part of a tuned result."""
+    for policy in named:
+        if not policy.is_tuned:
+            continue
+        if options.for_link(policy.options, arguments, lto=False) and not lld.is_elf_lld(linker):
+            cause = f"its flags are for lld, and this link uses {linker}"
+        elif policy.metadata.get("lto") and not _find_bitcode(command):
+            cause = "it was tuned with LTO, and this link has no bitcode"
+        else:
+            continue
+        raise InputError(
+            f"{policy.name} does not apply to the link of {command.outputs()[0]}: {cause}. Build "
+            "with the flags that were tuned, or unset COMPILER_RL_STRICT."
+        )
+
+
 def cache_directory(command: Command, digest: str) -> tuple[str, Path] | None:
     """A ThinLTO cache for this policy alone, inside the user's, and the flag that names one."""
     cache = lld.cache_directory(driver.link_command(command))
@@ -76,7 +97,7 @@ def cache_directory(command: Command, digest: str) -> tuple[str, Path] | None:
 def _applies(policy: Named, found: _Bitcode) -> bool:
     """The inliner can be advised function by function, but the register allocator cannot."""
     if policy.problem_name == policies.INLINING:
-        return bool(found.for_size)
+        return bool(found.for_size if "-Oz" in policy.levels else found.for_speed)
     return ("-Oz" if found.for_size > found.for_speed else "-O2") in policy.levels
 
 

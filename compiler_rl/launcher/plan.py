@@ -23,7 +23,7 @@ class Plan:
     @property
     def needs_session(self) -> bool:
         """Whether this process has to stay and answer, as the plugin cannot do it all."""
-        is_native = self.plugin and self.inliner and self.inliner.policy_file
+        is_native = self.plugin and self.inliner and self.inliner.is_native
         return len(self.policies) > bool(is_native)
 
     def standing_flags(self) -> Flags:

@@ -1,7 +1,6 @@
 """Deciding which policies a command gets, at which of its stages, and by which route."""
 
 from compiler_rl.advisors import route
-from compiler_rl.advisors.plugin import features
 from compiler_rl.errors import InputError
 from compiler_rl.launcher import compiles, notes, policies
 from compiler_rl.launcher.command import WRAPPERS, Command
@@ -11,7 +10,8 @@ from compiler_rl.launcher.plan import Plan
 def make(
     command: Command, setting: str, exclude: tuple[str, ...], *, strict: bool, skip_hot: bool
 ) -> Plan:
-    plan, named = Plan(command), policies.named(setting)
+    plan = Plan(command)
+    named = [each for each in policies.named(setting) if _is_for(each, command)]
     inlining = next((each for each in named if each.problem_name == policies.INLINING), None)
     if inlining and not route.needs_channel(inlining.metadata) and command.can_load_plugin:
         plan.plugin = route.plugin_for(command.clang_path)
@@ -20,10 +20,11 @@ def make(
     if command.links and named:
         from compiler_rl.launcher import link
 
-        link.add_to(plan, named)
+        link.add_to(plan, named, strict=strict)
     if inlining and policies.INLINING in plan.policies:
-        plan.inliner = inlining.inliner(exclude, strict=strict, skip_hot=skip_hot)
-        if plan.inliner.features != features.LLVM and not plan.plugin:
+        output = command.outputs()[0] if command.links else None
+        plan.inliner = inlining.inliner(exclude, strict=strict, skip_hot=skip_hot, output=output)
+        if not (plan.inliner.fits_channel or plan.plugin):
             raise route.refusal(inlining.name, command.clang_path)
     if skip_hot and plan.advises_compiles and not command.has_profile:
         notes.say_once(
@@ -34,6 +35,13 @@ def make(
     if plan.policies:
         _check_wrappers(plan)
     return plan
+
+
+def _is_for(policy: policies.Named, command: Command) -> bool:
+    """A result of `shrink` leaves the build's other targets as they are."""
+    if command.links:
+        return policy.is_for("outputs", command.outputs()[0])
+    return any(policy.is_for("sources", source) for source in command.sources)
 
 
 def _check_wrappers(plan: Plan) -> None:

@@ -10,8 +10,8 @@ from compiler_rl.advisors.plugin import features as feature_sets
 from compiler_rl.advisors.request import Inliner
 from compiler_rl.errors import Error, InputError
 from compiler_rl.llvm import options
-from compiler_rl.llvm.cc1 import SIZE_LEVELS
-from compiler_rl.policy import peek, shipped
+from compiler_rl.llvm.cc1 import SIZE_LEVELS, SPEED_LEVELS
+from compiler_rl.policy import decisions, peek, shipped
 
 if TYPE_CHECKING:
     from compiler_rl.policy.interface import Policy
@@ -28,6 +28,19 @@ class Named(NamedTuple):
     metadata: Mapping[str, Any]
     content: bytes | None = None  # Of a file in our own format, which the plugin can read.
     features: str = feature_sets.LLVM
+    text: bytes | None = None  # Of decisions.txt, in which case `content` is its network's.
+
+    @property
+    def is_native(self) -> bool:
+        return bool(self.content or self.text)
+
+    @property
+    def is_tuned(self) -> bool:
+        return "tuned_bytes" in self.metadata
+
+    def is_for(self, key: str, path: str) -> bool:
+        """Whether `path` is among the "sources" or "outputs" that a result of `shrink` lists."""
+        return key not in self.metadata or os.path.basename(path) in self.metadata[key]
 
     def problem(self) -> "Problem":
         _limit_threads()
@@ -37,6 +50,8 @@ class Named(NamedTuple):
 
     @property
     def levels(self) -> tuple[str, ...]:
+        if objective := self.metadata.get("objective"):
+            return SIZE_LEVELS if objective == "size" else SPEED_LEVELS
         return SIZE_LEVELS if self.problem_name == INLINING else self.problem().optimisation_levels
 
     @property
@@ -46,16 +61,35 @@ class Named(NamedTuple):
         except ValueError as error:
             raise InputError(f"{self.name} is damaged: {error}. Run `tune` again.") from None
 
-    def inliner(self, exclude: tuple[str, ...], *, strict: bool, skip_hot: bool) -> Inliner:
+    def inliner(
+        self, exclude: tuple[str, ...], *, strict: bool, skip_hot: bool, output: str | None = None
+    ) -> Inliner:
+        """`output` is the file that the command links, if any."""
+        name = os.path.basename(output) if output and "outputs" in self.metadata else None
+
+        def settings() -> Mapping[str, object]:
+            assert self.text
+            return decisions.decode(self.text, self.files[0]).as_settings(name)
+
+        def load() -> "Policy":
+            import dataclasses
+
+            policy: Any = self.load()
+            return dataclasses.replace(policy, output=name) if self.text else policy
+
         return Inliner(
-            self.load,
+            load,
             self.content,
+            settings if self.text else None,
+            f"{self.digest} {name}",
+            needs_names=bool(self.text),
+            needs_plugin=bool(self.metadata.get("needs_plugin"))
+            or self.features != feature_sets.LLVM,
             metadata=self.metadata,
             name=self.name,
             exclude=exclude,
             strict=strict,
             skip_hot=skip_hot,
-            features=self.features,
         )
 
     def load(self) -> "Policy":
@@ -92,6 +126,10 @@ def _identify(name: str) -> Named:
             f"There is no policy at {path}{where}. Set COMPILER_RL_POLICY to an absolute path, "
             "`pretrained` or `default`."
         )
+    if (path / decisions.FILE_NAME).exists():
+        path /= decisions.FILE_NAME
+    if path.name == decisions.FILE_NAME:
+        return _identify_text(name, path)
     if (path / peek.FILE_NAME).exists():
         path /= peek.FILE_NAME
     files = tuple(sorted(filter(Path.is_file, path.iterdir()))) if path.is_dir() else (path,)
@@ -103,6 +141,21 @@ def _identify(name: str) -> Named:
         return Named(name, files, digest, problem, meta["metadata"], contents[0], read)
     policy = _load(name)  # Another format, or damage. The real reader knows which, and says so.
     return Named(name, files, digest, policy.problem, policy.metadata)
+
+
+def _identify_text(name: str, path: Path) -> Named:
+    text = peek.read_bounded(path)
+    settings = decisions.settings(text, path)
+    if not (network := decisions.network_path(settings, path)):
+        return Named(name, (path,), _digest([text]), INLINING, settings, text=text)
+    start = _identify(str(network))
+    return start._replace(
+        name=name,
+        files=(path, network),
+        digest=_digest([text, start.content or b""]),
+        metadata={**start.metadata, **settings},
+        text=text,
+    )
 
 
 def _load(name: str) -> "Policy":

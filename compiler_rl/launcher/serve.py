@@ -147,6 +147,11 @@ def _report(
             f"note: {work.subject} has changed since the policy was tuned, or was not in its "
             f"corpus, so the network made {fallbacks} of the decisions."
         )
+    for actor in session.actors:
+        if cause := getattr(actor, "shortfall", lambda: None)():
+            if plan.inliner and plan.inliner.strict:
+                raise Error(f"{work.subject} {cause}. Tune again, or unset COMPILER_RL_STRICT.")
+            notes.say(f"note: {work.subject} {cause}.")
     if not plan.inliner or session.uses_plugin:
         return
     # The inliner sends a header for every module, even one without a call.

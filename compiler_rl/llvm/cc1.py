@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Collection, Sequence
 
+SPEED_LEVELS = ("-O2", "-O3")
 SIZE_LEVELS = ("-Oz", "-Os")
 PROFILES = (
     "-fprofile-instrument-use-path=", "-fprofile-sample-use=", "-fprofile-remapping-file=",

@@ -5,12 +5,11 @@ instruction. Frequencies come from the module's profile if it has one, and are e
 """
 
 import re
-from pathlib import Path
 
 from compiler_rl.llvm import remarks
 
 # The allocator is silent about a function that cost nothing; frame lowering names every function.
-_PASSES = "^(regalloc|prologepilog)$"
+PASSES = ("^regalloc$", remarks.FRAMES)
 _REMARK = re.compile(
     rb"\nName: +(?:SpillReloadCopies|StackSize)\n(?:(?!Function:).*\n)*Function: +(.*)\n"
     rb"((?:(?!\.\.\.\n).*\n)*)"
@@ -18,17 +17,13 @@ _REMARK = re.compile(
 _TOTAL = re.compile(rb"- Total(\w+)Cost: +'?([^'\n]+)")
 
 
-def record_flags(path: Path) -> list[str]:
-    return remarks.record_flags(path, _PASSES)
-
-
-def frequencies(path: Path) -> dict[str, dict[str, float]]:
+def frequencies(records: bytes) -> dict[str, dict[str, float]]:
     """For every function, the totals of Spills, FoldedSpills, Reloads, FoldedReloads and Copies.
 
     A kind that does not occur is left out.
     """
     functions: dict[str, dict[str, float]] = {}
-    for name, arguments in _REMARK.findall(path.read_bytes()):
+    for name, arguments in _REMARK.findall(records):
         totals = functions.setdefault(remarks.unquote(name), {})
         # A target that allocates in rounds reports after each; the last report has all the spills.
         totals.update((kind.decode(), float(value)) for kind, value in _TOTAL.findall(arguments))

@@ -3,9 +3,11 @@
 from pathlib import Path
 
 from compiler_rl.errors import InputError
-from compiler_rl.policy import file, shipped, tuned
+from compiler_rl.llvm import options
+from compiler_rl.policy import decisions, file, shipped, tuned
 from compiler_rl.policy.interface import Policy
 from compiler_rl.policy.portable import PortablePolicy
+from compiler_rl.policy.table import NamedPolicy
 
 DEFAULT = "default"
 PRETRAINED = shipped.PRETRAINED
@@ -38,7 +40,9 @@ def load_network(name: str | Path, problem: str | None = None) -> PortablePolicy
 
 def _read(path: Path) -> Policy:
     if path.is_dir():
-        if (path / file.FILE_NAME).exists():
+        if (path / decisions.FILE_NAME).exists():
+            path /= decisions.FILE_NAME
+        elif (path / file.FILE_NAME).exists():
             path /= file.FILE_NAME
         elif (path / "model.tflite").exists():
             from compiler_rl.policy import mlgo  # Late, as the launcher starts for each compile.
@@ -51,4 +55,17 @@ def _read(path: Path) -> Policy:
                 "folder, `pretrained` or `default`."
             )
     data = file.read_bounded(path)
+    if path.name == decisions.FILE_NAME:
+        return _named(decisions.decode(data, path), path)
     return tuned.decode(data, path) if tuned.is_tuned(data) else file.decode(data, path)
+
+
+def _named(stored: decisions.Decisions, path: Path) -> NamedPolicy:
+    try:
+        options.stored(stored.settings)
+    except ValueError as error:
+        raise InputError(f"{path} is damaged: {error}. Restore it or tune again.") from None
+    network = decisions.network_path(stored.settings, path)
+    return NamedPolicy(
+        stored, file.decode(file.read_bounded(network), network) if network else None
+    )

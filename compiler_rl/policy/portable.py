@@ -16,7 +16,7 @@ import numpy as np
 
 from compiler_rl.llvm.wire import Header
 from compiler_rl.policy.interface import LOC, LOGITS, SCALE, Action, require_features
-from compiler_rl.policy.normaliser import Features, Normaliser
+from compiler_rl.policy.normaliser import Features, Layout, Normaliser
 
 MASKED_SCORE = np.float32(-1e30)
 TIE = np.float32(1e-5)  # Scores this close to the best, relative to 1 + |best|, are a tie.
@@ -110,6 +110,21 @@ class PortablePolicy:
     def actor(self, header: Header, seed: int | None = None) -> "_Actor":
         require_features(self.normaliser.layout.specs, header.features)
         return _Actor(self, header, seed)
+
+    def with_columns(self, count: int) -> "PortablePolicy":
+        """The same policy for a mask of another length, as all columns share the weights."""
+        layout = self.normaliser.layout
+        if not layout.mask or layout.mask.size == count:
+            return self
+        *features, mask = (
+            dataclasses.replace(spec, shape=(1, count)) if layout.is_per_column(spec) else spec
+            for spec in layout.specs
+        )
+        return dataclasses.replace(
+            self,
+            action=dataclasses.replace(self.action, choices=count),
+            normaliser=dataclasses.replace(self.normaliser, layout=Layout(tuple(features), mask)),
+        )
 
     def weights(self) -> np.ndarray:
         """Every kernel and bias as one vector."""

@@ -1,4 +1,4 @@
-"""The policy that `tune` writes: one program's decisions, and a network for changed source.
+"""Versions 1 and 2 of the result of `tune`: decisions by key, and a network for changed source.
 
 A decision is stored under its *key*, a hash of every observation of its module up to its own. Keys
 depend on no path and no name. From a module's first unknown key on, the network decides.

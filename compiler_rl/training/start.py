@@ -43,6 +43,10 @@ class Starter:
         episodes = self._survey(policy or self._teacher(), observe)
         problem, action = self.collector.problem, self.collector.problem.action
         network = policy if isinstance(policy, PortablePolicy) else None
+        for spec in episodes[0].specs:
+            if spec.name == action.mask:  # The compiler says how many choices there are.
+                action = dataclasses.replace(action, choices=spec.size)
+                network = network and network.with_columns(spec.size)
         features = self.settings.features
         if network and (ignored := _ignored_feature_settings(network, features)):
             progress.say(
@@ -87,7 +91,9 @@ class Starter:
 
         def episodes() -> Iterator[Episode]:
             chosen = (modules[index] for index in order)
-            requests = (Request(*each, [Play(policy=policy)], with_sources=True) for each in chosen)
+            requests = (
+                Request(c, name, [Play(policy=policy)], with_sources=True) for c, name in chosen
+            )
             found = False
             with progress.bar("Warm start", len(order), leave=False) as bar:
                 for result in self.collector.stream(requests):

@@ -55,6 +55,8 @@ def train(
         "training corpus": _describe(split.train),
         "validation corpus": _describe(split.validate),
     }
+    if (objective := collector.problem.policy_metadata().get("objective", "static")) != "static":
+        identity["problem"] += f" for {objective}"
     with run_directory.claim(root_dir) as directory, directory.explaining_mismatch():
         checkpoint = directory.latest()
         if checkpoint:

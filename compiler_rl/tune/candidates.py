@@ -1,19 +1,22 @@
 """The whole-build options in options.toml, and which of them a program can try."""
 
 import dataclasses
+import functools
 import re
 import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from compiler_rl import progress
+from compiler_rl.advisors.channel import guard
 from compiler_rl.corpus.corpus import Module
 from compiler_rl.errors import ToolError
-from compiler_rl.llvm import cc1, options, process
+from compiler_rl.llvm import cc1, elf, options, process
 from compiler_rl.llvm.link import Link
 from compiler_rl.llvm.options import Option
+from compiler_rl.llvm.symbols import source_name
 from compiler_rl.llvm.toolchain import Toolchain
-from compiler_rl.problems.size.image import Image
+from compiler_rl.tune.build import Build
 
 _TABLE = Path(__file__).with_name("options.toml")
 _USUAL_SECTIONS = frozenset(
@@ -57,19 +60,22 @@ def for_target(triple: str) -> list[Candidate]:
     return sorted(found, key=lambda each: -each.expected)
 
 
-def usable(modules: Sequence[Module], link: Link | None, toolchain: Toolchain) -> list[Candidate]:
+def usable(
+    modules: Sequence[Module], links: Sequence[Link], toolchain: Toolchain
+) -> list[Candidate]:
     """Those that this LLVM has, and that the program's own flags leave open."""
-    commands = {*(each.arguments for each in modules), link.arguments if link else ()}
+    commands = {each.arguments for each in modules} | {each.arguments for each in links}
+    link_words = [word for link in links for word in link.arguments]
     words = list({word for command in commands for word in command})
     candidates, users, missing = [], [], []
     for each in for_target(cc1.value_of(modules[0].arguments, "-triple") or ""):
         is_linkers = each.option.stage == options.LINKER
-        if (is_linkers and not (link and link.is_users)) or (
-            each.needs_lto and not (link and link.lto)
+        if (is_linkers and not any(link.is_users for link in links)) or (
+            each.needs_lto and not any(link.lto for link in links)
         ):
             continue
         # A compile's -O2 is not lld's.
-        own = link.arguments if link and is_linkers else words
+        own = link_words if is_linkers else words
         if each.option.is_set_by(own) or any(word.startswith(each.option.unless) for word in words):
             users.append(each.option.name)
         elif not exists(each.option, toolchain):
@@ -83,12 +89,31 @@ def usable(modules: Sequence[Module], link: Link | None, toolchain: Toolchain) -
     return candidates
 
 
+def protected(plain: Build, exclude: Sequence[str]) -> set[str]:
+    """The functions that have a section of their own, or that the user has excluded."""
+    symbols = {symbol for symbol, _ in _in_own_sections(plain)}
+    for target in plain.targets if exclude else ():
+        demangler = functools.partial(target.toolchain.tool, "llvm-cxxfilt")
+        symbols |= guard.matching(target.image.file.function_names(), exclude, demangler)
+    return set(map(source_name, symbols))
+
+
+def _in_own_sections(build: Build) -> list[tuple[str, str]]:
+    """Functions, each with the name of its section."""
+    return [
+        (symbol.name, section)
+        for file in (target.image.file for target in build.targets)
+        for symbol in file.symbols
+        if symbol.type == elf.FUNC and symbol.section
+        if (section := file.sections[symbol.section].name) not in _USUAL_SECTIONS
+    ]
+
+
 def guarded(
-    candidates: Sequence[Candidate], image: Image, exclude: Sequence[str]
+    candidates: Sequence[Candidate], plain: Build, exclude: Sequence[str]
 ) -> list[Candidate]:
-    """Of `candidates`, those that cannot move code between the sections of the plain `image`."""
-    file = image.file
-    own = {file.sections[each.section].name for each in file.functions().values()} - _USUAL_SECTIONS
+    """Of `candidates`, those that cannot move code between the sections of the `plain` build."""
+    own = {section for _, section in _in_own_sections(plain)}
     if not (own or exclude):
         return list(candidates)
     if skipped := [each.option.name for each in candidates if each.changes_calls]:

@@ -6,8 +6,10 @@ import subprocess
 import threading
 
 from compiler_rl.llvm import process
-from compiler_rl.policy import file, tuned
+from compiler_rl.policy.table import NamedPolicy
 from compiler_rl.storage import scratch
+from compiler_rl.tune.build import Build
+from compiler_rl.tune.folder import Folder
 
 PROGRAM = "{program}"
 _NAME = "--check_command"
@@ -16,21 +18,25 @@ _LINES_SHOWN = 10
 
 
 class CheckCommand:
-    """`{program}` stands for the image. One that builds by itself reads COMPILER_RL_POLICY."""
+    """`{program}` stands for each image. One that builds by itself reads COMPILER_RL_POLICY."""
 
     def __init__(self, script: str) -> None:
         self._script = script
         self._turn = threading.Lock()  # Two runs could share a build tree, or a board.
         self._running: subprocess.Popen[bytes] | None = None
 
-    def failure(self, image: bytes, policy: tuned.TunedPolicy | None) -> str | None:
-        """Why it fails, if it does. Without a `policy`, `image` is the plain build."""
+    def failure(self, build: Build, policy: NamedPolicy | None) -> str | None:
+        """Why it fails, if it does. Without a `policy`, this is the plain build."""
+        targets = build.targets if PROGRAM in self._script else build.targets[:1]
+        return next(filter(None, (self._run(each.image.code, policy) for each in targets)), None)
+
+    def _run(self, image: bytes, policy: NamedPolicy | None) -> str | None:
         with self._turn, scratch.directory() as folder, (folder / "log").open("w+b") as log:
             program = folder / "program"
             program.write_bytes(image)
             program.chmod(0o700)
             if policy:
-                (folder / file.FILE_NAME).write_bytes(tuned.encode(policy))
+                Folder(folder).save_policy(policy)
             with process.child(
                 ["sh", "-c", self._script.replace(PROGRAM, shlex.quote(str(program)))],
                 env={**os.environ, "COMPILER_RL_POLICY": str(folder) if policy else "default"},

@@ -6,9 +6,11 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
-from compiler_rl.tune.build import BuildError
+from compiler_rl.tune.builder import BuildError
 
 T = TypeVar("T")
+
+_MOST_LANES = 4  # More builds at once would mostly make one another's findings stale.
 
 
 class Lanes:
@@ -17,6 +19,11 @@ class Lanes:
     def __init__(self, count: int) -> None:
         self.count = count
         self._running = collections.deque[tuple[Future[Any], Callable[[Any], object]]]()
+
+    @classmethod
+    def for_builds(cls, workers: int, *, is_lto: bool) -> "Lanes":
+        """Without LTO, the compiles of one build keep all workers busy."""
+        return cls(min(workers, _MOST_LANES) if is_lto else 1)
 
     def __len__(self) -> int:
         return len(self._running)

@@ -11,7 +11,8 @@ from collections.abc import Callable, Sequence
 from compiler_rl import progress
 from compiler_rl.llvm import options
 from compiler_rl.llvm.options import Option
-from compiler_rl.tune.build import Build, Builder, BuildError
+from compiler_rl.tune.build import Build
+from compiler_rl.tune.builder import Builder, BuildError
 from compiler_rl.tune.candidates import Candidate, guarded
 from compiler_rl.tune.lanes import Lanes
 from compiler_rl.tune.state import State
@@ -64,7 +65,7 @@ class OptionSearch:
         self._default = default
         if first:
             self._note(first, "the first set of options", built[1])
-        allowed = guarded(self._candidates, default.image, self._exclude)
+        allowed = guarded(self._candidates, default, self._exclude)
         self._start(first := self._first(allowed), "the first set of options")
         self._lanes.finish_all()
         state.options = min((), first, key=self._rank)

@@ -1,44 +1,48 @@
-"""A run of `tune`: whole-build options first, then inlining decisions, within one budget."""
+"""A run of `tune`: whole-build options, inlining decisions and recipes, within one budget."""
 
 import dataclasses
-import math
+import itertools
 import signal
 import time
-from collections.abc import Mapping
+from collections.abc import Sequence
 
 from compiler_rl import progress
 from compiler_rl.collect.collector import Collector
+from compiler_rl.collect.task import derive_seed
 from compiler_rl.corpus.corpus import LINK, Corpus
 from compiler_rl.errors import Error, InputError
 from compiler_rl.llvm import options
 from compiler_rl.llvm.options import Option
 from compiler_rl.policy.portable import PortablePolicy
-from compiler_rl.policy.table import Table
 from compiler_rl.problems.inlining import compilation
-from compiler_rl.tune import candidates
-from compiler_rl.tune.build import Builder, BuildError
-from compiler_rl.tune.experiments import Experiments
+from compiler_rl.tune import candidates, experiments, recipes
+from compiler_rl.tune.budget import Budget
+from compiler_rl.tune.builder import Builder, BuildError
+from compiler_rl.tune.demands import Demands
+from compiler_rl.tune.folder import Folder
 from compiler_rl.tune.lanes import Lanes
 from compiler_rl.tune.option_search import OptionSearch
 from compiler_rl.tune.search import Search
-from compiler_rl.tune.state import Folder
-from compiler_rl.tune.store import Demands, Offer, Store
+from compiler_rl.tune.state import DECISIONS, OPTIONS, RECIPES, Point
+from compiler_rl.tune.store import Findings, Offer, Store
 
-_MOST_LANES = 4  # More builds at once would mostly make one another's findings stale.
-_OPTIONS_SHARE = 0.35  # Of the time that is left after the first build.
+# Of the time that is left when their turn comes.
+_OPTIONS_SHARE, _DECISIONS_SHARE = 0.35, 0.5
 _CHECK_EVERY = 32  # Iterations.
 _LAST_BUILDS = 2.5  # One more iteration, the last check, and the planning around them.
-_ROOMY = 15  # With time for this many whole builds, one can be spent on a network's own decisions.
+_ROOMY = 15  # With time for this many whole builds, one can be spent on a check at the start.
+_LEAST_RECIPE_BUILDS = 10  # With time for fewer, decisions get all of it.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Settings:
     deadline: float | None = None  # On the monotonic clock.
-    iterations: int | None = None  # In this run.
+    iterations: int | None = None  # In this run: of decisions, and as many of recipes.
     options: bool = True  # Whether whole-build options are searched and used.
-    max_frame_growth: int | None = None
-    check_command: str | None = None
+    allocation: bool = True  # Whether recipes are, where the toolchain allows.
+    demands: Demands = Demands()  # noqa: RUF009
     seed: int = 0
+    outputs: Sequence[str] = ()  # Each target's file, if the result is to leave all others alone.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -49,140 +53,188 @@ class Result:
     cpu_seconds: float
     options: tuple[Option, ...] = ()
     options_bytes: int | None = None  # With the options alone, if that was measured.
+    inlining_bytes: int | None = None  # Without recipes, if there are any.
     # If the time was up before the first iteration, the seconds that the start and the end took.
     seconds_short: float | None = None
 
 
 def tune(
-    corpus: Corpus,
-    network: PortablePolicy,
+    corpora: Sequence[Corpus],
+    network: PortablePolicy | None,
     folder: Folder,
     collector: Collector,
     settings: Settings,
 ) -> Result:
     """Searches until the budget is spent. The first Ctrl-C still stores what has been found."""
-    run = _Run(corpus, network, folder, collector, settings)
-    try:
-        run.search_options()
-        run.search_decisions()
-    except KeyboardInterrupt as interrupt:
-        if interrupt.args in ((), (signal.SIGINT,)):
-            progress.say("Checking and storing what has been found. Ctrl-C again skips that.")
-            run.abandon()
-            run.finish()
-        raise
-    return run.finish()
+    budget = Budget(settings.deadline)
+    with budget.shown():
+        run = _Run(corpora, network, folder, collector, settings, budget)
+        try:
+            run.search_options()
+            run.search_decisions()
+            run.settle()
+            run.search_recipes()
+        except KeyboardInterrupt as interrupt:
+            if interrupt.args in ((), (signal.SIGINT,)):
+                progress.say("Checking and storing what has been found. Ctrl-C again skips that.")
+                run.abandon()
+                run.finish()
+            raise
+        return run.finish()
 
 
 class _Run:
     def __init__(
         self,
-        corpus: Corpus,
-        network: PortablePolicy,
+        corpora: Sequence[Corpus],
+        network: PortablePolicy | None,
         folder: Folder,
         collector: Collector,
         settings: Settings,
+        budget: Budget,
     ) -> None:
-        self._began = time.monotonic()
-        self._corpus, self._folder, self._settings = corpus, folder, settings
+        self._folder, self._settings, self._budget = folder, settings, budget
         self._state = state = folder.load_state()
-        known = state.tables.keys() - {LINK}
-        if known and known.isdisjoint(corpus.modules):
-            raise InputError(
-                f"{folder.path} holds the search of another program: {corpus.name} has none of "
-                "its modules. Choose another --output_path."
-            )
-        stored = folder.load_policy()
-        if not settings.options and (state.options or (stored and options.stored(stored.metadata))):
-            raise InputError(
-                f"{folder.path} holds a result with whole-build options, which --nooptions would "
-                "throw away. Choose another --output_path."
-            )
+        self._stored = folder.load_policy()
+        self._check_folder(corpora)
         self._earlier_seconds = state.cpu_seconds - time.process_time()
         self._iterations_before = state.iterations
-        self._demands = demands = Demands(settings.max_frame_growth, settings.check_command)
+        demands = settings.demands
         self._builder = builder = Builder(
-            corpus, collector, network, frames=settings.max_frame_growth is not None
+            corpora, collector, network, frames=demands.max_frame_growth is not None
         )
         for cause in builder.left_out.values():
             progress.say(f"Left out: {cause}")
-        self._lanes = Lanes(min(collector.executor.workers, _MOST_LANES) if builder.is_lto else 1)
+        self._lanes = Lanes.for_builds(collector.executor.workers, is_lto=builder.is_lto)
         advised = list(filter(compilation.is_advised, builder.modules.values()))
         usable = []
         if settings.options and advised:
-            usable = candidates.usable(advised, corpus.link, collector.toolchain)
+            links = [corpus.link for corpus in corpora if corpus.link]
+            usable = candidates.usable(advised, links, collector.toolchain)
         self._options = OptionSearch(
-            builder, self._lanes, state, usable, builder.exclude, demands.frame_flaw
+            builder, self._lanes, state, usable, builder.exclude, demands.flaw
         )
         self._default = self._options.begin()
-        self._store = Store(corpus, network, folder, collector, builder, self._default, demands)
+        self._store = Store(
+            network, folder, collector, builder, self._default, demands, settings.outputs
+        )
+        self._may_allocate = settings.allocation and self._store.uses_plugin
+        self._may_allocate &= collector.toolchain.major >= recipes.OLDEST_LLVM
+        if settings.allocation and not self._may_allocate:
+            progress.say(
+                "Skipping register allocation, which needs the plugin and LLVM "
+                f"{recipes.OLDEST_LLVM} or newer."
+            )
         self._search: Search | None = None
-        self._is_exhausted = False
-        self._checked: int | None = None  # The iteration.
+        self._recipes: recipes.RecipeSearch | None = None
+        self._sound: Offer | None = None  # The smallest of this run that has no recipes.
+        self._is_exhausted = self._is_settled = False
 
     def search_options(self) -> None:
         if self._settings.iterations == 0:
             return
-        end = time.monotonic() + _OPTIONS_SHARE * self._seconds_left()
-        size = self._default.flash_bytes
+        budget, size = self._budget.part(_OPTIONS_SHARE), self._default.flash_bytes
         while True:
             if self._options.bytes < size:
                 size = self._options.bytes
                 saved = 1 - size / self._default.flash_bytes
                 self._say(f"{size:,} bytes of flash with options alone, {saved:z.2%} smaller")
-            if not self._options.step(end - time.monotonic()):
+                self._plot(OPTIONS, size)
+            if not self._options.step(budget.seconds_left()):
                 return
             self._save()
 
     def search_decisions(self) -> None:
         state, settings, lanes = self._state, self._settings, self._lanes
         search = self._begin()
-        if not self._store.best and (self._is_roomy() or settings.check_command):
-            self._check(search.tables())
+        is_roomy = self._budget.seconds_left() > _ROOMY * self._builder.seconds(compiling=True)
+        if not self._store.best and (is_roomy or settings.demands.check_command):
+            self._check(self._found())
+        builds = self._budget.seconds_left() / max(search.seconds, 1e-3) * lanes.count
+        shares = self._may_allocate and builds * (1 - _DECISIONS_SHARE) > _LEAST_RECIPE_BUILDS
+        budget = self._budget.part(_DECISIONS_SHARE if shares else 1)
         last = None if settings.iterations is None else state.iterations + settings.iterations
         while state.iterations != last:
             lanes.make_room()
-            if self._seconds_left() < _LAST_BUILDS * search.seconds:
+            self._plot(DECISIONS, self._options.bytes - search.saving)
+            if budget.seconds_left() < _LAST_BUILDS * search.seconds:
                 return
-            if search.start(self._seconds_left()):
+            if search.start(budget.seconds_left()):
                 self._save()
                 if state.iterations % _CHECK_EVERY == 0:
                     lanes.make_room()
-                    self._start_check()
+                    lanes.start(self._store.building(self._found()), self._consider)
             elif lanes:
                 lanes.finish_one()
             else:
-                progress.say("There is nothing left to try.")
+                progress.say("There is no inlining decision left to try.")
                 self._is_exhausted = True
                 return
+
+    def settle(self) -> None:
+        """Checks the decisions. Where they lose or fail, the heuristic's take their place."""
+        self._lanes.finish_all()
+        found = self._found()
+        self._check(found)
+        alone = self._options.bytes_with(self._state.options) or self._default.flash_bytes
+        if not self._sound or alone < self._sound.build.flash_bytes:
+            if self._sound:
+                progress.say("The options alone do better than with the decisions found so far.")
+            offer = self._check(self._found()._replace(tables=found.default_tables))
+            if not self._store.best and isinstance(offer, Offer) and offer.failure:
+                raise Error(f"Even the default's decisions do not pass the check: {offer.failure}")
+        self._is_settled = True
+
+    def search_recipes(self) -> None:
+        state, lanes, builder, sound = self._state, self._lanes, self._builder, self._sound
+        seconds = _LAST_BUILDS * builder.seconds(compiling=not builder.is_lto)
+        has_time = self._settings.iterations != 0 and self._budget.seconds_left() > 2 * seconds
+        if not (self._may_allocate and sound and (has_time or state.recipes)):
+            return
+        tables, chosen = sound.build.tables(), options.stored(sound.policy.metadata)
+        search = recipes.RecipeSearch(
+            lambda tried: builder.by_tables(tables, chosen, recipes=tried),
+            recipes.sizes,
+            lanes,
+            with_passes=True,
+            spared=candidates.protected(self._default, builder.exclude),
+            too_deep=lambda build: self._settings.demands.too_deep(self._default, build),
+        )
+        search.begin(state.recipes)
+        self._recipes, budget, rounds = search, self._budget.part(1), self._settings.iterations
+        for number in itertools.count() if rounds is None else range(rounds):
+            lanes.make_room()
+            self._plot(RECIPES, sound.build.flash_bytes - search.saving)
+            if budget.seconds_left() < seconds:
+                return
+            state.recipe_tries += 1
+            seed = derive_seed(self._settings.seed, state.recipe_tries)
+            search.start(seed, max(budget.share_used(), number / rounds if rounds else 0))
+            self._save()
 
     def abandon(self) -> None:
         self._lanes.abandon()
         if self._store.check:
             self._store.check.stop()
-        self._checked = None
 
     def finish(self) -> Result:
+        if not self._is_settled:
+            self.settle()
         self._lanes.finish_all()
-        search = self._begin()
-        if self._checked != self._state.iterations:
-            self._check(search.tables())
-        alone = self._options.bytes_with(self._state.options)
-        if alone and alone < self._store.best.get("tuned_bytes", self._default.flash_bytes):
-            progress.say("The options alone do better than with the decisions found so far.")
-            self._check(search.default_tables())
-        if not self._store.best:
-            tables = self._builder.by_heuristic((), record=True).tables()
-            self._consider(offer := self._store.building(tables, ())())
-            if offer.failure:
-                raise Error(f"Even the default's decisions do not pass the check: {offer.failure}")
+        if self._recipes and self._recipes.recipes and self._sound:
+            build, chosen = self._sound.build, options.stored(self._sound.policy.metadata)
+            found = self._found()._replace(tables=build.tables(), options=chosen)
+            milestones = {**found.milestones, "inlining_bytes": build.flash_bytes}
+            found = found._replace(recipes=self._recipes.recipes, milestones=milestones)
+            self._offer(found)
         if not (best := self._store.best):
             raise Error(
-                f"Even the default's decisions do not replay to the default's size in "
-                f"{self._corpus.name}. Check that its compiles give the same objects every time."
+                "Even the default's decisions do not replay to the default's size. Check that "
+                "the compiles give the same objects every time."
             )
+        self._plot(RECIPES if "inlining_bytes" in best else DECISIONS, best["tuned_bytes"])
         self._save()
-        state, stored = self._state, options.stored(best)
+        state = self._state
         is_idle = state.iterations == self._iterations_before
         is_short = is_idle and not self._is_exhausted and self._settings.iterations != 0
         return Result(
@@ -190,69 +242,103 @@ class _Run:
             tuned_bytes=best["tuned_bytes"],
             iterations=state.iterations,
             cpu_seconds=state.cpu_seconds,
-            options=stored,
-            options_bytes=self._options.bytes_with(stored),
-            seconds_short=time.monotonic() - self._began if is_short else None,
+            options=options.stored(best),
+            options_bytes=best.get("options_bytes"),
+            inlining_bytes=best.get("inlining_bytes"),
+            seconds_short=time.monotonic() - self._budget.began if is_short else None,
         )
+
+    def _check_folder(self, corpora: Sequence[Corpus]) -> None:
+        """Takes up a result that came without its search, as from git."""
+        state, stored, path = self._state, self._stored, self._folder.path
+        known = state.tables.keys() - {LINK}
+        if known and known.isdisjoint(corpora[0].modules):
+            raise InputError(
+                f"{path} holds the search of another program: {corpora[0].name} has none of its "
+                "modules. Choose another --output_path."
+            )
+        if stored and stored.metadata.get("objective"):
+            raise InputError(f"{path} holds a result for speed. Choose another --output_path.")
+        if stored and not state.tables:
+            state.options = options.stored(stored.metadata)
+            state.recipes = dict(getattr(stored, "recipes", {}))
+        has_options = state.options or (stored and options.stored(stored.metadata))
+        for flag, is_lost in (
+            ("options", has_options and not self._settings.options),
+            ("allocation", getattr(stored, "recipes", None) and not self._settings.allocation),
+        ):
+            if is_lost:
+                raise InputError(
+                    f"{path} holds a result with {flag}, which --no{flag} would throw away. "
+                    "Choose another --output_path."
+                )
 
     def _begin(self) -> Search:
         if not self._search:
-            growth = self._settings.max_frame_growth
-            limits = None
-            if growth is not None:
-                limits = {name: size + growth for name, size in self._default.frames.items()}
-            experiments = Experiments(self._state.options, limits)
-            search = Search(
-                self._builder, self._lanes, experiments, self._state, self._settings.seed
+            state, demands, builder = self._state, self._settings.demands, self._builder
+            if self._stored and not state.tables:
+                state.tables = builder.by_policy(
+                    self._stored, state.options, explain=False
+                ).tables()
+            self._search = Search(
+                builder,
+                self._lanes,
+                experiments.options_for(state.options, demands),
+                lambda plain: experiments.Experiments(plain, state.options, demands, self._default),
+                state,
+                self._settings.seed,
             )
-            search.begin(try_network=not self._builder.is_lto or self._is_roomy())
-            self._search = search
         return self._search
 
-    def _start_check(self) -> None:
-        assert self._search
-        self._lanes.start(
-            self._store.building(self._search.tables(), self._state.options), self._consider
-        )
+    def _found(self) -> Findings:
+        search, chosen = self._begin(), self._state.options
+        return Findings(search.tables(), chosen, default_tables=search.default_tables())
 
-    def _check(self, tables: Mapping[str, Table]) -> None:
-        """Stores `tables` if they are the best yet, without the options that fail a test."""
-        chosen = self._state.options
-        offers = list[Offer | BuildError]()
+    def _check(self, found: Findings) -> Offer | BuildError:
+        """Stores `found` if it is the best yet, without the options that fail a test."""
 
         def passes(trying: tuple[Option, ...]) -> bool:
-            self._lanes.start(self._store.building(tables, trying), offers.append)
-            self._lanes.finish_all()
-            self._consider(offer := offers.pop())
-            return isinstance(offer, Offer) and not offer.failure
+            offers.append(self._offer(found._replace(options=trying)))
+            return isinstance(offers[-1], Offer) and not offers[-1].failure
 
+        offers = list[Offer | BuildError]()
         sound: tuple[Option, ...] = ()
-        if not passes(chosen) and chosen and passes(sound):
-            for option in chosen:
+        if not passes(found.options) and found.options and passes(sound):
+            for option in found.options:
                 if passes((*sound, option)):
                     sound = (*sound, option)
                 else:
                     progress.say(f"Dropping the option {option.name}.")
                     self._state.tried_options.add(option.name)
             self._state.options = sound
-        self._checked = self._state.iterations
+        return offers[-1]
+
+    def _offer(self, found: Findings) -> Offer | BuildError:
+        if alone := self._options.bytes_with(found.options):
+            found = found._replace(milestones={**found.milestones, "options_bytes": alone})
+        offers = list[Offer | BuildError]()
+        self._lanes.start(self._store.building(found), offers.append)
+        self._lanes.finish_all()
+        self._consider(offers[0])
+        return offers[0]
 
     def _consider(self, offer: Offer | BuildError) -> None:
         self._say(self._store.consider(offer))
-
-    def _seconds_left(self) -> float:
-        deadline = self._settings.deadline
-        return math.inf if deadline is None else deadline - time.monotonic()
-
-    def _is_roomy(self) -> bool:
-        return self._seconds_left() > _ROOMY * self._builder.seconds(compiling=True)
+        if isinstance(offer, Offer) and not offer.policy.recipes and not self._store.flaw(offer):
+            self._sound = min(offer, self._sound or offer, key=lambda each: each.build.flash_bytes)
 
     def _cpu_seconds(self) -> float:
         return self._earlier_seconds + self._builder.cpu_seconds + time.process_time()
 
+    def _plot(self, lever: str, size: float) -> None:
+        saved = 1 - size / max(self._default.flash_bytes, 1)
+        self._state.curve.append(Point(round(self._cpu_seconds(), 1), lever, round(saved, 5)))
+
     def _save(self) -> None:
         if self._search:
             self._state.tables = self._search.tables()
+        if self._recipes:
+            self._state.recipes = dict(self._recipes.recipes)
         self._state.cpu_seconds = self._cpu_seconds()
         self._folder.save_state(self._state)
 

@@ -4,15 +4,17 @@ import dataclasses
 import functools
 import math
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from compiler_rl import progress
 from compiler_rl.collect.task import derive_seed
 from compiler_rl.corpus.corpus import LINK
+from compiler_rl.llvm.options import Option
 from compiler_rl.policy.table import Table
 from compiler_rl.problems.size.linker import Cost
-from compiler_rl.tune import judge, plan
-from compiler_rl.tune.build import Build, Builder, BuildError
+from compiler_rl.tune import demands, judge, plan
+from compiler_rl.tune.build import Build
+from compiler_rl.tune.builder import Builder, BuildError
 from compiler_rl.tune.experiments import FORBIDDEN, Experiments
 from compiler_rl.tune.lanes import Lanes
 from compiler_rl.tune.moves import Move
@@ -22,6 +24,7 @@ from compiler_rl.tune.state import State
 # The kinds of iteration. A late one changes only what an LTO link decides, and compiles nothing.
 _LATE, _WHOLE = "late", "whole"
 _WHOLE_COST = 3.0  # In late ones. Without a deadline it is not measured, so that a seed repeats.
+_REPAIRS = 3  # Builds in which to bring the start within the bound on the stack.
 _SETTLE_EVERY = 24  # Iterations, after which a build without experiments corrects any drift.
 
 
@@ -37,30 +40,35 @@ class _Pass:
 
 class Search:
     def __init__(
-        self, builder: Builder, lanes: Lanes, experiments: Experiments, state: State, seed: int
+        self,
+        builder: Builder,
+        lanes: Lanes,
+        options: Sequence[Option],
+        experiments_for: Callable[[Build], Experiments],
+        state: State,
+        seed: int,
     ) -> None:
-        self._builder, self._lanes, self._experiments = builder, lanes, experiments
-        self._state, self._seed = state, seed
+        """Starts from the tables of the state, or else the network, where they beat the default.
+
+        `experiments_for` gets the heuristic's build with `options`.
+        """
+        self._builder, self._lanes, self._state, self._seed = builder, lanes, state, seed
         self._running: list[_Pass] = []
         self._most_moves: int | None = None  # After a build has failed.
         self._unsettled = 0
-
-    def begin(self, *, try_network: bool) -> None:
-        """Starts from the tables of the state, or else the network, where they beat the default."""
-        builder, options = self._builder, self._experiments.options
         built = list[Build | BuildError]()
-        self._lanes.start(lambda: builder.by_heuristic(options, record=True), built.append)
-        if self._state.tables or try_network:
-            self._lanes.start(lambda: builder.by_tables(self._state.tables, options), built.append)
-        self._lanes.finish_all()
-        if isinstance(plain := built[0], BuildError):
+        lanes.start(lambda: builder.by_heuristic(options, record=True), built.append)
+        lanes.start(lambda: builder.by_tables(state.tables, options), built.append)
+        lanes.finish_all()
+        plain, start = built
+        if isinstance(plain, BuildError):
             raise plain
+        self._experiments = experiments_for(plain)
         self._default = program = self._experiments.program(plain)
-        for start in built[1:]:
-            try:
-                program = min(self._improved(start, plain), program, key=lambda each: each.bytes)
-            except BuildError as error:
-                progress.say(f"Starting from the default's decisions, because {error}")
+        try:
+            program = min(self._improved(start), program, key=lambda each: each.bytes)
+        except BuildError as error:
+            progress.say(f"Starting from the default's decisions, because {error}")
         self._program = self._settled = program
 
     @property
@@ -137,7 +145,9 @@ class Search:
                 state.beliefs.note_try(move.flips, conclusive=len(moves) == 1)
             return
         after, flips = self._experiments.program(build), [f for move in moves for f in move.flips]
-        verdict = judge.judge(finished.before, after, flips, self._program, finished.since)
+        too_deep = self._experiments.too_deep(build)
+        since = finished.since | too_deep if moves else finished.since
+        verdict = judge.judge(finished.before, after, flips, self._program, since)
         program, changed = verdict.program, verdict.changed
         if moves:
             self._most_moves = self._most_moves and 2 * self._most_moves
@@ -153,16 +163,25 @@ class Search:
             other.since |= changed
         self._program = program
 
-    def _improved(self, build: Build | BuildError, plain: Build) -> Program:
-        """The program of `build`, with the default's compiles where those are better."""
+    def _improved(self, build: Build | BuildError) -> Program:
+        """The program of `build`, with the default's decisions where those are better or needed."""
         if isinstance(build, BuildError):
             raise build
-        program = self._experiments.program(build)
+        experiments, default = self._experiments, self._default.tables()
+        program, tables = experiments.program(build), build.tables()
         if worse := _worse_than_default(program, self._default):
-            as_in = {name: plain.modules[name] for name in worse}
-            mixed = self._builder.by_tables(build.tables(), self._experiments.options, as_in=as_in)
-            program = self._experiments.program(mixed)
-        return program
+            tables |= {name: default[name] for name in worse}
+            build = self._builder.by_tables(tables, experiments.options)
+        guilty = set[str]()
+        for _ in range(_REPAIRS):
+            if not (more := experiments.too_deep(build)):
+                break
+            guilty |= more
+            repaired = demands.reverted(tables, default, guilty)
+            build = self._builder.by_tables(repaired, experiments.options)
+        if experiments.too_deep(build):
+            raise BuildError("the stack gets too deep with the others")
+        return experiments.program(build) if worse or guilty else program
 
     def _learn(self, finished: _Pass, verdict: judge.Verdict, after: Program) -> None:
         beliefs, moves, before = self._state.beliefs, finished.moves, finished.before

@@ -1,28 +1,32 @@
-"""The folder that `tune` writes: the tuned policy, and the state from which a search resumes."""
+"""The state from which a search resumes, and its file."""
 
 import collections
-import contextlib
 import dataclasses
 import json
 import zlib
-from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from compiler_rl.errors import InputError
 from compiler_rl.llvm import options
 from compiler_rl.llvm.options import Option
-from compiler_rl.policy import file, tuned
 from compiler_rl.policy.table import Table
-from compiler_rl.storage import archive, files
+from compiler_rl.storage import archive
 from compiler_rl.tune.beliefs import Beliefs
 
 FILE_NAME = "search.npz"
 _KIND = "compiler-rl tuning search"
-_VERSION = 2  # Version 1 lacks `options`, `tried_options` and `yields`.
-_LOCK = "tune.lock"
+# Version 2 lacks `recipes`, `recipe_tries` and `curve`, and version 1 also options and `yields`.
+_VERSION = 3
+
+OPTIONS, DECISIONS, RECIPES = "options", "inlining", "allocation"
+
+
+class Point(NamedTuple):
+    cpu_seconds: float
+    lever: str  # What was being searched.
+    saved: float  # A share of the plain build. Between two checks, it is the size model's estimate.
 
 
 @dataclasses.dataclass
@@ -35,54 +39,26 @@ class State:
     tried_options: set[str] = dataclasses.field(default_factory=set)  # By name.
     # By kind of iteration, the bytes that the last few saved on average.
     yields: dict[str, float] = dataclasses.field(default_factory=dict)
+    recipes: dict[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)
+    recipe_tries: int = 0
+    curve: list[Point] = dataclasses.field(default_factory=list)
 
 
-@dataclasses.dataclass(frozen=True)
-class Folder:
-    path: Path
-
-    def load_state(self) -> State:
-        source = self.path / FILE_NAME
-        if not source.exists():
-            return State()
-        meta, arrays = archive.unpack(source.read_bytes(), source, _KIND, _VERSION)
-        try:
-            return _from_json(meta, json.loads(zlib.decompress(arrays["search"].tobytes())))
-        except (AttributeError, KeyError, TypeError, ValueError, zlib.error) as error:
-            raise InputError(
-                f"{source} is damaged ({type(error).__name__}: {error}). Remove it to start again."
-            ) from None
-
-    def save_state(self, state: State) -> None:
-        # Mangled names are long and come up again and again.
-        packed = zlib.compress(json.dumps(_as_json(state)).encode(), 1)
-        meta = {"iterations": state.iterations, "cpu_seconds": state.cpu_seconds}
-        data = archive.pack(_KIND, _VERSION, meta, {"search": np.frombuffer(packed, np.uint8)})
-        files.write_bytes(self.path / FILE_NAME, data)
-
-    def load_policy(self) -> tuned.TunedPolicy | None:
-        source = self.path / file.FILE_NAME
-        return tuned.decode(file.read_bounded(source), source) if source.exists() else None
-
-    def save_policy(self, policy: tuned.TunedPolicy) -> None:
-        files.write_bytes(self.path / file.FILE_NAME, tuned.encode(policy))
+def decode(data: bytes, source: object) -> State:
+    meta, arrays = archive.unpack(data, source, _KIND, _VERSION)
+    try:
+        return _from_json(meta, json.loads(zlib.decompress(arrays["search"].tobytes())))
+    except (AttributeError, KeyError, TypeError, ValueError, zlib.error) as error:
+        raise InputError(
+            f"{source} is damaged ({type(error).__name__}: {error}). Remove it to start again."
+        ) from None
 
 
-@contextlib.contextmanager
-def claim(path: Path) -> Iterator[Folder]:
-    """Opens `path` for one search."""
-    files.check_replaceable(path, "the folder of an earlier `tune`", _is_ours)
-    busy = f"Another `tune` is using {path}. Wait for it, or choose another --output_path."
-    with files.sole_use(path / _LOCK, busy):
-        files.remove_partial_files(path)
-        yield Folder(path)
-
-
-def _is_ours(path: Path) -> bool:
-    policy = path / file.FILE_NAME
-    if policy.exists():
-        return tuned.is_tuned(file.read_bounded(policy))
-    return (path / _LOCK).exists() or (path / FILE_NAME).exists()
+def encode(state: State) -> bytes:
+    # Mangled names are long and come up again and again.
+    packed = zlib.compress(json.dumps(_as_json(state)).encode(), 1)
+    meta = {"iterations": state.iterations, "cpu_seconds": state.cpu_seconds}
+    return archive.pack(_KIND, _VERSION, meta, {"search": np.frombuffer(packed, np.uint8)})
 
 
 def _as_json(state: State) -> dict[str, Any]:
@@ -109,6 +85,9 @@ def _as_json(state: State) -> dict[str, Any]:
         **options.as_metadata(state.options),
         "tried_options": sorted(state.tried_options),
         "yields": state.yields,
+        "recipes": state.recipes,
+        "recipe_tries": state.recipe_tries,
+        "curve": state.curve,
     }
 
 
@@ -134,4 +113,7 @@ def _from_json(meta: dict[str, Any], search: dict[str, Any]) -> State:
         options.stored(search),
         set(search.get("tried_options", ())),
         {kind: float(saved) for kind, saved in search.get("yields", {}).items()},
+        {name: tuple(steps) for name, steps in search.get("recipes", {}).items()},
+        int(search.get("recipe_tries", 0)),
+        [Point(*each) for each in search.get("curve", ())],
     )

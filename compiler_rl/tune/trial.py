@@ -12,28 +12,33 @@ from compiler_rl.advisors.records import Stream
 from compiler_rl.collect import reproducer
 from compiler_rl.corpus.corpus import Module
 from compiler_rl.errors import ToolError
-from compiler_rl.llvm import bitcode, elf, tensors
+from compiler_rl.llvm import bitcode, elf, executed, tensors
 from compiler_rl.llvm.symbols import source_name
-from compiler_rl.policy.table import TablePolicy
-from compiler_rl.policy.tuned import Chain
+from compiler_rl.policy.interface import Policy
 from compiler_rl.problems.episode import Workspace
 from compiler_rl.problems.inlining import Inlining, compilation
+from compiler_rl.problems.regalloc import objective
 from compiler_rl.problems.size import parts
 from compiler_rl.problems.size.parts import Part
 from compiler_rl.storage import cache
+from compiler_rl.tune import listing
+from compiler_rl.tune.listing import Listing
 from compiler_rl.tune.program import Site, Sites
 
 _LAST_CALL_BONUS = 15_000  # LLVM takes it off the cost of the only call to a static function.
+_TRIAL_GROWTH = "ir_trial_growth"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Trial:
     module: Module
-    policy: TablePolicy | None  # Without one, the heuristic decides.
+    policy: Policy | None  # Without one, the heuristic decides.
     problem: Inlining
     timeout: float
-    record: bool  # If not, only `object` and `frames` are wanted.
-    frames: bool
+    record: bool  # Whether sites and parts are wanted.
+    explain: bool = False  # Whether listings are wanted too.
+    frames: bool = False
+    counts: bool = False  # Whether executed instructions are wanted.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -41,8 +46,10 @@ class Compiled:
     object: bytes  # Of a link, the image.
     frames: dict[str, int]
     seconds: float = 0.0  # Of wall time, also if this comes from the cache.
+    executed: dict[str, float] = dataclasses.field(default_factory=dict)
+    emits: frozenset[str] = frozenset()  # The functions that an object has machine code for.
     sites: Sites = dataclasses.field(default_factory=dict)
-    decisions: dict[int, bool] = dataclasses.field(default_factory=dict)  # By key, to be stored.
+    listings: tuple[Listing, ...] = ()
     parts: tuple[dict[str, Part], ...] = ()  # Of the object, or of each that LTO generated.
     passed_on: frozenset[str] = frozenset()  # Instead of those, what bitcode leaves to LTO.
 
@@ -55,8 +62,8 @@ def run(trial: Trial, workspace: Workspace) -> tuple[Compiled | str, float]:
         if trial.policy:
             result = _timed(trial, workspace)
         else:
-            settings = (trial.problem, trial.record, trial.frames)
-            key = ("tune trial", workspace.identity, trial.module.content, settings)
+            settings = (trial.problem, trial.record, trial.frames, trial.counts)
+            key = ("tune compile", workspace.identity, trial.module.content, settings)
             result = cache.cached(key, lambda: _timed(trial, workspace))
     except ToolError as error:
         result = reproducer.describe(error, trial.module, workspace)
@@ -70,22 +77,31 @@ def _timed(trial: Trial, workspace: Workspace) -> Compiled:
 
 
 def _compile(trial: Trial, workspace: Workspace) -> Compiled:
-    inliner = trial.problem.inliner(trial.policy, record=True)
+    inliner = trial.problem.inliner(trial.policy, record=trial.record)
+    counting = objective.named(objective.SPEED if trial.counts else objective.SIZE)
     output = compilation.run(
         trial.module,
-        inliner if trial.record else None,
+        inliner._replace(explain=trial.explain) if trial.record or trial.policy else None,
         workspace,
         trial.timeout,
         vocabulary=trial.problem.vocabulary,
         frames=trial.frames,
+        remark_passes=counting.remark_passes,
+        flags=counting.flags,
     )
-    compiled = Compiled(object=output.content, frames=output.frames)
+    is_object = output.content.startswith(elf.MAGIC)
+    emits = elf.Elf(output.content).function_names() if is_object else ()
+    compiled = Compiled(
+        object=output.content,
+        frames=output.frames,
+        executed=executed.instructions(output.remarks),
+        emits=frozenset(map(source_name, emits)),
+    )
     if not trial.record:
         return compiled
-    compiled = dataclasses.replace(
-        compiled, sites=_sites(output.streams), decisions=_decisions(output.streams)
-    )
-    if not output.content.startswith(elf.MAGIC):
+    listings = tuple(map(listing.of, output.streams)) if trial.explain else ()
+    compiled = dataclasses.replace(compiled, sites=_sites(output.streams), listings=listings)
+    if not is_object:
         (path := workspace.scratch / "module.bc").write_bytes(output.content)
         defined = bitcode.defined_names(workspace.toolchain, path)
         return dataclasses.replace(compiled, passed_on=frozenset(map(source_name, defined)))
@@ -105,18 +121,10 @@ def _sites(streams: Sequence[Stream]) -> Sites:
 
 
 def _growth(stream: Stream) -> np.ndarray:
-    """A line fitted to function sizes in Lua, Box2D and marisa. Measurements soon correct it."""
+    """What trial inlining says, or else a line fitted to sizes in Lua, Box2D and marisa."""
     features = tensors.to_records(stream.header.features, [stream.observations])
+    if _TRIAL_GROWTH in stream.header.offsets:
+        return features[_TRIAL_GROWTH][:, 0]
     cost, calls = (features[name][:, 0] for name in ("cost_estimate", "call_penalty"))
     cost = np.where(cost < -_LAST_CALL_BONUS // 2, cost + _LAST_CALL_BONUS, cost)
     return (0.7 * cost - 0.3 * calls + 8).round().astype(int)
-
-
-def _decisions(streams: Sequence[Stream]) -> dict[int, bool]:
-    # Where the guard overruled a wish it will do so again, so the wish is what is stored.
-    decisions = {}
-    for stream in streams:
-        chain, size = Chain(stream.header), stream.header.observation_bytes
-        for index, step in enumerate(stream.decisions):
-            decisions[chain.key(stream.observations[index * size : (index + 1) * size])] = step.wish
-    return decisions

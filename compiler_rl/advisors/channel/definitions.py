@@ -14,6 +14,7 @@ from compiler_rl.advisors.channel import hot
 # Runs once in every pipeline that has an inliner, ahead of it.
 _PASS = "called-value-propagation"
 _DEFINITION = re.compile(rb'\ndefine [^@\n]*@("[^"]*"|[^(]*)\((.*)')
+_SOURCE = re.compile(rb'\nsource_filename = (".*")')
 _SECTION = re.compile(rb' section "([^"]*)"')
 _GROUP = re.compile(rb"\)[^#()]* (#\d+)")
 _LEVEL = re.compile(rb"\nattributes (#\d+) = \{(?:[^\n]* opt(size|none) )?")
@@ -23,6 +24,7 @@ _ESCAPE = re.compile(rb"\\([0-9A-F]{2})")
 class Definitions(NamedTuple):
     modules: frozenset[str]
     triple: str
+    source: str  # The name of the source file, without its folder.
     sections: dict[str, str]  # By function; empty for one without a section of its own.
     for_speed: frozenset[str]  # The functions that are optimised, but not with -Os or -Oz.
     for_size: frozenset[str]
@@ -36,7 +38,7 @@ def options(folder: str | Path, before: str = _PASS, *, find_hot: bool = False) 
 
 def take(folder: Path, *, find_hot: bool = False) -> Definitions:
     """Reads and removes what was printed to `folder`. Call it while the compiler waits."""
-    modules, hot_names, triple = set(), set[str](), ""
+    modules, hot_names, triple, source = set(), set[str](), "", ""
     by_level: dict[bytes, set[str]] = {b"": set(), b"size": set(), b"none": set()}
     sections: dict[str, str] = {}
     for path in sorted(folder.glob("*.ll")):
@@ -44,6 +46,8 @@ def take(folder: Path, *, find_hot: bool = False) -> Definitions:
         path.unlink()
         modules.add(_first(rb"; ModuleID = '(.*)'", text))
         triple = _first(rb'\ntarget triple = "(.*)"', text)
+        if named := _SOURCE.search(text):
+            source = os.path.basename(_symbol(named[1]))
         hot_names.update(map(_symbol, hot.functions(text) if find_hot else ()))
         levels = dict(_LEVEL.findall(text))
         for name, rest in _DEFINITION.findall(text):
@@ -55,7 +59,7 @@ def take(folder: Path, *, find_hot: bool = False) -> Definitions:
                 sections.setdefault(_symbol(name), "")
     for_speed, for_size = frozenset(by_level[b""]), frozenset(by_level[b"size"])
     return Definitions(
-        frozenset(modules), triple, sections, for_speed, for_size, frozenset(hot_names)
+        frozenset(modules), triple, source, sections, for_speed, for_size, frozenset(hot_names)
     )
 
 

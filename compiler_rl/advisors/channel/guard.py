@@ -70,7 +70,7 @@ class Guard:
         self._running = contextlib.ExitStack()
         self._twin: twin.Twin | None = None
         self._default: DefaultBuild | None = None
-        self.triple = ""
+        self.triple = self.source = ""
         self.found_protected = False
 
     def __enter__(self) -> Self:
@@ -90,13 +90,13 @@ class Guard:
                 "The compiler did not list its functions before inlining, so those with a section "
                 "of their own cannot be protected. Remove flags that replace or print its passes."
             )
-        self._modules, self.triple = found.modules, found.triple
+        self._modules, self.triple, self.source = found.modules, found.triple, found.source
         self._sections = {
             name: section
             for name, section in found.sections.items()
             if section and not _COMPILER_SECTIONS.fullmatch(section)
         }
-        self._excluded = self._matching(found.sections) if self._exclude else set()
+        self._excluded = matching(found.sections, self._exclude, self._demangler)
         self._seen = collections.Counter[tuple[str, str]]()
         self._left_alone = found.hot | (frozenset() if self._every_function else found.for_speed)
         protects = bool(self._sections or self._excluded or self._left_alone)
@@ -138,16 +138,21 @@ class Guard:
         crosses = self._sections.get(caller) != self._sections.get(callee)
         return crosses or caller in self._excluded or callee in self._excluded
 
-    def _matching(self, symbols: Collection[str]) -> set[str]:
-        """The symbols that a pattern matches, as they are or as C++ names without parameters."""
-        plain = readable = [source_name(symbol) for symbol in symbols]
-        if any(name.startswith("_Z") for name in plain):
-            command = [str(self._demangler()), "--no-params", "--no-strip-underscore"]
-            listing = "\n".join(plain).encode()
-            readable = process.run(command, stdin=listing, timeout=60).stdout.splitlines()
-        pattern = re.compile("|".join(map(fnmatch.translate, self._exclude)))
-        return {
-            symbol
-            for symbol, *names in zip(symbols, plain, readable, strict=True)
-            if any(map(pattern.match, names))
-        }
+
+def matching(
+    symbols: Collection[str], patterns: Sequence[str], demangler: Callable[[], Path]
+) -> set[str]:
+    """The symbols that a pattern matches, as they are or as C++ names without parameters."""
+    if not patterns:
+        return set()
+    plain = readable = [source_name(symbol) for symbol in symbols]
+    if any(name.startswith("_Z") for name in plain):
+        command = [str(demangler()), "--no-params", "--no-strip-underscore"]
+        listing = "\n".join(plain).encode()
+        readable = process.run(command, stdin=listing, timeout=60).stdout.splitlines()
+    pattern = re.compile("|".join(map(fnmatch.translate, patterns)))
+    return {
+        symbol
+        for symbol, *names in zip(symbols, plain, readable, strict=True)
+        if any(map(pattern.match, names))
+    }

@@ -14,10 +14,11 @@ from compiler_rl.advisors.channel.fifo import INCLUDE_DEFAULT, INLINER, Channel,
 from compiler_rl.advisors.channel.guard import Guard
 from compiler_rl.advisors.records import Decision, Stream
 from compiler_rl.advisors.request import Flags, Inliner, Work
-from compiler_rl.llvm import ir2vec, remarks
+from compiler_rl.llvm import cc1, ir2vec, remarks
 from compiler_rl.llvm.options import mllvm
 from compiler_rl.llvm.remarks import CallSite
 from compiler_rl.llvm.wire import Header
+from compiler_rl.policy import decisions
 from compiler_rl.storage import cache
 
 # The runs in which this process has found nothing to protect. They are not searched again.
@@ -28,6 +29,7 @@ _unprotected: set[int] = set()
 class _Module:
     header: Header
     triple: str
+    scope: str  # Its stage and its source, if the policy goes by names.
     observations: list[bytes] = dataclasses.field(default_factory=list)
     # By the number of the query in the whole run, as some queries are not the policy's to answer.
     decisions: dict[int, Decision] = dataclasses.field(default_factory=dict)
@@ -80,7 +82,8 @@ class ChannelInlining:
             if guard:
                 guard.enter_module(query.stream)
             header = probe.without_default(query.header)
-            self._modules[query.stream] = _Module(header, guard.triple if guard else "")
+            scope = self._scope(query.stream) if self._inliner.needs_names else ""
+            self._modules[query.stream] = _Module(header, guard.triple if guard else "", scope)
         module, site, default = self._modules[query.stream], None, None
         if not self._inliner.load:
             answer = wish = default = self._default(query)
@@ -91,7 +94,9 @@ class ChannelInlining:
                     return guard.permit(True)
             elif self._names_itself:
                 site = twin.last_site(channel.take_stderr())
-            wish = self.answers.wish(query, site)
+            wish = self.answers.wish(query, site, module.scope)
+            if self._inliner.explain:
+                default = self.answers.unlisted(query)
             answer = guard.permit(wish) if guard else wish
             module.fallbacks = self.answers.fallbacks()
         if self._inliner.record:
@@ -121,9 +126,16 @@ class ChannelInlining:
                 ],
                 triple=module.triple,
                 fallbacks=module.fallbacks,
+                source=module.scope.partition(" ")[2],
             )
             for module in self._modules.values()
         ]
+
+    def _scope(self, stream: int) -> str:
+        job = self._work.job(stream)
+        is_back_end = any(word.startswith("-fthinlto-index=") for word in job.command)
+        source = self._guard.source if self._guard else cc1.value_of(job.command, "-main-file-name")
+        return f"{decisions.LINK if job.is_link or is_back_end else decisions.COMPILE} {source}"
 
     def _default(self, query: Query) -> bool:
         if self._defaults is None:

@@ -19,14 +19,14 @@ class PluginInlining:
     ) -> None:
         self.answers = Answers(inliner, work.subject)
         # A policy that the plugin cannot run, such as MLGO's or a Python class, is asked by FIFO.
-        self.asks = bool(inliner.load and not inliner.policy_file)
+        self.asks = bool(inliner.load and not inliner.is_native)
         self.inliner, self._plugin, self._folder, self._alias = inliner, plugin, folder, alias
 
     def prepare(self, cleanup: contextlib.ExitStack) -> Flags:
         chosen: dict[str, object] = {"ask": INLINER.name} if self.asks else {}
         if self.inliner.record:
             (self._folder / "records").mkdir()
-            chosen["records"] = "records"
+            chosen |= {"records": "records", "defaults": self.inliner.explain}
         library = loading.attach(self._plugin, self._folder, self.inliner, **chosen)
         return loading.flags(f"{self._alias}/{library.name}")
 

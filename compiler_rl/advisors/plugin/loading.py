@@ -31,19 +31,20 @@ def attach(plugin: Plugin, folder: Path, inliner: Inliner, **further: object) ->
 
     if inliner.policy_file:
         (folder / _POLICY_NAME).write_bytes(inliner.policy_file)
-        further |= {"policy": _POLICY_NAME, "table": inliner.table and inliner.table()}
+        further["policy"] = _POLICY_NAME
+    if inliner.settings:
+        further |= {**inliner.settings(), "options": inliner.metadata.get("options")}
     return settings.attach(plugin, folder, **_rules(inliner), **further)
 
 
 def installed(plugin: Plugin, inliner: Inliner, root: Path | None = None) -> Flags:
-    """The flags that apply the policy file of `inliner` with no further process.
+    """The flags that apply `inliner`, which is native, with no further process.
 
     They name a folder below `root` by the content of the plugin, the policy and the rules. So a
     compiler cache, which hashes the flags, never returns code from another policy.
     """
-    assert inliner.policy_file
-    described = ascii((plugin.identity, _rules(inliner))).encode()
-    digest = hashlib.sha256(described + inliner.policy_file).hexdigest()
+    described = ascii((plugin.identity, inliner.identity, _rules(inliner))).encode()
+    digest = hashlib.sha256(described + (inliner.policy_file or b"")).hexdigest()
     folder = (root or cache.directory() / "plugins" / "policies").absolute() / digest[:32]
     if not (folder / _LIBRARY_NAME).exists():
         _install(plugin, inliner, folder)
@@ -66,8 +67,8 @@ def _install(plugin: Plugin, inliner: Inliner, folder: Path) -> None:
 
     from compiler_rl.policy import peek
 
-    assert inliner.policy_file
-    peek.check(inliner.policy_file, inliner.name)
+    if inliner.policy_file:
+        peek.check(inliner.policy_file, inliner.name)
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder, prefix=".") as partial:
         library = attach(plugin, Path(partial), inliner)

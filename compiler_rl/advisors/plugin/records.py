@@ -53,5 +53,6 @@ def _read_file(path: Path) -> tuple[tuple[str, int], Stream]:
         Decision(names[caller], names[callee], wish, answer, _DEFAULTS[default], inlined)
         for caller, callee, wish, answer, default, inlined in _ROW.iter_unpack(rows)
     ]
-    stream = Stream(header, observations, decisions, outputs, meta["triple"], meta["fallbacks"])
+    about = meta["triple"], meta["fallbacks"], meta["source"]
+    stream = Stream(header, observations, decisions, outputs, *about)
     return (meta["place"], meta["time"]), stream

@@ -3,18 +3,20 @@
 import dataclasses
 import functools
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from compiler_rl.advisors.channel import full_lto
+from compiler_rl.advisors.channel.fifo import Advisor
 from compiler_rl.advisors.channel.twin import Job
 from compiler_rl.advisors.records import Stream
 from compiler_rl.advisors.request import Flags, Inliner
-from compiler_rl.advisors.session import Session
+from compiler_rl.advisors.session import Allocator, Session
 from compiler_rl.corpus.corpus import Module
 from compiler_rl.errors import ToolError
 from compiler_rl.llvm import cc1, ir2vec, options, process, remarks
 from compiler_rl.llvm.toolchain import Toolchain
+from compiler_rl.policy import decisions
 from compiler_rl.policy.interface import Actor
 from compiler_rl.problems.episode import Workspace
 from compiler_rl.storage import cache
@@ -29,14 +31,15 @@ class Output:
     streams: Sequence[Stream]
     actors: Sequence[Actor]  # One per stream, if Python answered.
     frames: dict[str, int]
+    remarks: bytes = b""  # The optimisation records of the passes that were asked for.
 
 
-def is_advised(module: Module) -> bool:
-    """As in the launcher, a compile that is not for size is left to the heuristic."""
+def is_advised(module: Module, levels: Sequence[str] = cc1.SIZE_LEVELS) -> bool:
+    """As in the launcher, a compile at another level is left to clang."""
     if module.link:
         return bool(module.link.lto)
     # A ThinLTO back end has no size level: that is recorded in its bitcode.
-    return bool(module.thinlto_index) or cc1.optimisation_level(module.arguments) in cc1.SIZE_LEVELS
+    return bool(module.thinlto_index) or cc1.optimisation_level(module.arguments) in levels
 
 
 def with_options(module: Module, chosen: Sequence[options.Option]) -> Module:
@@ -59,18 +62,24 @@ def run(
     *,
     vocabulary: ir2vec.Vocabulary | None = None,
     frames: bool = False,
+    allocators: Mapping[Advisor, Allocator] | None = None,
+    remark_passes: Sequence[str] = (),
+    flags: Flags = Flags(),  # noqa: B008
 ) -> Output:
     """Without an `inliner`, this is plain clang. Raises `ToolError` if the compiler fails."""
     with tempfile.TemporaryDirectory(dir=workspace.scratch) as name:
         folder = Path(name)
-        work = _ModuleWork(module, workspace, folder, timeout)
+        work = _ModuleWork(module, workspace, folder, timeout, flags)
+        is_for_speed = inliner and inliner.metadata.get("objective") == decisions.SPEED
+        levels = cc1.SPEED_LEVELS if is_for_speed else cc1.SIZE_LEVELS
         session = Session(
             work,
             folder,
-            inliner if is_advised(module) else None,
+            inliner if is_advised(module, levels) else None,
             None if module.thinlto_index else workspace.plugin,  # Such a back end ignores plugins.
             vocabulary=vocabulary,
-            remark_passes=[remarks.FRAMES] * frames,
+            allocators=allocators,
+            remark_passes=[*remark_passes, *[remarks.FRAMES] * frames],
         )
         with session:
             session.start(timeout=timeout, cwd=work.plain.directory)
@@ -86,6 +95,7 @@ def run(
             streams=[stream for stream in streams if stream.decisions],
             actors=session.actors,
             frames={name: size for each in written for name, size in remarks.frames(each).items()},
+            remarks=b"".join(each.read_bytes() for each in session.remark_files() if remark_passes),
         )
 
 
@@ -110,7 +120,10 @@ def generate_code(module: Module, bitcode: bytes, workspace: Workspace, timeout:
 class _ModuleWork:
     """A module as the `Work` of a session."""
 
-    def __init__(self, module: Module, workspace: Workspace, folder: Path, timeout: float) -> None:
+    def __init__(
+        self, module: Module, workspace: Workspace, folder: Path, timeout: float, flags: Flags
+    ) -> None:
+        self._flags = flags.link if module.link else flags.compile
         self.subject = f"{module.program}/{module.name}"
         self.lto = module.link.lto if module.link else None
         self.identity = module.content
@@ -126,7 +139,7 @@ class _ModuleWork:
     def command(self, flags: Flags) -> list[str]:
         own = flags.link if self._module.link else flags.compile
         keep = [f"--lto-obj-path={self._folder / _LTO_OBJECT}"] if self.lto else []
-        return [*self.plain.command, *own, *keep, "-o", str(self.output)]
+        return [*self.plain.command, *own, *self._flags, *keep, "-o", str(self.output)]
 
     def toolchain(self) -> Toolchain:
         return self._toolchain

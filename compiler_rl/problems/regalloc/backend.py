@@ -1,14 +1,22 @@
-"""Compiling a module from the middle end's output, which no allocation decision can change."""
+"""Making the machine code of a module, or of an LTO link, with or without an allocation policy.
+
+No such decision changes the middle end's output, so a module's is made once and kept.
+"""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+import hashlib
+from collections.abc import Mapping
 
+from compiler_rl.advisors.channel.fifo import Advisor
+from compiler_rl.advisors.session import Allocator
 from compiler_rl.corpus.corpus import Module
 from compiler_rl.errors import ToolError
-from compiler_rl.llvm import cc1, process, regalloc_remarks
+from compiler_rl.llvm import cc1, process
 from compiler_rl.problems.episode import Workspace
+from compiler_rl.problems.inlining import compilation
 from compiler_rl.problems.regalloc import cost
+from compiler_rl.problems.regalloc.objective import Objective
+from compiler_rl.problems.size.image import Image
 from compiler_rl.storage import cache
 
 # Use-list order steers instruction selection, so it has to survive the round trip.
@@ -16,57 +24,64 @@ _EMIT_BITCODE = ("-emit-llvm-bc", "-emit-llvm-uselists")
 
 
 @dataclasses.dataclass(frozen=True)
-class Prepared:
-    """What plain clang makes of a module."""
-
-    object: bytes
+class Code:
+    object: bytes  # Of a link, the image.
     costs: Mapping[str, float]
-    optimised: bytes | None  # None if generating code from it does not give `object`.
+    # Of plain clang: the middle end's output, if generating code from that gives `object`.
+    optimised: bytes | None = None
 
 
-def prepare(module: Module, workspace: Workspace, timeout: float) -> Prepared:
-    key = ("regalloc", workspace.toolchain.identity, module.content, cost.WEIGHTS)
-    return cache.cached(key, lambda: _prepare(module, workspace, timeout))
+def prepare(module: Module, objective: Objective, workspace: Workspace, timeout: float) -> Code:
+    """What plain clang makes of `module`."""
+    key = ("regalloc code", workspace.toolchain.identity, module.content, objective, cost.WEIGHTS)
+    return cache.cached(key, lambda: _prepare(module, objective, workspace, timeout))
 
 
-class Compile:
+def generate(
+    module: Module,
+    objective: Objective,
+    workspace: Workspace,
+    timeout: float,
+    optimised: bytes | None = None,
+    allocators: Mapping[Advisor, Allocator] | None = None,
+) -> Code:
     """One run of the compiler: of its back end alone, if given the `optimised` bitcode."""
+    if optimised is not None:
+        digest = hashlib.sha256(optimised).hexdigest()
+        (path := workspace.scratch / "optimised.bc").write_bytes(optimised)
+        arguments = (*module.arguments, "-disable-llvm-passes")
+        module = Module(module.program, module.name, arguments, digest)
+        workspace = dataclasses.replace(workspace, paths={digest: path})
+    output = compilation.run(
+        module,
+        None,
+        workspace,
+        timeout,
+        allocators=allocators,
+        remark_passes=objective.remark_passes,
+        flags=objective.flags,
+    )
+    if module.link:
+        image = Image(output.content, module.link.arguments)
+        return Code(output.content, objective.costs(output.remarks, output.lto_objects, image))
+    objects = [] if cc1.emits_bitcode(module.arguments) else [output.content]
+    return Code(output.content, objective.costs(output.remarks, objects))
 
-    def __init__(self, module: Module, workspace: Workspace, optimised: bytes | None) -> None:
-        self._output = workspace.scratch / "module.o"
-        self._records = workspace.scratch / "remarks.yaml"
-        self._records.write_bytes(b"")
-        if optimised is None:
-            command = workspace.command(module, self._output)
-        else:
-            bitcode = workspace.scratch / "optimised.bc"
-            bitcode.write_bytes(optimised)
-            command = [str(workspace.toolchain.clang), *module.arguments, "-disable-llvm-passes"]
-            command += ["-x", "ir", str(bitcode), "-o", str(self._output)]
-        self.command: Sequence[str] = [*command, *regalloc_remarks.record_flags(self._records)]
 
-    def object(self) -> bytes:
-        return self._output.read_bytes()
-
-    def costs(self) -> dict[str, float]:
-        return cost.read(self._records)
-
-
-def _prepare(module: Module, workspace: Workspace, timeout: float) -> Prepared:
-    whole = Compile(module, workspace, None)
-    process.run(whole.command, timeout=timeout)
-    plain = Prepared(whole.object(), whole.costs(), None)
+def _prepare(module: Module, objective: Objective, workspace: Workspace, timeout: float) -> Code:
+    plain = generate(module, objective, workspace, timeout)
+    if module.link or cc1.emits_bitcode(module.arguments):
+        return plain
     try:
-        optimised = _middle_end(module, workspace, workspace.scratch / "middle.bc", timeout)
-        rest = Compile(module, workspace, optimised)
-        process.run(rest.command, timeout=timeout)
+        optimised = _middle_end(module, workspace, timeout)
+        rest = generate(module, objective, workspace, timeout, optimised)
     except ToolError:
         return plain  # The whole pipeline works, so the short cut is all that is lost.
-    same = (rest.object(), rest.costs()) == (plain.object, plain.costs)
-    return dataclasses.replace(plain, optimised=optimised) if same else plain
+    return dataclasses.replace(plain, optimised=optimised) if rest == plain else plain
 
 
-def _middle_end(module: Module, workspace: Workspace, output: Path, timeout: float) -> bytes:
+def _middle_end(module: Module, workspace: Workspace, timeout: float) -> bytes:
+    output = workspace.scratch / "middle.bc"
     command = cc1.without(workspace.command(module, output), prefixes=("-emit-obj",))
     process.run([*command, *_EMIT_BITCODE], timeout=timeout)
     return output.read_bytes()

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Mapping
-from pathlib import Path
 
 from compiler_rl.llvm import regalloc_remarks
 
@@ -17,8 +16,8 @@ WEIGHTS = {
 }
 
 
-def read(records: Path) -> dict[str, float]:
-    """The cost of each function in a file of optimisation records."""
+def read(records: bytes) -> dict[str, float]:
+    """The cost of each function in optimisation records."""
     return {
         function: sum(WEIGHTS.get(kind, 0.0) * frequency for kind, frequency in totals.items())
         for function, totals in regalloc_remarks.frequencies(records).items()
@@ -32,6 +31,9 @@ class Costs:
     measured: Mapping[str, float]
     default: Mapping[str, float]
 
+    def of(self, function: str) -> float:
+        return self.measured.get(function, 0.0)
+
     def ratio(self, function: str) -> float:
         """Adding 1 keeps a function that costs next to nothing from counting for much."""
-        return (self.measured.get(function, 0.0) + 1) / (self.default.get(function, 0.0) + 1)
+        return (self.of(function) + 1) / (self.default.get(function, 0.0) + 1)

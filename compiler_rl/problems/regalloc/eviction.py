@@ -1,6 +1,6 @@
 """Eviction: which live ranges give up their register when none is free.
 
-Each of the first 32 columns is a physical register, and describes the ranges that are in the way
+Each column but the last is a physical register, and describes the ranges that are in the way
 there. The last column is the range being allocated; choosing it evicts nothing.
 """
 
@@ -14,11 +14,12 @@ from compiler_rl.advisors.channel import fifo
 from compiler_rl.errors import InputError
 from compiler_rl.llvm import tensors
 from compiler_rl.llvm.wire import Header
-from compiler_rl.policy.interface import Action, Actor
+from compiler_rl.policy.interface import Action, Actor, Policy
+from compiler_rl.policy.portable import PortablePolicy
 from compiler_rl.problems.regalloc.problem import RegisterAllocation
 from compiler_rl.problems.rule import Rule
 
-COLUMNS = 33
+COLUMNS = 33  # Up to LLVM 23. What counts is the compiler's header.
 NO_EVICTION = COLUMNS - 1
 MAX_DECISIONS_PER_FUNCTION = 20_000
 
@@ -50,9 +51,9 @@ class _Guard:
         self._decisions[query.context] += 1
         if self._decisions[query.context] > MAX_DECISIONS_PER_FUNCTION:
             # Evicting only where it cannot be avoided is sure to empty the queue.
-            return NO_EVICTION if mask[NO_EVICTION] else least_dense(observation), None
+            return len(mask) - 1 if mask[-1] else least_dense(observation), None
         column = self._actor.act(query.observation)
-        if not (0 <= column < COLUMNS and mask[int(column)]):
+        if not (0 <= column < len(mask) and mask[int(column)]):
             column = least_dense(observation)
         return column, column
 
@@ -64,6 +65,12 @@ class RegallocEviction(RegisterAllocation):
     action = Action("index_to_evict", choices=COLUMNS, mask="mask")
     teacher = Rule(name, least_dense)
     noise_growth = 0.5  # Steps are sampled independently.
+
+    def actor(self, policy: Policy, header: Header, seed: int | None) -> Actor:
+        masks = [spec for spec in header.features if spec.name == self.action.mask]
+        if isinstance(policy, PortablePolicy) and masks:
+            policy = policy.with_columns(masks[0].size)
+        return policy.actor(header, seed)
 
     def guard(self, actor: Actor, header: Header) -> _Guard:
         return _Guard(actor, header)

@@ -76,22 +76,42 @@ private:
 
 class TableActor : public Actor {
 public:
-  TableActor(const Table &Named, std::unique_ptr<Actor> Fallback)
-      : Named(Named), Fallback(std::move(Fallback)) {}
+  TableActor(const Table &Named, Scope In, std::unique_ptr<Actor> Fallback)
+      : Named(Named), In(std::move(In)), Fallback(std::move(Fallback)) {}
 
   Expected<bool> act(const Question &Asked) override {
-    std::optional<bool> Listed = Named.next(Asked.Caller, Asked.Callee, Taken);
-    Expected<bool> Wish = Listed ? *Listed : Fallback->act(Asked);
-    if (!Wish)
-      return Wish;
-    return Named.force(Keys.key(Asked.Seen), *Wish);
+    WasAsked = true;
+    if (auto Listed = Named.next(In, Asked.Caller, Asked.Callee, Met)) {
+      ++Applied;
+      return *Listed;
+    }
+    return Fallback->act(Asked);
+  }
+
+  Expected<bool> unlisted(const Question &Asked) override {
+    return Fallback->act(Asked);
+  }
+
+  std::string shortfall() const override {
+    std::optional<int64_t> Tuned = Named.countWhenTuned(In);
+    if (!Tuned)
+      return Named.isStored() && WasAsked ? "was not part of what was tuned"
+                                          : "";
+    if (Applied >= *Tuned)
+      return "";
+    return ("has changed since it was tuned: " + Twine(Applied) + " of its " +
+            Twine(*Tuned) + " tuned decisions (" +
+            Twine(100 * Applied / *Tuned) + "%) still apply")
+        .str();
   }
 
 private:
   const Table &Named;
+  Scope In;
   std::unique_ptr<Actor> Fallback;
-  Table::Progress Taken;
-  Chain Keys;
+  Table::Progress Met;
+  int64_t Applied = 0;
+  bool WasAsked = false;
 };
 
 } // namespace
@@ -117,8 +137,10 @@ static std::unique_ptr<Actor> makeStoredActor(const Settings &Config,
   return std::make_unique<GreedyActor>(Stored.network());
 }
 
-Expected<std::unique_ptr<Actor>>
-makeActor(const Settings &Config, const Diagnostics &Report, Records &Log) {
+Expected<std::unique_ptr<Actor>> makeActor(const Settings &Config,
+                                           const Scope &In,
+                                           const Diagnostics &Report,
+                                           Records &Log) {
   std::unique_ptr<Actor> Result;
   if (Config.Ask.empty())
     Result = makeStoredActor(Config, Report, Log);
@@ -126,7 +148,7 @@ makeActor(const Settings &Config, const Diagnostics &Report, Records &Log) {
                connectRemoteActor(Config.Ask, Config.Wanted).moveInto(Result))
     return E;
   if (Config.Named)
-    Result = std::make_unique<TableActor>(*Config.Named, std::move(Result));
+    Result = std::make_unique<TableActor>(*Config.Named, In, std::move(Result));
   return Result;
 }
 

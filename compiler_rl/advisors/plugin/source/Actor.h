@@ -25,12 +25,22 @@ class Actor {
 public:
   virtual ~Actor() = default;
   virtual llvm::Expected<bool> act(const Question &Asked) = 0;
+
+  /// The answer that there would be without a table.
+  virtual llvm::Expected<bool> unlisted(const Question &Asked) {
+    return Asked.Default();
+  }
+
+  /// Once the module is done: why a stored table did not fit it, if it did not.
+  virtual std::string shortfall() const { return ""; }
 };
 
 /// The actor that \p Config asks for. It adds its network's outputs and its
 /// count of fallbacks to \p Log.
-llvm::Expected<std::unique_ptr<Actor>>
-makeActor(const Settings &Config, const Diagnostics &Report, Records &Log);
+llvm::Expected<std::unique_ptr<Actor>> makeActor(const Settings &Config,
+                                                 const Scope &In,
+                                                 const Diagnostics &Report,
+                                                 Records &Log);
 
 } // namespace compiler_rl
 

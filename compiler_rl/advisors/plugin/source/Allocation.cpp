@@ -64,6 +64,9 @@ private:
   unsigned byFormula(const LiveInterval &Range, uint64_t Seed,
                      unsigned Usual) const {
     uint64_t Uses = range_size(MRI->reg_nodbg_instructions(Range.reg()));
+    if (draw(Seed, 4) % 2) // Each use then counts by how often it runs.
+      Uses = static_cast<uint64_t>(std::min(Range.weight(), 1e6F) *
+                                   static_cast<float>(Range.getSize() + 400));
     int64_t Score =
         drawBetween(Seed, 0, -64, 64) * scaledLog(Range.getSize()) +
         drawBetween(Seed, 1, 0, 192) * scaledLog(Uses) +

@@ -25,7 +25,10 @@ Decider::Decider(Module &M, FunctionAnalysisManager &FAM,
   if (hasPolicy() && hasSizeOptimizedCode(M))
     if (Error E = Protection.prepare(M, Config.Exclude, How))
       Report.error(std::move(E));
-  if (Error E = makeActor(Config, Report, Log).moveInto(Deciding))
+  if (Error E =
+          makeActor(Config, {IsLink ? "link" : "compile", sourceFileOf(M)},
+                    Report, Log)
+              .moveInto(Deciding))
     Report.error(std::move(E));
 }
 
@@ -35,6 +38,12 @@ Decider::~Decider() {
   if (!Config.Records.empty()) {
     if (Error E = Log.write(Config.Records, M, Place, Config.Wanted))
       Report.error(std::move(E));
+  } else if (std::string Cause = Deciding->shortfall(); !Cause.empty()) {
+    std::string News = Report.subject() + " " + Cause + ".";
+    if (Config.Strict)
+      Report.error(failure(News + " Tune again, or unset COMPILER_RL_STRICT."));
+    else
+      Report.note(News);
   } else if (Log.fallbacks()) {
     Report.note(Report.subject() +
                 " has changed since the policy was tuned, or was not in its "
@@ -62,14 +71,15 @@ Decider::Decision Decider::decide(CallBase &Call, Observation OfLlvm,
   auto ForNetwork = [&]() -> Observation {
     if (!FromIr || Config.featureSet() == Config.Wanted)
       return Seen;
-    FromIr->append(Call, Config.featureSet(), All);
+    if (All.size() == OfLlvm.size())
+      FromIr->append(Call, Config.featureSet(), All);
     return All;
   };
   // A link draws anew for the calls that its compiles declined.
   uint64_t Luck = (Relatives ? Relatives->of(Called).Hash : 0) + IsLink;
+  Question Asked = {Caller, Callee, Seen, ForNetwork, Luck, GetDefault};
   // Asked at protected sites too, so that chains and tables stay in step.
-  Expected<bool> Wish =
-      Deciding->act({Caller, Callee, Seen, ForNetwork, Luck, GetDefault});
+  Expected<bool> Wish = Deciding->act(Asked);
   if (!Wish) {
     Deciding.reset();
     Report.error(Wish.takeError());
@@ -77,14 +87,14 @@ Decider::Decision Decider::decide(CallBase &Call, Observation OfLlvm,
   }
   bool IsGuarded = hasPolicy() && Protection.isProtected(Call);
   bool Answer = IsGuarded ? Protection.answer(Call) : *Wish;
+  std::optional<bool> Usual = Default;
+  if (Config.Defaults)
+    Usual = expectedToStdOptional(Deciding->unlisted(Asked));
   if (FromIr)
     FromIr->noteAnswer(Called, Answer);
   if (Config.Records.empty())
     return {Answer, nullptr, IsGuarded};
-  if (Config.Defaults)
-    GetDefault();
-  return {Answer,
-          &Log.add(Caller, Callee, Seen, *Wish, Answer, Default).Inlined,
+  return {Answer, &Log.add(Caller, Callee, Seen, *Wish, Answer, Usual).Inlined,
           IsGuarded};
 }
 

@@ -5,7 +5,9 @@
 
 #include "llvm/ADT/StringRef.h"
 #include "llvm/IR/Function.h"
+#include "llvm/IR/Module.h"
 #include "llvm/Support/JSON.h"
+#include "llvm/Support/Path.h"
 
 namespace compiler_rl {
 
@@ -17,6 +19,11 @@ inline llvm::StringRef symbolOf(const llvm::Function &F) {
 /// A symbol or a path may hold any bytes, but JSON only UTF-8.
 inline std::string validText(llvm::StringRef Name) {
   return llvm::json::isUTF8(Name) ? Name.str() : llvm::json::fixUTF8(Name);
+}
+
+/// The name of the module's source file, without its folder.
+inline std::string sourceFileOf(const llvm::Module &M) {
+  return validText(llvm::sys::path::filename(M.getSourceFileName()));
 }
 
 /// \p Symbol without what LTO adds to keep the names of static functions apart.

@@ -45,7 +45,7 @@ static Expected<Archive> openPolicy(StringRef Path, StringRef Bytes) {
     return failure(Path + " is a " + Format +
                    ", not a policy. Check the path.");
   int64_t Version = Meta.getInteger("version").value_or(0);
-  int64_t Newest = Format == TunedFormat ? 3 : 1;
+  int64_t Newest = Format == TunedFormat ? 2 : 1;
   if (Version < 1)
     return damaged(Path, failure("it has no version"));
   if (Version > Newest)

@@ -1,4 +1,4 @@
-// How to make the code of one function: tune/recipes.py in C++.
+// How to make the code of one function: docs/tune.md describes the steps.
 
 #ifndef COMPILER_RL_RECIPE_H
 #define COMPILER_RL_RECIPE_H

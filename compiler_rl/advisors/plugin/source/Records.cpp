@@ -45,6 +45,7 @@ Error Records::write(StringRef Folder, const Module &M, StringRef Place,
     Json.attribute("version", 1);
     writeHeader(Json, Set);
     Json.attribute("triple", Triple(M.getTargetTriple()).str());
+    Json.attribute("source", sourceFileOf(M));
     Json.attribute("place", validText(Place));
     Json.attribute("time", Now);
     Json.attribute("fallbacks", Fallbacks);

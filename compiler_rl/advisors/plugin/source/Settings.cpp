@@ -32,7 +32,8 @@ static bool readFeatureSet(const json::Value &Value, FeatureSet &Into,
 
 static bool readKey(StringRef Key, const json::Value &Value, json::Path Where,
                     Settings &Into, std::string &PolicyPath) {
-  if (Key == "version" || Value.getAsNull())
+  // The options are there for whoever takes these flags out of a command again.
+  if (Key == "version" || Key == "options" || Value.getAsNull())
     return true;
   if (Key == "policy")
     return fromJSON(Value, PolicyPath, Where);

@@ -1,6 +1,5 @@
 #include "Table.h"
 #include "Names.h"
-#include <map>
 #include <vector>
 
 using namespace llvm;
@@ -8,7 +7,7 @@ using namespace llvm;
 namespace compiler_rl {
 
 static std::string pairKey(StringRef Caller, StringRef Callee) {
-  return (Caller + Twine('\n') + Callee).str();
+  return (Caller + Twine('\n') + Callee + Twine('\n')).str();
 }
 
 bool Table::read(const json::Value &Setting, json::Path Where) {
@@ -16,53 +15,50 @@ bool Table::read(const json::Value &Setting, json::Path Where) {
   std::map<std::string, bool> Callees;
   json::ObjectMapper Mapper(Setting, Where);
   if (!Mapper || !Mapper.mapOptional("decisions", Rows) ||
-      !Mapper.mapOptional("by_callee", Callees))
+      !Mapper.mapOptional("by_callee", Callees) ||
+      !Mapper.mapOptional("counts", Counts))
     return false;
   // The table may hold symbols, or source names that look like symbols.
-  for (const std::vector<std::string> &Row : Rows) {
-    if (Row.size() != 3 || Row[2].find_first_not_of("01") != StringRef::npos) {
+  for (std::vector<std::string> &Row : Rows) {
+    if (Row.size() == 3)
+      Row.emplace_back();
+    if (Row.size() != 4 || Row[2].find_first_not_of("01-") != StringRef::npos) {
       Where.field("decisions").report("expected [caller, callee, digits]");
       return false;
     }
-    Decisions[pairKey(Row[0], Row[1])] = Row[2];
-    Decisions.try_emplace(pairKey(sourceName(Row[0]), sourceName(Row[1])),
-                          Row[2]);
+    Decisions[pairKey(Row[0], Row[1]) + Row[3]] = Row[2];
+    Decisions.try_emplace(
+        pairKey(sourceName(Row[0]), sourceName(Row[1])) + Row[3], Row[2]);
   }
   for (const auto &[Callee, Inline] : Callees) {
     ByCallee[Callee] = Inline;
     ByCallee.try_emplace(sourceName(Callee), Inline);
   }
-  const json::Value *Pairs = Setting.getAsObject()->get("forced");
-  auto Add = [&](const json::Value &Element) {
-    const json::Array *Pair = Element.getAsArray();
-    if (!Pair || Pair->size() != 2)
-      return false;
-    std::optional<int64_t> Key = Pair->front().getAsInteger();
-    std::optional<bool> Inline = Pair->back().getAsBoolean();
-    if (Key && Inline)
-      Forced[*Key] = *Inline;
-    return Key && Inline;
-  };
-  if (!Pairs || (Pairs->getAsArray() && all_of(*Pairs->getAsArray(), Add)))
-    return true;
-  Where.field("forced").report("expected a list of [key, boolean]");
-  return false;
+  return true;
 }
 
-std::optional<bool> Table::next(StringRef Caller, StringRef Callee,
-                                Progress &Taken) const {
-  std::string Key = pairKey(sourceName(Caller), sourceName(Callee));
-  if (auto Row = Decisions.find(Key); Row != Decisions.end())
-    if (size_t Index = Taken[Key]++; Index < Row->second.size())
+std::optional<bool> Table::next(const Scope &In, StringRef Caller,
+                                StringRef Callee, Progress &Met) const {
+  std::string Pair = pairKey(sourceName(Caller), sourceName(Callee));
+  auto Row = Decisions.find(Pair);
+  if (Row == Decisions.end())
+    Row = Decisions.find(Pair + In.key());
+  if (Row == Decisions.end())
+    Row = Decisions.find(Pair + In.Stage);
+  if (Row != Decisions.end())
+    if (size_t Index = Met[Pair]++;
+        Index < Row->second.size() && Row->second[Index] != '-')
       return Row->second[Index] == '1';
   if (auto Found = ByCallee.find(sourceName(Callee)); Found != ByCallee.end())
     return Found->second;
   return std::nullopt;
 }
 
-bool Table::force(int64_t Key, bool Wish) const {
-  std::scoped_lock Lock(ForcedMutex);
-  return Forced.try_emplace(Key, Wish).first->second;
+std::optional<int64_t> Table::countWhenTuned(const Scope &In) const {
+  if (Counts)
+    if (auto Found = Counts->find(In.key()); Found != Counts->end())
+      return Found->second;
+  return std::nullopt;
 }
 
 } // namespace compiler_rl

@@ -1,0 +1,151 @@
+"""`decisions.txt`, the result of `tune` as sorted text. docs/tune.md describes the format.
+
+The launcher reads its settings for every compile, so nothing here needs NumPy.
+"""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from compiler_rl.errors import InputError
+
+FILE_NAME = "decisions.txt"
+VERSION = 3  # Versions 1 and 2 are policy/tuned.py's archive.
+COMPILE, LINK = "compile", "link"
+ANY_SOURCE = "*"
+SPEED = "speed"
+
+_HEADING = "# Tuned by compiler-rl. Commit this folder; `compiler-rl shrink` refreshes it."
+_ROWS = {
+    "[modules]": ("STAGE SOURCE COUNT", r"(compile|link(:\S+)?) \S+ \d{1,9}"),
+    "[calls]": ("STAGE SOURCE CALLER CALLEE ANSWERS", r"(compile|link) \S+ \S+ \S+ [01-]+"),
+    "[recipes]": ("FUNCTION STEP...", r"\S+( (pass:\S+|(order|tweak):\d{1,18}))+"),
+}
+
+Recipes = Mapping[str, tuple[str, ...]]  # By function.
+NO_RECIPES: Recipes = {}
+
+
+class Call(NamedTuple):
+    stage: str
+    source: str
+    caller: str
+    callee: str
+
+
+class Decisions(NamedTuple):
+    settings: Mapping[str, Any]
+    # For each call in turn: 1 to inline, 0 not to, and - for what the starting policy says.
+    calls: Mapping[Call, str] = {}
+    # By stage and source, how many answers the module took. A stage may be "link:OUTPUT".
+    modules: Mapping[tuple[str, str], int] = {}
+    recipes: Recipes = NO_RECIPES
+
+    def as_settings(self, output: str | None = None) -> dict[str, Any]:
+        """For the plugin, in a command that links the file `output`, if any."""
+        if self.settings.get("objective") == SPEED:
+            return {"recipes": self.recipes}
+        links = {stage for stage, _ in self.modules} - {COMPILE}
+        own = f"{LINK}:{output}" if f"{LINK}:{output}" in links else min(links, default=LINK)
+        counts = {
+            f"{stage.partition(':')[0]} {source}": count
+            for (stage, source), count in self.modules.items()
+            if stage in (COMPILE, own)
+        }
+        rows = [
+            (caller, callee, answers, stage if source == ANY_SOURCE else f"{stage} {source}")
+            for (stage, source, caller, callee), answers in self.calls.items()
+        ]
+        return {"table": {"decisions": rows, "counts": counts}, "recipes": self.recipes}
+
+
+def encode(decisions: Decisions) -> str:
+    from urllib.parse import quote
+
+    def section(name: str, rows: list[tuple[object, ...]]) -> list[str]:
+        lines = (" ".join(quote(str(word), "$*:<>;=@,+") or '""' for word in row) for row in rows)
+        return ["", name, *sorted(lines)]
+
+    lines = [_HEADING, f"version = {VERSION}"]
+    for key, value in sorted(decisions.settings.items()):
+        if isinstance(value, list | tuple):  # A line each, so that a change shows as one.
+            lines += [f"{key} = []", *(f"{key} += {json.dumps(each)}" for each in value)]
+        else:
+            lines.append(f"{key} = {json.dumps(value)}")
+    lines += section("[modules]", [(*key, count) for key, count in decisions.modules.items()])
+    lines += section("[calls]", [(*call, answers) for call, answers in decisions.calls.items()])
+    lines += section("[recipes]", [(name, *steps) for name, steps in decisions.recipes.items()])
+    return "\n".join([*lines, ""])
+
+
+def settings(data: bytes, source: object) -> dict[str, Any]:
+    """What stands before the first section. The rest is not looked at."""
+    found: dict[str, Any] = {}
+    for number, line in _lines(data.partition(b"\n[")[0]):
+        try:
+            key, sign, value = re.split(r" *(\+?=) *", line, maxsplit=1)
+            if sign == "=":
+                found[key] = json.loads(value)
+            else:
+                found.setdefault(key, []).append(json.loads(value))
+        except (AttributeError, RecursionError, ValueError):
+            raise _damaged(source, number, "NAME = VALUE, with the value in JSON") from None
+    version = found.pop("version", None)
+    if not isinstance(version, int) or version < VERSION:
+        raise InputError(f"{source} does not hold tuned decisions: it lacks `version = {VERSION}`.")
+    if version > VERSION:
+        raise InputError(
+            f"{source} has format version {version}, and this compiler-rl reads versions up to "
+            f"{VERSION}. Upgrade it."
+        )
+    return found
+
+
+def network_path(found: Mapping[str, Any], source: Path) -> Path | None:
+    """The file of the starting policy, given the `settings` of `source`. None for the heuristic."""
+    name = found.get("network")
+    if name is not None and not re.fullmatch(r"network-\w+\.npz", str(name)):
+        raise InputError(f"The network in {source} must be a file network-*.npz beside it.")
+    return source.with_name(name) if name else None
+
+
+def decode(data: bytes, source: object) -> Decisions:
+    from urllib.parse import unquote
+
+    found = settings(data, source)
+    rows: dict[str, dict[tuple[str, ...], list[str]]] = {}
+    section = None
+    for number, line in _lines(data):
+        if line in _ROWS:
+            section = line
+            rows.setdefault(section, {})
+        elif section:
+            form, pattern = _ROWS[section]
+            if not re.fullmatch(pattern, " ".join(line.split())):
+                raise _damaged(source, number, form)
+            words = ["" if word == '""' else unquote(word) for word in line.split()]
+            cut = 1 if section == "[recipes]" else len(words) - 1
+            if rows[section].setdefault(tuple(words[:cut]), words[cut:]) != words[cut:]:
+                raise InputError(f"{source}, line {number}, contradicts an earlier line. Keep one.")
+    if missing := _ROWS.keys() - rows.keys():
+        raise InputError(f"{source} is cut short: it has no {min(missing)}. Restore it.")
+    return Decisions(
+        found,
+        {Call(*key): answers for key, (answers,) in rows["[calls]"].items()},
+        {(stage, name): int(count) for (stage, name), (count,) in rows["[modules]"].items()},
+        {name: tuple(steps) for (name,), steps in rows["[recipes]"].items()},
+    )
+
+
+def _lines(data: bytes) -> Iterator[tuple[int, str]]:
+    for number, line in enumerate(data.decode("utf-8-sig", "replace").split("\n"), 1):
+        if (line := line.strip()) and not line.startswith("#"):
+            yield number, line
+
+
+def _damaged(source: object, number: int, form: str) -> InputError:
+    return InputError(
+        f"{source}, line {number}, is not of the form {form}. Correct it, or restore the file."
+    )
