@@ -20,12 +20,13 @@ _SYMTAB_SHNDX = 18
 # Flags of sections.
 WRITE, ALLOC, EXECUTE, MERGE = 1, 2, 4, 16
 # Types and bindings of symbols.
-OBJECT, FUNC, SECTION = 1, 2, 3
+NO_TYPE, OBJECT, FUNC, SECTION, TLS = 0, 1, 2, 3, 6
 LOCAL, GLOBAL, WEAK = 0, 1, 2
 # Machines.
-ARM, RISCV = 40, 243
+ARM, X86_64, AARCH64, RISCV = 40, 62, 183, 243
 
 _LOAD = 1
+_RELOCATABLE = 1
 _FIRST_RESERVED_INDEX, _EXTENDED_INDEX = 0xFF00, 0xFFFF
 
 
@@ -39,6 +40,11 @@ class Section(NamedTuple):
     link: int
     info: int
     alignment: int
+
+    @property
+    def is_bss(self) -> bool:
+        """Whether it is zeroed memory, which takes no flash."""
+        return self.type == NOBITS and self.flags & (WRITE | EXECUTE) == WRITE
 
 
 class Symbol(NamedTuple):
@@ -92,6 +98,8 @@ class Elf:
             self._order = "<" if data[5] == 1 else ">"
             header = self._unpack("18xH20xQI8xHH", "18xH12xII8xHH", 0)
             self.machine, table, self.flags, count, names = header
+            kind, self.entry = self._unpack("16xH6xQ", "16xH6xI", 0)
+            self.is_linked = kind != _RELOCATABLE
             layouts = ("IIQQQQIIQ8x", "IIIIIIIII4x")
             first = self._unpack(*layouts, table)
             count, names = count or first[5], first[6] if names == _EXTENDED_INDEX else names
@@ -113,6 +121,9 @@ class Elf:
         return Sizes(text, data, bss)
 
     def ram_bytes(self) -> int:
+        return sum(section.size for section in self.ram_sections())
+
+    def ram_sections(self) -> list[Section]:
         """Of a linked image: what is writable, and code that start-up copies to where it runs."""
         with naming_damage():
             table, count = self._unpack("32xQ16xH", "28xI12xH", 0)
@@ -123,12 +134,12 @@ class Elf:
             for kind, address, load_address, size in headers
             if kind == _LOAD and address != load_address
         ]
-        return sum(
-            section.size
+        return [
+            section
             for section in self.sections
             if section.flags & ALLOC
             and (section.flags & WRITE or any(section.address in each for each in copied))
-        )
+        ]
 
     @functools.cached_property
     def symbols(self) -> list[Symbol]:
@@ -157,6 +168,11 @@ class Elf:
     def word(self, section: Section, offset: int) -> int:
         """The signed 32 bits at `offset`."""
         return self._unpack("i", "i", section.offset + offset)[0]
+
+    def pointers(self, section: Section, offset: int, count: int) -> tuple[int, ...]:
+        """The `count` unsigned numbers at `offset`, each as wide as an address."""
+        with naming_damage():
+            return self._unpack(f"{count}Q", f"{count}I", section.offset + offset)
 
     def relocations(self) -> dict[int, list[Relocation]]:
         """Those of each section that is loaded, by that section's index."""
