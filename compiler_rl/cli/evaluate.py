@@ -14,15 +14,18 @@ from pathlib import Path
 from absl import flags
 
 from compiler_rl import progress
-from compiler_rl.cli import options
+from compiler_rl.cli import budget_options, options
 from compiler_rl.collect.collector import Collector
 from compiler_rl.corpus.corpus import LINK, Corpus
 from compiler_rl.errors import Error, InputError
-from compiler_rl.evaluate import benchmark, builds, stack, table
+from compiler_rl.evaluate import benchmark, builds, depths, stack, table
+from compiler_rl.evaluate.budget import Budget, Footprint
+from compiler_rl.llvm.toolchain import Toolchain
 from compiler_rl.policy import locate
 from compiler_rl.policy.interface import Policy
 from compiler_rl.problems.inlining import Inlining, image
-from compiler_rl.problems.problem import Score
+from compiler_rl.problems.inlining.score import SizeScore
+from compiler_rl.problems.problem import Problem, Score
 from compiler_rl.storage import files, scratch
 
 
@@ -36,6 +39,7 @@ def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_integer("benchmark_runs", 10, text, 2, flag_values=values)
     text = "A shell command that links {objects} into {program}. Default: clang++ with no flags."
     flags.DEFINE_string("benchmark_link", None, text, flag_values=values)
+    budget_options.define(values)
     options.define_compiling(values)
 
 
@@ -46,6 +50,8 @@ def run(values: flags.FlagValues) -> None:
     if values.json:
         files.check_replaceable(Path(values.json), "an earlier evaluation", _is_evaluation)
     _check_benchmark_flags(values, corpora)
+    budget = budget_options.load(values)
+    _check_budget(budget, problem, corpora)
     timing = None
     with options.open_collector(values, problem, corpora) as collector:
         scores = score_all(corpora, policy, collector)
@@ -55,9 +61,13 @@ def run(values: flags.FlagValues) -> None:
                 progress.say(warning)
         if frames := stack.format_growth(scores):
             print(f"\n{frames}", flush=True)
+        stacks = [_show_depths(score, collector.toolchain) for score in scores]
         if values.benchmark_command:
             timing = _benchmark(values, corpora[0], policy, collector)
     result = table.scores_as_json(problem.name, scores)
+    for program, changes in zip(result["programs"], stacks, strict=True):
+        if changes:
+            program["stack_depths"] = [each.as_json("default", "policy") for each in changes]
     if timing:
         print(f"\n{timing.describe()}")
         result["programs"][0]["benchmark"] = timing.as_json()
@@ -65,6 +75,8 @@ def run(values: flags.FlagValues) -> None:
         files.write_json(Path(values.json), result)
     if timing and timing.output == benchmark.Output.DIFFERS:
         raise Error("The policy's build prints other output than the default build. Do not use it.")
+    if excesses := [f"{s.name}: {each}" for s in scores for each in _excesses(budget, s)]:
+        raise Error("\n".join(excesses))
 
 
 def score_all(
@@ -78,6 +90,44 @@ def score_all(
         for module, cause in score.failures.items():
             progress.say(f"{score.name}/{module} failed and gains nothing: {cause}")
     return scores
+
+
+def _show_depths(score: Score, toolchain: Toolchain) -> list[depths.Change]:
+    if not (isinstance(score, SizeScore) and score.images):
+        return []
+    try:
+        changes = depths.compare(toolchain, *score.images)
+    except Error as error:
+        progress.say(f"The stack depth of {score.name} is left out. {error}")
+        return []
+    if text := depths.format_changes(score.name, changes):
+        print(f"\n{text}", flush=True)
+    return changes
+
+
+def _check_budget(budget: Budget, problem: Problem, corpora: Sequence[Corpus]) -> None:
+    if budget and not isinstance(problem, Inlining):
+        raise InputError(
+            f"--max_flash, --max_ram and --max_growth are for sizes, which {problem.name} does not "
+            "measure. Build both ways and give them to `compiler-rl diff`."
+        )
+    for corpus in corpora if budget else ():
+        if not (corpus.link and corpus.link.is_users):
+            raise InputError(
+                f"{corpus.path} was extracted without its link, so its sizes are not those of your "
+                "image and no budget applies to them. Give `extract_corpus` --link_command."
+            )
+
+
+def _excesses(budget: Budget, score: Score) -> list[str]:
+    if not (budget and isinstance(score, SizeScore)):
+        return []
+    if LINK in score.failures:  # The score then has the default's sizes, which may well fit.
+        return ["The policy's build does not link, so it does not meet the budget."]
+    return budget.excesses(
+        Footprint(score.default_flash_bytes, score.default_ram_bytes),
+        Footprint(score.policy_flash_bytes, score.policy_ram_bytes),
+    )
 
 
 def _check_benchmark_flags(values: flags.FlagValues, corpora: Sequence[Corpus]) -> None:

@@ -40,6 +40,9 @@ class SizeScore:
     policy_ram_bytes: int = 0
     stack_frames: Sequence[Change] = ()  # Those that grew most.
     new_stack_frames: Sequence[Change] = ()  # The largest of functions that the default lacks.
+    # The default's and the policy's, if the link is the user's. Their stack depth is left to
+    # whoever wants it, as validation does not.
+    images: tuple[bytes, bytes] | None = dataclasses.field(default=None, repr=False, compare=False)
 
     @property
     def gain(self) -> float:
@@ -59,7 +62,8 @@ class SizeScore:
         return cells
 
     def as_json(self) -> dict[str, Any]:
-        return {**dataclasses.asdict(self), "gain": self.gain, "failed_modules": [*self.failures]}
+        fields = {key: value for key, value in dataclasses.asdict(self).items() if key != "images"}
+        return {**fields, "gain": self.gain, "failed_modules": [*self.failures]}
 
 
 def measure(corpus: Corpus, policy: Policy | None, collector: Runner) -> SizeScore:
@@ -78,6 +82,7 @@ def measure(corpus: Corpus, policy: Policy | None, collector: Runner) -> SizeSco
     default_sizes = {name: each.measurement.flash_bytes for name, each in defaults.items()}
     policy_sizes = {name: each.measurement.flash_bytes for name, each in chosen.items()}
     default_frames, policy_frames = _frames(defaults, before), _frames(chosen, after)
+    own_link = bool(corpus.link and corpus.link.is_users)
     return SizeScore(
         name=corpus.name,
         default_bytes=before.flash_bytes,
@@ -87,13 +92,14 @@ def measure(corpus: Corpus, policy: Policy | None, collector: Runner) -> SizeSco
         failures=failures,
         modules=largest_changes(default_sizes, policy_sizes),
         functions=largest_changes(before.image.function_sizes(), after.image.function_sizes()),
-        own_link=bool(corpus.link and corpus.link.is_users),
+        own_link=own_link,
         default_flash_bytes=before.flash_bytes,
         policy_flash_bytes=after.flash_bytes,
         default_ram_bytes=before.image.file.ram_bytes(),
         policy_ram_bytes=after.image.file.ram_bytes(),
         stack_frames=_grown_frames(default_frames, policy_frames),
         new_stack_frames=_new_frames(default_frames, policy_frames),
+        images=(before.image.code, after.image.code) if own_link else None,
     )
 
 

@@ -1,0 +1,20 @@
+"""The flags that set a budget, which `diff` and `evaluate` share."""
+
+from absl import flags
+
+from compiler_rl.evaluate.budget import Budget
+
+_FLAGS = {
+    "max_flash": "Exit with 1 if flash is larger than this: bytes, or as in 64K or 1M.",
+    "max_ram": "Exit with 1 if RAM is larger than this.",
+    "max_growth": "Exit with 1 if flash grew by more than this: bytes, or as in 2K or 0.5%.",
+}
+
+
+def define(values: flags.FlagValues) -> None:
+    for name, text in _FLAGS.items():
+        flags.DEFINE_string(name, None, text, flag_values=values)
+
+
+def load(values: flags.FlagValues) -> Budget:
+    return Budget.parse(values.max_flash, values.max_ram, values.max_growth)
