@@ -1,6 +1,8 @@
 """Choosing the subcommand, parsing its flags and turning errors into exit statuses.
 
 A subcommand is a module with `define_flags(values)` and `run(values)`; its docstring is its help.
+One that sets `POSITIONAL = True` is called as `run(values, arguments)`, with the words that are not
+flags and then, untouched, all that follow `--`.
 """
 
 import importlib
@@ -27,6 +29,7 @@ COMMANDS = {
     "tune": "search the options and inlining decisions of one program",
     "flags": "print the flags that apply a policy without the launcher",
     "evaluate": "compare a policy with the default heuristic",
+    "diff": "compare two ELF images by symbol, and check a size budget",
     "export_policy": "write a policy as SavedModel, TFLite and portable file",
     "convert_logs": "turn a development-mode clang's training logs into traces",
     "report": "write a run's results as one HTML page",
@@ -77,19 +80,25 @@ def _dispatch(arguments: Sequence[str]) -> None:
     command = importlib.import_module(f"compiler_rl.cli.{name}")
     values = flags.FlagValues()
     command.define_flags(values)
-    if {"-h", "--help"} & set(words):
+    is_positional = getattr(command, "POSITIONAL", False)
+    end = words.index("--") if "--" in words else len(words)
+    if {"-h", "--help"} & set(words[:end]):
         print(f"{command.__doc__}\nFlags:\n{_describe(values)}")
         return
     try:
-        _, *unparsed = values([name, *words])
-        if unparsed:
+        _, *unparsed = values([name, *words[:end]])
+        unparsed += words[end + 1 :]
+        if unparsed and not is_positional:
             raise flags.Error(f"unexpected argument {unparsed[0]!r}")
     except flags.Error as error:
         raise InputError(f"{str(error).rstrip('.')}. See `compiler-rl {name} --help`.") from None
     cache.limit_bytes()  # A mistake in it is reported now, and not by a worker.
     scratch.remove_stale()
     try:
-        command.run(values)
+        if is_positional:
+            command.run(values, unparsed)
+        else:
+            command.run(values)
     finally:
         cache.trim()
 
