@@ -27,6 +27,7 @@ class BaselineLink:
         self._objects = {name: job.output for name, job in jobs.items()}
         self._defaults: dict[str, str] = {}
         self.notes: list[str] = []
+        self.verdict: relink.Verdict | None = None  # Once the user's link is stored.
         self._link = self._users_link(command) if command else capture.stand_in(list(jobs))
 
     @property
@@ -51,9 +52,13 @@ class BaselineLink:
             link = capture.stand_in(list(self._defaults))
         link = link.with_objects(self._defaults)
         link = capture.with_lto(link, [self._jobs[name].arguments for name in self._defaults])
+        if self._command:
+            self.verdict = relink.verify(
+                link, self._command, self._objects, self._clang, self._store
+            )
         self.notes.append(
-            relink.verify(link, self._command, self._objects, self._clang, self._store)
-            if self._command
+            self.verdict.message
+            if self.verdict
             else "This build uses LTO, and without --link_command nothing says what its program "
             "uses. Sizes will be those of an LTO link that keeps every symbol."
         )

@@ -12,11 +12,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
-from compiler_rl.corpus import driver, module_files, replacement, stored_link
+from compiler_rl.corpus import driver, module_files, relink, replacement, stored_link
 from compiler_rl.corpus.baseline_link import BaselineLink
 from compiler_rl.corpus.compile_commands import CompileCommand
 from compiler_rl.corpus.corpus import DESCRIPTION, FORMAT_VERSION, Corpus
 from compiler_rl.corpus.link_command import LinkCommand
+from compiler_rl.corpus.module_cache import ModuleCache
 from compiler_rl.errors import Error, InputError, ToolError
 from compiler_rl.llvm import cc1, process, toolchain
 from compiler_rl.storage import files, scratch
@@ -35,6 +36,8 @@ class Extraction:
     failures: dict[str, str]  # The cause, by module.
     skipped: int  # Entries that compile no C or C++, such as assembly files.
     notes: list[str]  # What was converted, and what limits the use of this corpus.
+    jobs: dict[str, driver.Job]  # By module.
+    verdict: relink.Verdict | None  # On the user's link. Its message is among the notes.
 
 
 @dataclasses.dataclass
@@ -55,12 +58,14 @@ def extract(
     advance: Callable[[], object] = lambda: None,
     clang_path: str | None = None,
     link_command: LinkCommand | None = None,
+    cache: ModuleCache | None = None,
 ) -> Extraction:
     """Writes the corpus of `commands` to `output`, calling `advance` after each entry.
 
     Each entry is compiled by its own clang, unless `clang_path` names one for all. With
     `link_command`, the corpus holds that link, and only the modules that it reads. An earlier
-    corpus at `output` stays whole unless this succeeds.
+    corpus at `output` stays whole unless this succeeds. A corpus with a link takes the modules
+    that it can from `cache`.
     """
     files.check_replaceable(output, "a corpus made by extract_corpus", _is_ours)
     if clang_path:
@@ -85,7 +90,7 @@ def extract(
         for _ in range(len(commands) - len(names)):
             advance()
         corpus = Corpus(staging, output.name, tuple(names), description)
-        modules = _write_modules(corpus, plan, clang, link, workers, advance)
+        modules = _write_modules(corpus, plan, clang, link, workers, advance, cache)
         _check_any(modules, plan.failures)
         if link:
             description |= {"has_link": True, "lto": link.store(staging).lto}
@@ -100,7 +105,9 @@ def extract(
         )
     if others := [each.source for each in commands if each.has_c_suffix and not each.arguments]:
         notes.append(f"{len(others)} entries of C or C++ files run no compiler, as for {others[0]}")
-    return Extraction(modules, plan.failures, plan.skipped, notes)
+    jobs = {name: plan.jobs[name] for name in modules}
+    verdict = link.verdict if link else None
+    return Extraction(modules, plan.failures, plan.skipped, notes, jobs, verdict)
 
 
 def _plan(commands: Sequence[CompileCommand], clang_path: str | None, workers: int) -> _Plan:
@@ -140,6 +147,7 @@ def _write_modules(
     link: BaselineLink | None,
     workers: int,
     advance: Callable[[], object],
+    cache: ModuleCache | None,
 ) -> list[str]:
     """Writes the modules of `corpus`, and returns those that compile again from what is stored.
 
@@ -147,7 +155,13 @@ def _write_modules(
     """
 
     def write(name: str) -> bytes:
-        module_files.write(plan.jobs[name], plan.headers, corpus.path / name)
+        job, stem = plan.jobs[name], corpus.path / name
+        if cache and link:
+            return cache.write(job, plan.headers, stem, lambda: compile_again(name))
+        module_files.write(job, plan.headers, stem)
+        return compile_again(name)
+
+    def compile_again(name: str) -> bytes:
         module, paths = corpus.load(name)
         with scratch.directory() as folder:  # Where a relative name finds nothing.
             made = folder / "module.o"

@@ -109,6 +109,11 @@ def _the_link(steps: list[_Step], source: str) -> _Step:
     return by_output.popitem()[1]
 
 
+def is_linker(name: str) -> bool:
+    """Whether a program of this name is a linker, and not a compiler that runs one."""
+    return bool(_LINKER.fullmatch(name))
+
+
 def _is_known_tool(words: list[str]) -> bool:
     """Whether `words` start with a linker or a compiler."""
     name = os.path.basename(words[0]) if words else ""

@@ -20,8 +20,13 @@ _EMIT_BITCODE = ("-emit-llvm-bc", "-emit-llvm-uselists", "-disable-llvm-passes")
 _CHECKSUM = "-DCOMPILER_RL_BITCODE_SHA256="
 
 
-def write(job: driver.Job, headers: Mapping[Path, Path], stem: Path) -> None:
-    """Runs the front end of `job`. `headers` gives the source of each precompiled header."""
+def write(
+    job: driver.Job, headers: Mapping[Path, Path], stem: Path, depfile: Path | None = None
+) -> None:
+    """Runs the front end of `job`. `headers` gives the source of each precompiled header.
+
+    `depfile` gets a rule for make, of the target `module`, with every file that was read.
+    """
     bitcode = Path(f"{stem}.bc")
     bitcode.parent.mkdir(parents=True, exist_ok=True)
     # ThinLTO's bitcode writer forgets use-list order, and may split the module in two.
@@ -32,6 +37,8 @@ def write(job: driver.Job, headers: Mapping[Path, Path], stem: Path) -> None:
             source = str(folder / "parsed")
             _run_front_end(job, job.first_half, ["-o", source], headers, folder)
         rest = [*_EMIT_BITCODE, "-x", job.language, source, "-o", str(bitcode)]
+        if depfile:
+            rest += ["-dependency-file", str(depfile), "-MT", "module", "-sys-header-deps"]
         _run_front_end(job, words, rest, headers, folder)
     stored = cc1.for_bitcode(job.arguments, str(job.directory))
     text = "\0".join([*stored, _CHECKSUM + files.digest(bitcode)])

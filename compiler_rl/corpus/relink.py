@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from compiler_rl.corpus.capture import Inputs
 from compiler_rl.corpus.link_command import LinkCommand
@@ -19,14 +20,19 @@ _ALLOCATED = 2  # The flag of a section that takes memory when the program runs.
 _DIFFERENCES_SHOWN = 6
 
 
+class Verdict(NamedTuple):
+    reproduces: bool | None  # None if there is no image to compare with.
+    message: str
+
+
 def verify(
     link: Link,
     command: LinkCommand,
     objects: Mapping[str, Path],
     toolchain: Toolchain,
     store: Inputs,
-) -> str:
-    """Links again, and says in a message whether that gives the output of `command`.
+) -> Verdict:
+    """Links again, and says whether that gives the output of `command`.
 
     `objects` are where the build put each module's object.
     """
@@ -41,7 +47,8 @@ def verify(
             + " ".join(_causes(link, command, objects, store))
         ) from None
     if not image.is_file():
-        return f"{image} does not exist, so the relinked program's size is not checked against it."
+        text = f"{image} does not exist, so the relinked program's size is not checked against it."
+        return Verdict(None, text)
     ours, theirs = Elf(output.read_bytes()), image.read_bytes()
     if theirs.startswith(_ELF):
         differences = _differences(Elf(theirs), ours)
@@ -53,12 +60,13 @@ def verify(
         differences = [] if flat == len(theirs) else [sizes]
     summary = "{:,} bytes of text, {:,} of data and {:,} of bss".format(*ours.sizes())
     if not differences:
-        return f"Relinking reproduces the size of {image}: {summary}."
+        return Verdict(True, f"Relinking reproduces the size of {image}: {summary}.")
     heading = (
         f"Relinking does NOT reproduce the size of {image}. Gains will be against the relinked "
         f"program, which has {summary}."
     )
-    return "\n  ".join([heading, *differences, *_causes(link, command, objects, store)])
+    causes = _causes(link, command, objects, store)
+    return Verdict(False, "\n  ".join([heading, *differences, *causes]))
 
 
 def section_sizes(elf: Elf) -> dict[str, int]:
