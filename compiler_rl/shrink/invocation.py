@@ -1,0 +1,133 @@
+"""One run of a compiler or linker in a build, as it would be without launchers and caches."""
+
+import dataclasses
+import functools
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from compiler_rl.corpus import compile_commands, link_command, policy_flags, shell
+from compiler_rl.errors import InputError
+from compiler_rl.launcher import command as command_line
+from compiler_rl.llvm import lld, response, toolchain
+
+_LAUNCHER = "compiler-rl-cc"
+_RESULT_MACRO = "-DCOMPILER_RL_RESULT="  # See use.cmake.
+_PARTIAL = frozenset({"-r", "-Wl,-r", "--relocatable", "-relocatable"})
+_SHARED = frozenset({"-shared", "--shared", "-Bshareable", "-Wl,-shared"})
+
+
+@dataclasses.dataclass(frozen=True)
+class Invocation:
+    directory: Path
+    words: tuple[str, ...]  # The program first, and no response file.
+    has_policy: bool  # Whether the build ran it with one.
+
+    @functools.cached_property
+    def parsed(self) -> command_line.Command:
+        return command_line.parse(list(self.words))
+
+    @property
+    def is_linker(self) -> bool:
+        return link_command.is_linker(os.path.basename(self.words[0]))
+
+    @property
+    def is_clang(self) -> bool:
+        try:
+            return not self.is_linker and bool(toolchain.identify(self.words[0]))
+        except InputError:
+            return False
+
+    @property
+    def compiles(self) -> bool:
+        """Whether it only compiles, and leaves the link to another command."""
+        return not self.is_linker and self.parsed.makes_code and not self.parsed.links
+
+    @property
+    def links(self) -> bool:
+        """Whether it makes a program or a shared library."""
+        if not _PARTIAL.isdisjoint(self.words):
+            return False
+        if self.is_linker:
+            return bool(lld.output(self.words))
+        has_input = self.parsed.sources or self.parsed.link_inputs
+        return bool(self.parsed.makes_code and self.parsed.links and has_input)
+
+    @property
+    def is_shared(self) -> bool:
+        return not _SHARED.isdisjoint(self.words)
+
+    @property
+    def output_names(self) -> list[str]:
+        """As the command spells them."""
+        return [lld.output(self.words) or "a.out"] if self.is_linker else self.parsed.outputs()
+
+    @property
+    def outputs(self) -> tuple[Path, ...]:
+        return tuple(normal(self.directory / name) for name in self.output_names)
+
+
+def normal(path: Path) -> Path:
+    return Path(os.path.normpath(path))
+
+
+def of_words(words: Sequence[str], directory: Path, path: str | None = None) -> Invocation | None:
+    """None unless `words` run a compiler or a linker. `path` is the build's own PATH."""
+    rest = compile_commands.without_wrappers(list(words))
+    if rest[1:3] == ["-E", "__run_co_compile"] and "--" in rest:  # CMake with clang-tidy.
+        rest = compile_commands.without_wrappers(rest[rest.index("--") + 1 :])
+    if not rest or not _is_tool(rest[0]) or rest[1:2] in (["-cc1"], ["-cc1as"]):
+        return None
+    before = words[: len(words) - len(rest)]
+    arguments = response.expand_all(rest[1:], directory)
+    is_linker = link_command.is_linker(os.path.basename(rest[0]))
+    plain = policy_flags.removed(arguments, directory, is_lld=is_linker)
+    launched = any(_LAUNCHER in word for word in before)
+    has_policy = plain.had_policy or (launched and "COMPILER_RL_POLICY=default" not in before)
+    # Extraction removes the flags of a policy itself, and knows which of them it cannot tell apart.
+    kept = [word for word in arguments if not word.startswith(_RESULT_MACRO)]
+    return Invocation(directory, (_program(rest[0], directory, path), *kept), has_policy)
+
+
+def of_line(line: str, directory: Path) -> Iterator[Invocation]:
+    """Those in one line of a build tool's, which is shell text."""
+    try:
+        commands = shell.commands(line)
+    except ValueError:
+        return  # A custom step may use syntax that a compile or link never does.
+    for command in commands:
+        words = [word.text for word in command.words]
+        if words[:1] == ["cd"] and len(words) == 2:
+            directory = directory / words[1]
+        elif found := of_words(words, directory) or _behind_launcher(words, directory):
+            yield found
+
+
+def _behind_launcher(words: list[str], directory: Path) -> Invocation | None:
+    """CMake lets a project put any program before the compiler."""
+    for index, word in enumerate(words):
+        if os.path.isabs(word) and _is_tool(word) and lld.output(words[index:]):
+            found = of_words(words[index:], directory)
+            launched = any(_LAUNCHER in each for each in words[:index])
+            return found and dataclasses.replace(found, has_policy=found.has_policy or launched)
+    return None
+
+
+def _is_tool(program: str) -> bool:
+    name = os.path.basename(program)
+    return compile_commands.is_compiler(name) or link_command.is_linker(name)
+
+
+@functools.cache
+def _program(word: str, directory: Path, path: str | None) -> str:
+    """The file that `word` runs, or the one behind it if that is ccache under a compiler's name."""
+    name = os.path.basename(word)
+    on_path = [directory / folder / name for folder in (path or os.environ["PATH"]).split(":")]
+    for candidate in [directory / word, *on_path] if "/" in word else on_path:
+        is_wrapper = os.path.basename(os.path.realpath(candidate)) in command_line.WRAPPERS
+        if shutil.which(candidate) and not is_wrapper:
+            return str(candidate)
+        if "/" in word and not is_wrapper and candidate == directory / word:
+            break
+    return word
