@@ -2,8 +2,12 @@
 
 If --policy_path is a run's folder, the ranking also goes into its explanation.json and its report.
 
+With --function, it says instead what was inlined into that function, who decided, and what it cost.
+The output of `shrink` needs no --data_path for that.
+
 Example:
   compiler-rl explain --data_path corpus --policy_path runs/mine
+  compiler-rl explain --policy_path tuned --function motor::step
 """
 
 from collections.abc import Iterator, Sequence
@@ -15,16 +19,22 @@ from compiler_rl import progress
 from compiler_rl.cli import options
 from compiler_rl.collect.collector import Collector, Request, check_most_succeeded
 from compiler_rl.collect.task import derive_seed
-from compiler_rl.evaluate import report, table
+from compiler_rl.corpus.corpus import DESCRIPTION
+from compiler_rl.errors import InputError
+from compiler_rl.evaluate import inlined, report, table
 from compiler_rl.policy import locate, shipped
+from compiler_rl.policy.interface import Policy
 from compiler_rl.problems.episode import Episode, Play
 from compiler_rl.problems.problem import no_decisions
+from compiler_rl.tune.folder import Folder
 
 _MOST_MODULES = 200
 
 
 def define_flags(values: flags.FlagValues) -> None:
-    options.define_corpora(values)
+    options.define_corpora(values, required=False)
+    text = "A function to explain: its symbol, or its C++ name."
+    flags.DEFINE_string("function", None, text, flag_values=values)
     options.define_policy(values, None, required=True)
     options.define_seed(values)
     options.define_compiling(values)
@@ -32,6 +42,14 @@ def define_flags(values: flags.FlagValues) -> None:
 
 def run(values: flags.FlagValues) -> None:
     policy = locate.load(values.policy_path, values.problem)
+    if not values.data_path:
+        stored = Folder(Path(values.policy_path)).corpora.glob(f"*/{DESCRIPTION}")
+        values.data_path = sorted(str(path.parent) for path in stored)
+    if not values.data_path:
+        raise InputError("Give --data_path, or the output of `shrink` as --policy_path.")
+    if values.function:
+        _explain_function(values, policy)
+        return
 
     # Late, so that help is quick, but before gin reads the estimator's settings.
     from compiler_rl.training import explanation
@@ -66,6 +84,23 @@ def run(values: flags.FlagValues) -> None:
     if is_run:
         explanation.write(folder / explanation.FILE_NAME, ranking)
         print(f"Report: {report.write(folder)}")
+
+
+def _explain_function(values: flags.FlagValues, policy: Policy | None) -> None:
+    problem = options.load_problem(values)
+    if problem.name != "inlining":
+        raise InputError("--function explains inlining. Drop --problem.")
+    corpora, texts, refusals = options.load_corpora(values), [], []
+    with options.open_collector(values, problem, corpora) as collector:
+        for corpus in corpora:
+            try:
+                text = inlined.describe(values.function, corpus, policy, collector)
+                texts.append(f"In {corpus.name}, {text}" if len(corpora) > 1 else text)
+            except InputError as error:
+                refusals.append(error)
+    if not texts:
+        raise refusals[0]
+    print("\n\n".join(texts))
 
 
 def _collect(collector: Collector, requests: Sequence[Request]) -> Iterator[Episode]:

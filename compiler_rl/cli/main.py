@@ -18,6 +18,7 @@ from compiler_rl.errors import FULL_DISK_ADVICE, Error, InputError, is_disk_full
 from compiler_rl.storage import cache, scratch
 
 COMMANDS = {
+    "shrink": "make the image of an unmodified build smaller",
     "demo": "run the whole pipeline on real open-source code",
     "doctor": "say what this toolchain can do and how to get what is missing",
     "setup": "compile the LLVM plugin that runs policies inside clang",
@@ -26,14 +27,14 @@ COMMANDS = {
     "train_bc": "clone the behaviour in traces",
     "train_locally": "train a policy with reinforcement learning",
     "train_distributed": "the same, on Dask",
-    "tune": "search the options and inlining decisions of one program",
+    "tune": "search the options, inlining and allocation of one corpus",
     "flags": "print the flags that apply a policy without the launcher",
     "evaluate": "compare a policy with the default heuristic",
     "diff": "compare two ELF images by symbol, and check a size budget",
     "export_policy": "write a policy as SavedModel, TFLite and portable file",
     "convert_logs": "turn a development-mode clang's training logs into traces",
-    "report": "write a run's results as one HTML page",
-    "explain": "rank the features that drive a policy",
+    "report": "write a run or a tuned result as one HTML page",
+    "explain": "rank a policy's features, or say what was inlined into a function",
 }
 
 

@@ -35,9 +35,9 @@ def define_path(values: flags.FlagValues, name: str, text: str, *, required: boo
     flags.DEFINE_string(name, None, text, flag_values=values, required=required)
 
 
-def define_corpora(values: flags.FlagValues) -> None:
+def define_corpora(values: flags.FlagValues, *, required: bool = True) -> None:
     text = "A corpus folder. Repeat the flag for several programs."
-    flags.DEFINE_multi_string("data_path", None, text, flag_values=values, required=True)
+    flags.DEFINE_multi_string("data_path", None, text, flag_values=values, required=required)
 
 
 def define_policy(values: flags.FlagValues, default: str | None, *, required: bool = False) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from compiler_rl.errors import InputError
 from compiler_rl.evaluate import report_curve, report_html, report_scores
-from compiler_rl.evaluate.report_html import Html, bar, join, judged, table, tag
+from compiler_rl.evaluate.report_html import Html, bar, join, judged, section, table, tag
 from compiler_rl.evaluate.report_scores import Score
 from compiler_rl.policy import file
 from compiler_rl.storage import files
@@ -105,14 +105,10 @@ def _page(root_dir: Path, results: _Results) -> str:
         _curve(run),
         _programs(scores, results),
         _features(results.explanation.get("features") or ()),
-        _section("What changed most", "", scores and report_scores.changes(scores)),
+        section("What changed most", "", scores and report_scores.changes(scores)),
         _failures(run, scores),
         _settings(run),
     )
-
-
-def _section(title: str, note: str, body: object) -> Html:
-    return tag("section", tag("h2", title), note and tag("p", note), body) if body else Html()
 
 
 def _tiles(results: _Results) -> Html:
@@ -135,11 +131,7 @@ def _tiles(results: _Results) -> Html:
     if run.get("wall_seconds") is not None:
         cpu = f"of training, {_duration(run['cpu_seconds'])} of CPU"
         tiles.append((_duration(run["wall_seconds"]), cpu))
-    return tag(
-        "div",
-        *(tag("div", tag("b", figure), label, class_="tile") for figure, label in tiles),
-        class_="tiles",
-    )
+    return report_html.tiles(tiles)
 
 
 def _duration(seconds: float) -> str:
@@ -170,7 +162,7 @@ def _curve(run: Mapping[str, Any]) -> Html:
         f"What the greedy policy saves on {', '.join(run['validation_programs'])}, {seen}: "
         f"{'; '.join(gains)}."
     )
-    return _section("Learning curve", note, report_curve.draw(run["validations"]))
+    return section("Learning curve", note, report_curve.draw(run["validations"]))
 
 
 def _programs(scores: Sequence[Score], results: _Results) -> Html:
@@ -180,7 +172,7 @@ def _programs(scores: Sequence[Score], results: _Results) -> Html:
     title, note = ("Linked size", _SIZE) if sizes else ("Allocation cost", _COST)
     if results.validated:
         note += " Validation chose the policy, and may use only a sample of a program's modules."
-    return _section(title, note, report_scores.summary(scores, results.role))
+    return section(title, note, report_scores.summary(scores, results.role))
 
 
 def _features(features: Sequence[Mapping[str, Any]]) -> Html:
@@ -191,7 +183,7 @@ def _features(features: Sequence[Mapping[str, Any]]) -> Html:
         for each in shown
     ]
     note = f"The first {len(shown)} of {len(features)} features, as compiler-rl explain ranks them."
-    return _section("What drives the policy", note, rows and table(["feature", "bits"], rows))
+    return section("What drives the policy", note, rows and table(["feature", "bits"], rows))
 
 
 def _failures(run: Mapping[str, Any], scores: Sequence[Score]) -> Html:
@@ -200,13 +192,13 @@ def _failures(run: Mapping[str, Any], scores: Sequence[Score]) -> Html:
         listed = dict.fromkeys(score["failed_modules"], "") | score.get("failures", {})
         causes |= {f"{score['name']}/{module}": cause for module, cause in listed.items()}
     if not causes:
-        return _section("Failures", "", tag("p", "No module failed."))
+        return section("Failures", "", tag("p", "No module failed."))
     shown = list(causes.items())[:_FAILURES_SHOWN]
     note = f"Modules that failed: {len(causes):,}. They count at their default and gain nothing."
     if len(shown) < len(causes):
         note += f" These are the first {len(shown)}."
     entries = (join([tag("h3", module), tag("pre", cause)]) for module, cause in shown)
-    return _section("Failures", note, join(entries))
+    return section("Failures", note, join(entries))
 
 
 def _settings(run: Mapping[str, Any]) -> Html:
@@ -215,4 +207,4 @@ def _settings(run: Mapping[str, Any]) -> Html:
     if run.get("train_programs"):
         note = f"Trained on {', '.join(run['train_programs'])}: {note}"
     settings = tag("details", tag("summary", "gin settings"), tag("pre", run.get("gin", "")))
-    return _section("The run", "", run and join([tag("p", f"{note}."), settings]))
+    return section("The run", "", run and join([tag("p", f"{note}."), settings]))

@@ -1,4 +1,4 @@
-"""The learning curve, as SVG."""
+"""Gain over time, as SVG."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -12,8 +12,15 @@ _LEFT, _RIGHT, _TOP, _BOTTOM = 56, 940, 24, 228  # Of the plot.
 
 def draw(validations: Sequence[Mapping[str, Any]]) -> Html:
     """The gain of each validation over training time, with the default heuristic at zero."""
-    minutes = [each["wall_seconds"] / 60 for each in validations]
-    gains = [100 * each["gain"] for each in validations]
+    points = [
+        (v["wall_seconds"] / 60, v["gain"], f"iteration {v['iteration']}") for v in validations
+    ]
+    return plot(points, "minutes of training", "default heuristic")
+
+
+def plot(marks: Sequence[tuple[float, float, str]], x_title: str, zero_title: str) -> Html:
+    """Each mark has its minutes, its gain and a word about it."""
+    minutes, gains = [each[0] for each in marks], [100 * each[1] for each in marks]
     x_ticks = _ticks(0, max(minutes), 8)
     y_ticks = _ticks(min(0, *gains), max(0, *gains), 5)
 
@@ -24,25 +31,25 @@ def draw(validations: Sequence[Mapping[str, Any]]) -> Html:
         share = (value - y_ticks[0]) / (y_ticks[-1] - y_ticks[0])
         return round(_BOTTOM + (_TOP - _BOTTOM) * share, 1)
 
-    parts = [_label("minutes of training", (_LEFT + _RIGHT) / 2, _HEIGHT - 4, "middle")]
+    parts = [_label(x_title, (_LEFT + _RIGHT) / 2, _HEIGHT - 4, "middle")]
     parts += [_label(f"{tick:g}", x(tick), _BOTTOM + 19, "middle") for tick in x_ticks]
     for tick in y_ticks:
         style = "grid" if tick else "zero"
         parts.append(tag("line", x1=_LEFT, x2=_RIGHT, y1=y(tick), y2=y(tick), class_=style))
         parts.append(_label(f"{tick:g}%", _LEFT - 8, y(tick) + 4, "end"))
-    parts.append(_label("default heuristic", _RIGHT, y(0) - 6, "end"))
+    parts.append(_label(zero_title, _RIGHT, y(0) - 6, "end"))
 
     points = [(x(minute), y(gain)) for minute, gain in zip(minutes, gains, strict=True)]
     parts.append(tag("polyline", points=" ".join(f"{left},{top}" for left, top in points)))
-    for each, (left, top) in zip(validations, points, strict=True):
-        tip = tag("title", f"iteration {each['iteration']}: {each['gain']:z.2%}")
+    for (_, gain, word), (left, top) in zip(marks, points, strict=True):
+        tip = tag("title", f"{word}: {gain:z.2%}")
         parts.append(tag("circle", tip, cx=left, cy=top, r=3))
     left, top = points[gains.index(max(gains))]
     parts.append(tag("circle", cx=left, cy=top, r=5, class_="best"))
     anchor = "end" if left > _WIDTH / 2 else "start"
     parts.append(_label(f"best {max(gains):.2f}%", left, top - 10, anchor, class_="best"))
     view = f"0 0 {_WIDTH} {_HEIGHT}"
-    return tag("svg", *parts, viewBox=view, role="img", aria_label="Gain over training time")
+    return tag("svg", *parts, viewBox=view, role="img", aria_label=f"Gain over {x_title}")
 
 
 def _label(text: str, x: float, y: float, anchor: str, **attributes: str) -> Html:

@@ -65,6 +65,17 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Html:
     return tag("div", tag("table", head, *body), class_="scroll")
 
 
+def section(title: str, note: str, body: object) -> Html:
+    """Nothing, if there is no `body`."""
+    return tag("section", tag("h2", title), note and tag("p", note), body) if body else Html()
+
+
+def tiles(figures: Iterable[tuple[object, str]]) -> Html:
+    """Large figures, each with a label."""
+    each = (tag("div", tag("b", figure), label, class_="tile") for figure, label in figures)
+    return tag("div", *each, class_="tiles")
+
+
 def judged(text: object, gain: float) -> Html:
     """`text`, coloured by whether `gain` is good or bad news."""
     return tag("span", text, class_="good" if gain > 0 else "bad" if gain < 0 else "")

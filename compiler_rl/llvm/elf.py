@@ -134,12 +134,14 @@ class Elf:
             for kind, address, load_address, size in headers
             if kind == _LOAD and address != load_address
         ]
-        return [
-            section
-            for section in self.sections
-            if section.flags & ALLOC
-            and (section.flags & WRITE or any(section.address in each for each in copied))
-        ]
+
+        def is_in_ram(section: Section) -> bool:
+            # A script that puts .init_array among the code makes that section look writable.
+            has_entry = section.flags & EXECUTE and 0 <= self.entry - section.address < section.size
+            is_writable = section.flags & WRITE and not has_entry
+            return bool(is_writable or any(section.address in each for each in copied))
+
+        return [each for each in self.sections if each.flags & ALLOC and is_in_ram(each)]
 
     @functools.cached_property
     def symbols(self) -> list[Symbol]:

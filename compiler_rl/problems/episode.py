@@ -28,6 +28,7 @@ class Play:
     record: bool = True
     keep_object: bool = False
     for_reward: bool = True  # If not, what only the reward needs may be left unmeasured.
+    explain: bool = False  # Whether records say what a tuned result's starting policy wanted.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)

@@ -1,7 +1,7 @@
 """The folder that `tune` writes: the result, to be committed, and below it what is not to be.
 
 decisions.txt, network-*.npz   the result
-.search/                       the state of the search, its lock, and the images for the report
+.search/                       the state of the search, its lock, corpora, images and the report
 """
 
 import contextlib
@@ -29,6 +29,15 @@ class Folder:
     @property
     def private(self) -> Path:
         return self.path / _PRIVATE
+
+    @property
+    def corpora(self) -> Path:
+        return self.private / "corpora"
+
+    def prepared(self) -> Path:
+        """`private`, made if need be, and hidden from git."""
+        files.write_text(self.private / ".gitignore", "*\n")
+        return self.private
 
     def load_state(self) -> State:
         for source in (self.private / state.FILE_NAME, self.path / state.FILE_NAME):
@@ -84,9 +93,8 @@ def claim(path: Path) -> Iterator[Folder]:
     busy = f"Another `tune` is using {path}. Wait for it, or choose another --output_path."
     folder = Folder(path)
     with files.sole_use(folder.private / _LOCK, busy):
-        for each in (path, folder.private):
+        for each in (path, folder.prepared()):
             files.remove_partial_files(each)
-        files.write_text(folder.private / ".gitignore", "*\n")
         (path / _LOCK).unlink(missing_ok=True)
         yield folder
 

@@ -39,6 +39,7 @@ class Settings:
     deadline: float | None = None  # On the monotonic clock.
     iterations: int | None = None  # In this run: of decisions, and as many of recipes.
     options: bool = True  # Whether whole-build options are searched and used.
+    linker_options: bool = True  # Whether those of lld are among them.
     allocation: bool = True  # Whether recipes are, where the toolchain allows.
     demands: Demands = Demands()  # noqa: RUF009
     seed: int = 0
@@ -111,6 +112,8 @@ class _Run:
         if settings.options and advised:
             links = [corpus.link for corpus in corpora if corpus.link]
             usable = candidates.usable(advised, links, collector.toolchain)
+        if not settings.linker_options:
+            usable = [each for each in usable if each.option.stage != options.LINKER]
         self._options = OptionSearch(
             builder, self._lanes, state, usable, builder.exclude, demands.flaw
         )
@@ -157,7 +160,7 @@ class _Run:
         while state.iterations != last:
             lanes.make_room()
             self._plot(DECISIONS, self._options.bytes - search.saving)
-            if budget.seconds_left() < _LAST_BUILDS * search.seconds:
+            if budget.seconds_left() < (1 if shares else _LAST_BUILDS) * search.seconds:
                 return
             if search.start(budget.seconds_left()):
                 self._save()
@@ -188,7 +191,7 @@ class _Run:
     def search_recipes(self) -> None:
         state, lanes, builder, sound = self._state, self._lanes, self._builder, self._sound
         seconds = _LAST_BUILDS * builder.seconds(compiling=not builder.is_lto)
-        has_time = self._settings.iterations != 0 and self._budget.seconds_left() > 2 * seconds
+        has_time = self._settings.iterations != 0 and self._budget.seconds_left() > 1.5 * seconds
         if not (self._may_allocate and sound and (has_time or state.recipes)):
             return
         tables, chosen = sound.build.tables(), options.stored(sound.policy.metadata)
@@ -332,7 +335,13 @@ class _Run:
 
     def _plot(self, lever: str, size: float) -> None:
         saved = 1 - size / max(self._default.flash_bytes, 1)
-        self._state.curve.append(Point(round(self._cpu_seconds(), 1), lever, round(saved, 5)))
+        point, curve = (
+            Point(round(self._cpu_seconds(), 1), lever, round(saved, 5)),
+            self._state.curve,
+        )
+        if len(curve) > 1 and curve[-2].saved == curve[-1].saved == point.saved:
+            curve.pop()  # A level stretch needs only its ends.
+        curve.append(point)
 
     def _save(self) -> None:
         if self._search:

@@ -103,6 +103,7 @@ class Inlining(Problem):
         inliner = None
         if play.policy or play.record:
             inliner = self.inliner(play.policy, seed=play.seed, record=play.record)
+            inliner = inliner._replace(explain=play.explain)
         return rollout.play(module, play, inliner, workspace, timeout, self.vocabulary)
 
     def reward(self, corpora: Sequence[Corpus], collector: Runner) -> Reward:
