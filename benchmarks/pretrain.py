@@ -2,15 +2,17 @@
 
     python benchmarks/pretrain.py pretrained-ir [--work runs/benchmarks] [--install]
     python benchmarks/pretrain.py pretrained
+    python benchmarks/pretrain.py pretrained-regalloc
 
 The budget is in iterations, so the result does not depend on the machine's speed or its cores.
-Both need the plugin, as both start from the trial-inlining rule.
+The inlining policies need the plugin, as they start from the trial-inlining rule.
 """
 
 import argparse
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from commands import compiler_rl
 
@@ -32,10 +34,34 @@ TRAIN = {
 # Programs that it never trains on, in any kind of build, choose the checkpoint.
 VALIDATION = {"full": ("re2", "hoedown", "libuv"), "thin": ("hoedown",), "none": ("re2", "hoedown")}
 
-SHARED = ("Cloning.steps=12000", "Cloning.max_megabytes=256", "Validation.interval=5")
+ALLOCATION_TRAIN = {
+    "full": ("lua:cortex-m4", "zlib:cortex-m4", "libyaml:cortex-m4", "zlib", "libyaml", "c-ares")
+}
+ALLOCATION_VALIDATION = {"full": ("hoedown", "libuv", "box2d:cortex-m4")}
+
+
+class Recipe(NamedTuple):
+    flags: Sequence[str]
+    bindings: Sequence[str] = ("Cloning.steps=12000", "Cloning.max_megabytes=256")
+    train: Mapping[str, Sequence[str]] = TRAIN
+    validation: Mapping[str, Sequence[str]] = VALIDATION
+
+
 RECIPES = {
-    shipped.PRETRAINED_IR: ("--gin_files=inlining/ppo_ir.gin", "--num_iterations=40"),
-    shipped.PRETRAINED: ("--gin_bindings=Training.teacher='trial-rule'", "--num_iterations=30"),
+    shipped.PRETRAINED_IR: Recipe(["--gin_files=inlining/ppo_ir.gin", "--num_iterations=40"]),
+    shipped.PRETRAINED: Recipe(
+        ["--gin_bindings=Training.teacher='trial-rule'", "--num_iterations=16"]
+    ),
+    shipped.PRETRAINED_REGALLOC: Recipe(
+        [
+            "--problem=regalloc_priority",
+            "--gin_files=regalloc_priority/size.gin",
+            "--num_iterations=12",
+        ],
+        (),
+        ALLOCATION_TRAIN,
+        ALLOCATION_VALIDATION,
+    ),
 }
 
 
@@ -48,14 +74,14 @@ def corpus_paths(programs: Mapping[str, Sequence[str]]) -> list[Path]:
     ]
 
 
-def train(root_dir: Path, flags: Sequence[str]) -> None:
-    held_out = corpus_paths(VALIDATION)
-    paths = [*held_out, *corpus_paths(TRAIN)]
+def train(root_dir: Path, recipe: Recipe, more: Sequence[str]) -> None:
+    held_out = corpus_paths(recipe.validation)
+    paths = [*held_out, *corpus_paths(recipe.train)]
     names = [corpus.name for corpus in open_corpora(held_out)]
-    bindings = [*SHARED, f"Validation.programs={names}"]
+    bindings = [*recipe.bindings, "Validation.interval=5", f"Validation.programs={names}"]
     data = (f"--data_path={path}" for path in paths)
     settings = (f"--gin_bindings={binding}" for binding in bindings)
-    compiler_rl("train_locally", f"--root_dir={root_dir}", *data, *settings, *flags)
+    compiler_rl("train_locally", f"--root_dir={root_dir}", *data, *settings, *recipe.flags, *more)
 
 
 def main() -> None:
@@ -67,7 +93,7 @@ def main() -> None:
     root_dir = options.work / options.policy
     if root_dir.exists():
         parser.error(f"{root_dir} exists, and training would go on from it. Remove it first.")
-    train(root_dir, [*RECIPES[options.policy], *more])
+    train(root_dir, RECIPES[options.policy], more)
     if options.install:
         shutil.copyfile(root_dir / file.FILE_NAME, shipped.path(options.policy))
 

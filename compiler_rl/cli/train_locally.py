@@ -13,6 +13,7 @@ from pathlib import Path
 from absl import flags
 
 from compiler_rl.cli import options, training_options
+from compiler_rl.corpus import corpus
 from compiler_rl.policy import locate
 
 define_flags = training_options.define_training
@@ -20,7 +21,10 @@ define_flags = training_options.define_training
 
 def run(values: flags.FlagValues) -> None:
     start, minutes = time.monotonic(), training_options.minutes(values)
-    problem = training_options.load_problem(values, "ppo.gin")
+    is_lto = values.problem == "inlining" and any(
+        corpus.has_lto(Path(path)) for path in values.data_path
+    )
+    problem = training_options.load_problem(values, "ppo_lto.gin" if is_lto else "ppo.gin")
     corpora = options.load_corpora(values)
     warm_start = locate.load(values.policy_path, problem.name)
 

@@ -253,6 +253,13 @@ def open_corpus(path: Path, flags: CorpusFlags = _NO_EDITS) -> Corpus:
     return corpus.select([*corpus.modules, LINK]) if corpus.link_stage else corpus
 
 
+def has_lto(path: Path) -> bool:
+    """Whether the corpus at `path` has a link that optimises. `open_corpus` reports any damage."""
+    with contextlib.suppress(InputError):
+        return open_corpus(path).link_stage is not None
+    return False
+
+
 def open_corpora(paths: Sequence[Path], flags: CorpusFlags = _NO_EDITS) -> list[Corpus]:
     """Opens several programs. Those in folders of the same name are numbered."""
     corpora: dict[str, Corpus] = {}

@@ -4,7 +4,8 @@ from pathlib import Path
 
 PRETRAINED = "pretrained"
 PRETRAINED_IR = "pretrained-ir"
-NAMES = (PRETRAINED, PRETRAINED_IR, "pretrained-v1")
+PRETRAINED_REGALLOC = "pretrained-regalloc"
+NAMES = (PRETRAINED, PRETRAINED_IR, PRETRAINED_REGALLOC, "pretrained-v1")
 
 
 def path(name: str | Path) -> Path:
