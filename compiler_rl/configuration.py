@@ -17,6 +17,7 @@ from typing import Any
 import gin
 
 from compiler_rl import problems
+from compiler_rl.collect.cluster.settings import Cluster
 from compiler_rl.collect.collector import Collector
 from compiler_rl.collect.executor import Executor
 from compiler_rl.corpus.flags import CorpusFlags
@@ -35,6 +36,23 @@ _PLAIN_TYPES: dict[object, tuple[Any, str]] = {
     float: (int | float, "a number"),
     str: (str, "a string in quotes"),
 }
+
+
+@contextlib.contextmanager
+def isolated() -> Iterator[None]:
+    """A block that starts without gin bindings, and after which the earlier ones are back."""
+    # gin's own way, through `config_str`, loses every value that has no literal.
+    state = gin.config
+    stores = (state._CONFIG, state._IMPORTS, state._SINGLETONS, state._OPERATIVE_CONFIG)
+    saved, was_locked = [store.copy() for store in stores], gin.config_is_locked()
+    gin.clear_config()
+    try:
+        yield
+    finally:
+        gin.clear_config()
+        for store, content in zip(stores, saved, strict=True):
+            store.update(content)
+        state._set_config_is_locked(was_locked)
 
 
 def load(gin_files: Sequence[str], bindings: Sequence[str]) -> None:
@@ -79,6 +97,11 @@ def corpus_flags() -> CorpusFlags:
     return CorpusFlags(**bound(CorpusFlags))
 
 
+def cluster() -> Cluster:
+    _register()
+    return Cluster(**bound(Cluster))
+
+
 @functools.cache
 def _register() -> None:
     gin.add_config_file_search_path(str(GIN_DIRECTORY))
@@ -87,6 +110,7 @@ def _register() -> None:
     # gin logs this error for each place where an `include` is not, before it finds the file.
     logging.getLogger().addFilter(lambda record: not str(record.msg).startswith("Path not found"))
     gin.register(Collector, module="collect", allowlist=["timeout"])
+    gin.register(Cluster, module="collect")
     gin.register(CorpusFlags, module="corpus")
     for problem_class in problems.classes().values():
         gin.register(problem_class, module="problems")

@@ -15,9 +15,10 @@ from pathlib import Path
 from absl import flags
 
 from compiler_rl import progress
-from compiler_rl.cli import evaluate, options, training_options
+from compiler_rl.cli import options, training_options
 from compiler_rl.errors import InputError
 from compiler_rl.evaluate import report, table
+from compiler_rl.library import arguments, evaluation
 from compiler_rl.llvm import toolchain
 from compiler_rl.policy import locate
 from compiler_rl.programs import build
@@ -44,10 +45,12 @@ def define_flags(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues) -> None:
     if values.problem != "inlining":
         raise InputError("The demo is of inlining only. For other problems, use train_locally.")
-    minutes, root_dir = training_options.minutes(values, _MINUTES), Path(values.root_dir)
+    minutes = arguments.minutes(values.minutes, values.num_iterations, _MINUTES)
+    setup, root_dir = options.setup(values), Path(values.root_dir)
     clang = toolchain.find(values.clang_path)
     clang.tool("ld.lld")
-    problem = training_options.load_problem(values, "ppo.gin")
+    setup.load_training_gin("ppo.gin")
+    problem, _ = setup.problem_and_policy()
     problem.check(clang, [])
 
     # Imported late, so that help and mistakes do not wait for TensorFlow.
@@ -58,12 +61,12 @@ def run(values: flags.FlagValues) -> None:
     export.check_output(root_dir / "export")
     corpora = [build.corpus(each, clang, values.num_workers) for each in _TRAIN]
     unseen = Executable(_TEST, clang, lto="none").corpus(values.num_workers)
-    with options.open_collector(values, problem, corpora) as collector:
+    with setup.open_collector(problem, corpora) as collector:
         budget = Budget(minutes, values.num_iterations, time.monotonic())
         summary = train(root_dir, corpora, collector, budget, seed=values.seed)
         progress.say(training_options.describe(summary, root_dir))
         policy = locate.load_network(root_dir)
-        scores = evaluate.score_all([unseen], policy, collector)
+        scores = evaluation.score_all([unseen], policy, collector)
     export.export(policy, root_dir / "export")
     files.write_json(root_dir / "evaluation.json", table.scores_as_json(problem.name, scores))
     gain = scores[0].gain

@@ -22,6 +22,7 @@ from compiler_rl.collect.task import derive_seed
 from compiler_rl.corpus.corpus import DESCRIPTION
 from compiler_rl.errors import InputError
 from compiler_rl.evaluate import inlined, report, table
+from compiler_rl.library.setup import open_corpora, showing_progress
 from compiler_rl.policy import locate, shipped
 from compiler_rl.policy.interface import Policy
 from compiler_rl.problems.episode import Episode, Play
@@ -56,9 +57,11 @@ def run(values: flags.FlagValues) -> None:
     from compiler_rl.training.imitation import cloning
     from compiler_rl.training.settings import Settings
 
-    problem = options.load_problem(values)
+    setup = options.setup(values)
+    setup.load_gin()
+    problem, _ = setup.problem_and_policy(values.policy_path)
     settings = Settings.from_gin()
-    corpora = options.load_corpora(values)
+    corpora = open_corpora(values.data_path)
     folder = Path(values.policy_path)
     named = values.policy_path in (locate.DEFAULT, *shipped.NAMES)
     is_run = not named and (folder / "run.json").is_file()
@@ -68,8 +71,8 @@ def run(values: flags.FlagValues) -> None:
     order = sorted(range(len(requests)), key=lambda index: derive_seed(values.seed, index))
     requests = [requests[index] for index in order[:_MOST_MODULES]]
     with (
-        options.open_collector(values, problem, corpora) as collector,
-        options.showing_progress(collector, "Collecting", len(requests)) as watched,
+        setup.open_collector(problem, corpora) as collector,
+        showing_progress(collector, "Collecting", len(requests)) as watched,
     ):
         episodes = cloning.bounded_sample(
             _collect(watched, requests), values.seed, settings.cloning
@@ -87,11 +90,13 @@ def run(values: flags.FlagValues) -> None:
 
 
 def _explain_function(values: flags.FlagValues, policy: Policy | None) -> None:
-    problem = options.load_problem(values)
+    setup = options.setup(values)
+    setup.load_gin()
+    problem, _ = setup.problem_and_policy(values.policy_path)
     if problem.name != "inlining":
         raise InputError("--function explains inlining. Drop --problem.")
-    corpora, texts, refusals = options.load_corpora(values), [], []
-    with options.open_collector(values, problem, corpora) as collector:
+    corpora, texts, refusals = open_corpora(values.data_path), [], []
+    with setup.open_collector(problem, corpora) as collector:
         for corpus in corpora:
             try:
                 text = inlined.describe(values.function, corpus, policy, collector)

@@ -4,12 +4,10 @@ Example:
   compiler-rl export_policy --policy_path runs/mine --output_path policies/mine
 """
 
-from pathlib import Path
-
 from absl import flags
 
 from compiler_rl.cli import options
-from compiler_rl.policy import locate
+from compiler_rl.library import policies
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -20,8 +18,6 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
-    policy = locate.load_network(values.policy_path)
-    from compiler_rl import export  # Only now, so that help and mistakes need no TensorFlow.
-
-    export.export(policy, Path(values.output_path))
+    policy = policies.network(values.policy_path)
+    policies.export_policy(policy, values.output_path)
     print(f"Exported the {policy.problem} policy to {values.output_path}")

@@ -4,13 +4,10 @@ Example:
   compiler-rl extract_corpus --compile_commands build/compile_commands.json --output_path corpus
 """
 
-from pathlib import Path
-
 from absl import flags
 
-from compiler_rl import progress
 from compiler_rl.cli import options
-from compiler_rl.corpus import compile_commands, extract, link_command
+from compiler_rl.library.extraction import extract_corpus
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -27,23 +24,13 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
-    database = Path(values.compile_commands).absolute()
-    commands = compile_commands.read(Path(values.compile_commands))
-    build = database if database.is_dir() else database.parent
-    link = link_command.read(values.link_command, build) if values.link_command else None
-    with progress.bar("Extracting", len(commands)) as bar:
-        result = extract.extract(
-            commands,
-            Path(values.output_path),
-            workers=values.num_workers,
-            advance=bar.update,
-            clang_path=values.clang_path,
-            link_command=link,
-        )
-    for name, cause in result.failures.items():
-        progress.say(f"Left out {name}: {cause}")
-    for note in result.notes:
-        progress.say(note)
+    result = extract_corpus(
+        values.compile_commands,
+        values.output_path,
+        link_command=values.link_command,
+        clang_path=values.clang_path,
+        num_workers=values.num_workers,
+    )
     print(
         f"{values.output_path}: {len(result.modules)} modules "
         f"({len(result.failures)} failed, {result.skipped} not C or C++)"

@@ -22,6 +22,7 @@ from compiler_rl.cli import options, tuning_options
 from compiler_rl.corpus.corpus import Corpus
 from compiler_rl.errors import InputError
 from compiler_rl.evaluate import table
+from compiler_rl.library import tuning
 from compiler_rl.llvm import cc1, lld
 from compiler_rl.llvm.toolchain import Toolchain
 from compiler_rl.problems.regalloc import objective
@@ -45,13 +46,14 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues, command: list[str]) -> None:
-    settings = tuning_options.settings(values)
-    tuning_options.check_problem(values.problem)
+    setup = options.setup(values)
+    settings = tuning.search_settings(**tuning_options.search_arguments(values))
+    tuning.check_problem(values.problem)
     if values.objective not in (None, objective.SIZE):
         raise InputError("shrink is for size. Use `compiler-rl tune --objective speed` instead.")
     if bool(values.build_dir) == bool(command):
         raise InputError("Give either --build_dir, or a build command after `--`.")
-    configuration.load(values.gin_files, values.gin_bindings)
+    setup.load_gin()
     problem = configuration.problem("inlining")
     with claim(Path(values.output_path)) as folder:
         if command:
@@ -68,12 +70,12 @@ def run(values: flags.FlagValues, command: list[str]) -> None:
             outputs=[each.image.name for each in targets],
             linker_options=all(lld.is_elf_lld(each.link.linker) for each in targets),
         )
-        with options.open_collector(values, problem, programs) as collector:
+        with setup.open_collector(problem, programs) as collector:
             toolchain = collector.toolchain
             _print_advice(programs, targets, toolchain, values.num_workers)
             if not collector.executor.plugin:
                 progress.say("With the plugin this would save more. Run `compiler-rl setup`.")
-            network = tuning_options.starting_policy(values, folder, collector)
+            network = tuning.starting_policy(values.policy_path, folder, collector)
             result = tune(programs, network, folder, collector, settings)
         use.write(folder.path, targets)
         found = summary.read(folder, toolchain)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from absl import flags
 
-from compiler_rl.cli import options, training_options
+from compiler_rl.cli import options
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -20,7 +20,9 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
-    problem = training_options.load_problem(values, "bc.gin")
+    setup = options.setup(values)
+    setup.load_training_gin("bc.gin")
+    problem, _ = setup.problem_and_policy()
 
     from compiler_rl.training.train_bc import train_bc  # Late, so that help is quick.
 

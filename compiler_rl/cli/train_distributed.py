@@ -8,13 +8,9 @@ Example:
       --scheduler_address tcp://HOST:8786
 """
 
-import time
-from pathlib import Path
-
 from absl import flags
 
-from compiler_rl.cli import options, training_options
-from compiler_rl.policy import locate
+from compiler_rl.cli import training_options
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -23,29 +19,7 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
-    start, minutes = time.monotonic(), training_options.minutes(values)
-
-    # Imported late, so that help does not wait for TensorFlow; but before gin reads settings.
-    from compiler_rl.training.run.budget import Budget
-    from compiler_rl.training.settings import Settings
-    from compiler_rl.training.train import streaming_batches, train
-
-    problem = training_options.load_problem(values, "distributed_ppo.gin")
-    corpora = options.load_corpora(values)
-    warm_start = locate.load(values.policy_path, problem.name)
-    root_dir, budget = Path(values.root_dir), Budget(minutes, values.num_iterations, start)
-    settings = Settings.from_gin()
-    with options.open_collector(values, problem, corpora, on_dask=True) as collector:
-        summary = train(
-            root_dir,
-            corpora,
-            collector,
-            budget,
-            seed=values.seed,
-            warm_start=warm_start,
-            settings=settings,
-            make_batches=streaming_batches(settings),
-        )
-    print(training_options.describe(summary, root_dir))
-    bound = settings.streaming.max_staleness
-    print(f"Dropped {summary.dropped_episodes:,} episodes that were over {bound} updates old.")
+    result = training_options.train(values, distributed=True)
+    print(training_options.describe(result, result.root_dir))
+    bound = result.max_staleness
+    print(f"Dropped {result.dropped_episodes:,} episodes that were over {bound} updates old.")

@@ -1,28 +1,24 @@
 """What the commands that train have in common."""
 
-import importlib
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from absl import flags
 
-from compiler_rl import configuration
 from compiler_rl.cli import options
-from compiler_rl.errors import InputError
-from compiler_rl.problems.problem import Problem
+from compiler_rl.library import training
+from compiler_rl.library.arguments import DEFAULT_MINUTES
 
 if TYPE_CHECKING:
     from compiler_rl.training.run.summary import Summary
 
-_DEFAULT_MINUTES = 10.0
 
-
-def define_minutes(values: flags.FlagValues, default_minutes: float = _DEFAULT_MINUTES) -> None:
+def define_minutes(values: flags.FlagValues, default_minutes: float = DEFAULT_MINUTES) -> None:
     text = f"Wall-clock budget of this invocation; {default_minutes:g} if no budget is given."
     flags.DEFINE_float("minutes", None, text, flag_values=values)
 
 
-def define_budget(values: flags.FlagValues, default_minutes: float = _DEFAULT_MINUTES) -> None:
+def define_budget(values: flags.FlagValues, default_minutes: float = DEFAULT_MINUTES) -> None:
     define_minutes(values, default_minutes)
     text = "Iterations in this invocation. Unlike --minutes, this repeats exactly."
     flags.DEFINE_integer("num_iterations", None, text, 1, flag_values=values)
@@ -37,24 +33,21 @@ def define_training(values: flags.FlagValues) -> None:
     options.define_compiling(values)
 
 
-def minutes(values: flags.FlagValues, default_minutes: float = _DEFAULT_MINUTES) -> float | None:
-    if values.minutes is None:
-        return default_minutes if values.num_iterations is None else None
-    if not values.minutes > 0:
-        raise InputError(f"--minutes is {values.minutes:g}. Make it more than 0.")
-    return values.minutes
+def train(values: flags.FlagValues, *, distributed: bool) -> training.TrainingResult:
+    """Trains as the flags of `define_training` say."""
+    return training.train(
+        values.data_path,
+        values.root_dir,
+        policy=values.policy_path,
+        minutes=values.minutes,
+        num_iterations=values.num_iterations,
+        seed=values.seed,
+        distributed=distributed,
+        **options.common(values),
+    )
 
 
-def load_problem(values: flags.FlagValues, default_gin: str) -> Problem:
-    """Loads TensorFlow, then the gin files, or `<problem>/<default_gin>` if none is given."""
-    importlib.import_module("compiler_rl.training")
-    default = f"{values.problem}/{default_gin}"
-    shipped = [default] if (configuration.GIN_DIRECTORY / default).exists() else []
-    configuration.load(values.gin_files or shipped, values.gin_bindings)
-    return options.chosen_problem(values)
-
-
-def describe(summary: "Summary", root_dir: Path) -> str:
+def describe(summary: "Summary | training.TrainingResult", root_dir: Path) -> str:
     where = "held out" if summary.held_out else "which the policy trained on"
     return (
         f"{summary.updates} updates from {summary.episodes:,} episodes in "

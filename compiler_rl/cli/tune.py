@@ -9,19 +9,13 @@ Example:
 """
 
 import shlex
-from pathlib import Path
 
 from absl import flags
 
-from compiler_rl import configuration, progress
 from compiler_rl.cli import options, tuning_options
-from compiler_rl.corpus.corpus import Corpus
-from compiler_rl.errors import InputError
-from compiler_rl.problems.inlining import image
-from compiler_rl.problems.regalloc import objective
-from compiler_rl.tune import check_command, speed
-from compiler_rl.tune.folder import claim
-from compiler_rl.tune.run import Settings, tune
+from compiler_rl.library.tuning import TuningResult, tune
+from compiler_rl.tune import speed
+from compiler_rl.tune.run import Result
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -31,67 +25,47 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
-    settings = tuning_options.settings(values)
-    tuning_options.check_problem(values.problem)
-    if len(values.data_path) > 1:
-        raise InputError("tune works on one program. Give --data_path once.")
-    if values.objective == objective.STATIC:
-        raise InputError("tune has no objective static. Choose size or speed.")
-    configuration.load(values.gin_files, values.gin_bindings)
-    (corpus,) = options.load_corpora(values)
-    if warning := image.stand_in_warning(corpus):
-        demands = settings.demands
-        if check_command.PROGRAM in (demands.check_command or "") or (
-            demands.max_stack_growth is not None
-        ):
-            raise InputError(
-                f"{corpus.name} was extracted without its link, so there is no program for "
-                "--check_command or --max_stack_growth. Give `extract_corpus` --link_command."
-            )
-        if values.objective != objective.SPEED:
-            progress.say(warning)
-    searching = _for_speed if values.objective == objective.SPEED else _for_size
-    link_needs_it = searching(values, corpus, settings)
-    output = shlex.quote(str(Path(values.output_path).absolute()))
+    result = tune(
+        values.data_path,
+        values.output_path,
+        policy=values.policy_path,
+        **tuning_options.search_arguments(values),
+        **options.common(values),
+    )
+    if isinstance(result.search, speed.Result):
+        _print_speed(result, result.search)
+    else:
+        _print_size(result, result.search)
+    output = shlex.quote(str(result.path.absolute()))
     print(f"Build with it: COMPILER_RL_POLICY={output} compiler-rl-cc clang++ ...")
-    if link_needs_it:
+    if result.link_needs_it:
         print(
             "Put compiler-rl-cc before the link too, or most of the saving is lost. In CMake that "
             "is CMAKE_C_LINKER_LAUNCHER and CMAKE_CXX_LINKER_LAUNCHER."
         )
 
 
-def _for_size(values: flags.FlagValues, corpus: Corpus, settings: Settings) -> bool:
-    """Returns whether the link needs the result too."""
-    with (
-        options.open_collector(values, configuration.problem("inlining"), [corpus]) as collector,
-        claim(Path(values.output_path)) as folder,
-    ):
-        network = tuning_options.starting_policy(values, folder, collector)
-        result = tune([corpus], network, folder, collector, settings)
+def _print_size(result: TuningResult, search: Result) -> None:
     print(
-        f"{corpus.name}: {result.default_bytes:,} -> {result.tuned_bytes:,} bytes of flash, "
-        f"{tuning_options.saving(result, result.tuned_bytes)}, after {result.iterations} "
-        f"iterations ({result.cpu_seconds / 60:.1f} CPU-minutes)."
+        f"{result.program}: {result.default_cost:,} -> {result.tuned_cost:,} bytes of flash, "
+        f"{result.gain:z.2%} smaller, after {result.iterations} "
+        f"iterations ({search.cpu_seconds / 60:.1f} CPU-minutes)."
     )
-    tuning_options.print_shortage(result)
-    return tuning_options.print_flags(result, [corpus])
+    tuning_options.print_shortage(search)
+    if not search.options:
+        return
+    size = search.options_bytes
+    alone = f" Alone they make it {1 - size / result.default_cost:z.2%} smaller." if size else ""
+    print(f"The result includes these plain flags, which need nothing but clang.{alone}")
+    stages = {"Compiles for size": result.compile_flags, "The link": result.link_flags}
+    for stage, words in stages.items():
+        if words:
+            print(f"  {stage}: {shlex.join(words)}")
 
 
-def _for_speed(values: flags.FlagValues, corpus: Corpus, settings: Settings) -> bool:
-    if given := [n for n in ("max_frame_growth", "max_stack_growth") if values[n].present]:
-        raise InputError(f"--{given[0]} is for the objective size. Drop it.")
-    objective.named(objective.SPEED).check(corpus)
-    problem = configuration.problem("inlining")
-    with (
-        options.open_collector(values, problem, [corpus], check=False) as collector,
-        claim(Path(values.output_path)) as folder,
-    ):
-        result = speed.tune([corpus], folder, collector, settings)
-    before, after = result.default_instructions, result.tuned_instructions
+def _print_speed(result: TuningResult, search: speed.Result) -> None:
     print(
-        f"{corpus.name}: {before:,} -> {after:,} instructions under its profile, "
-        f"{1 - after / before:z.2%} fewer, after {result.iterations} iterations. "
-        f"{result.improved_functions} of {result.hot_functions} hot functions gained."
+        f"{result.program}: {result.default_cost:,} -> {result.tuned_cost:,} instructions under "
+        f"its profile, {result.gain:z.2%} fewer, after {result.iterations} iterations. "
+        f"{search.improved_functions} of {search.hot_functions} hot functions gained."
     )
-    return bool(corpus.link_stage)
