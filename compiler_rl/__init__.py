@@ -6,6 +6,8 @@ compile, so each of them is imported only when it is first used.
 
 import sys
 
+from compiler_rl.environment import registration as _registration
+
 TYPE_CHECKING = False  # Importing `typing` would take longer than all of this file.
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -104,3 +106,4 @@ class _Package(_Module):
 
 
 sys.modules[__name__].__class__ = _Package
+_registration.install()

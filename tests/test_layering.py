@@ -20,7 +20,7 @@ UPPER = {"traces", "agents", "training", "export", "cli", "tensorflow_setup", "_
 # A package imports only those before it.
 ORDER = (
     "errors", "progress", "settings", "storage", "llvm", "policy", "advisors", "corpus", "problems",
-    "collect", "evaluate", "tune", "launcher", "shrink", "programs", "configuration",
+    "collect", "environment", "evaluate", "tune", "launcher", "shrink", "programs", "configuration",
     "tensorflow_setup", "traces", "agents", "training", "export", "cli", "__main__",
 )  # fmt: skip
 

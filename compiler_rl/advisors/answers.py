@@ -23,10 +23,17 @@ class Answers:
             self._policy = self._inliner.load()
         return self._policy
 
-    def wish(self, query: Query, site: tuple[str, str] | None, scope: str = "") -> bool:
+    def wish(
+        self,
+        query: Query,
+        site: tuple[str, str] | None,
+        scope: str = "",
+        default: bool | None = None,
+    ) -> bool:
         """What the policy wants at `query`, whose caller and callee are `site`, if known.
 
-        `scope` is the stage and the source of its module.
+        `scope` is the stage and the source of its module. `default` is the heuristic's answer, if
+        the route tells it.
         """
         inliner = self._inliner
         if query.stream != self._stream:
@@ -38,6 +45,8 @@ class Answers:
         actor = self.actors[-1]
         if visit := getattr(actor, "visit", None):
             visit(*site or ("", ""))
+        if default is not None and (hear := getattr(actor, "hear_default", None)):
+            hear(default)
         wish = bool(actor.act(query.observation))
         if inliner.strict and self.fallbacks():
             raise InputError(

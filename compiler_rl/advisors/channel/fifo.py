@@ -220,7 +220,10 @@ class Channel:
             line.stream = stream
             if line.decisions > MAX_DECISIONS:
                 raise self.error(f"a module is over the limit of {MAX_DECISIONS} decisions")
+            asked = time.monotonic()
             yield Query(line.advisor, header, stream, context, observation, line)
+            # The limit is the compiler's. An agent may stop to learn between two answers.
+            self._deadline += time.monotonic() - asked
 
     def _wait(self) -> int:
         pause = 0.0002  # The exit pipe closes a moment before the status is ready.

@@ -31,8 +31,8 @@ class PluginInlining:
         return loading.flags(f"{self._alias}/{library.name}")
 
     def reply(self, query: Query, channel: Channel) -> float:
-        caller, callee, _ = json.loads(query.context)
-        return self.answers.wish(query, (caller, callee))
+        caller, callee, default = json.loads(query.context)
+        return self.answers.wish(query, (caller, callee), default=default)
 
     def streams(self, remark_files: Sequence[Path]) -> list[Stream]:
         return records.read(self._folder / "records") if self.inliner.record else []

@@ -25,10 +25,14 @@ from compiler_rl.storage.archive import Arrays
 
 
 class LinkAwareReward:
-    def __init__(self, placements: Mapping[tuple[str, str], Placement] | None = None) -> None:
+    def __init__(
+        self,
+        placements: Mapping[tuple[str, str], Placement] | None = None,
+        census: Census | None = None,
+    ) -> None:
         """`placements` are by program and module. The others are as in the stand-in link."""
         self._placements = placements or {}
-        self._census = Census()
+        self._census = census or Census()
         self._warned = False
 
     def preparation(self, program: str, module: str) -> Callable[[ModuleResult], ModuleResult]:
