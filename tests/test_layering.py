@@ -16,19 +16,21 @@ from tests import support
 
 TENSORFLOW = {"tensorflow", "tensorflow_probability", "tf_agents", "tf_keras", "keras"}
 # Every other part of the package, also a new one, is in the lower layer.
-UPPER = {"traces", "agents", "training", "export", "cli", "tensorflow_setup", "__main__"}
+UPPER = {
+    "traces", "agents", "training", "export", "library", "cli", "tensorflow_setup", "__main__",
+}  # fmt: skip
 # A package imports only those before it.
 ORDER = (
     "errors", "progress", "settings", "storage", "llvm", "policy", "advisors", "corpus", "problems",
     "collect", "environment", "evaluate", "tune", "launcher", "shrink", "programs", "configuration",
-    "tensorflow_setup", "traces", "agents", "training", "export", "cli", "__main__",
+    "tensorflow_setup", "traces", "agents", "training", "export", "library", "cli", "__main__",
 )  # fmt: skip
 
 
 def lower_modules():
     for path in sorted((support.ROOT / "compiler_rl").rglob("*.py")):
         parts = path.relative_to(support.ROOT).with_suffix("").parts
-        if parts[1] not in UPPER:
+        if parts[1] not in {*UPPER, "__init__"}:  # It names the library, and loads it on demand.
             yield ".".join(parts).removesuffix(".__init__"), ".".join(parts[:-1]), path
 
 
