@@ -35,19 +35,26 @@ def describe(name: str, corpus: Corpus, policy: Policy | None, collector: Collec
     plain, chosen = (_build(corpus, each, collector) for each in (None, policy))
     callees = (step.callee for steps in chosen.calls.values() for _, step in steps)
     names = demangle({*plain.sizes, *chosen.sizes, *chosen.calls, *callees})
-    found = [s for s, text in names.items() if name in (s, text, text.partition("(")[0])]
+    short = {symbol: _short(text) for symbol, text in names.items()}
+    found = [symbol for symbol in names if name in (symbol, names[symbol], short[symbol])]
     if not found:
-        close = difflib.get_close_matches(name, {text.partition("(")[0] for text in names.values()})
+        close = difflib.get_close_matches(name, set(short.values()))
         advice = f"Did you mean {' or '.join(close)}?" if close else "Give its symbol or C++ name."
         raise InputError(f"{corpus.name} has no function {name}. {advice}")
     parts = []
     for symbol in sorted(found):
-        parts.append(f"{names[symbol]}: {_sizes(symbol, plain, chosen)} bytes of code")
+        gone = "" if symbol in chosen.sizes else " (it was inlined, folded or dropped)"
+        parts.append(f"{names[symbol]}: {_sizes(symbol, plain, chosen)} bytes of code{gone}")
         rows = list(_rows(symbol, plain, chosen, names, policy))
         parts.append(table.format_rows(rows) if rows else "The policy decided no call in it.")
         if steps := getattr(policy, "recipes", {}).get(symbol):
             parts.append(f"Its recipe: {' '.join(steps)}")
     return "\n\n".join(parts)
+
+
+def _short(demangled: str) -> str:
+    """The name as its source spells it, without parameters."""
+    return demangled.replace("(anonymous namespace)::", "").partition("(")[0]
 
 
 def _rows(

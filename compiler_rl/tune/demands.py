@@ -4,6 +4,7 @@ from collections.abc import Mapping, Set
 from typing import NamedTuple
 
 from compiler_rl.advisors.hosts import Hosts
+from compiler_rl.llvm.demangle import demangle
 from compiler_rl.policy.table import Table
 from compiler_rl.problems.inlining import frames
 from compiler_rl.tune.build import Build
@@ -30,7 +31,7 @@ class Demands(NamedTuple):
                 if grown > self.max_frame_growth:
                     return f"the stack frame of {name} grows to {build.frames[name]} bytes"
         if guilty := self.too_deep(default, build):
-            return f"the stack gets deeper through {min(guilty)}"
+            return f"the stack gets deeper through {demangle(guilty)[min(guilty)]}"
         return None
 
 

@@ -16,7 +16,7 @@ def rollout(sites, **sizes):
     episode = Episode(specs=(), observations=actions, actions=actions, rewards=0 * actions)
     costs = {name: Cost(size, name[0] == "t") for name, size in sizes.items()}
     measurement = types.SimpleNamespace(
-        decisions=decisions, names=set(), flash_bytes=0, costs=lambda placement, known: costs
+        decisions=decisions, names=set(), flash_bytes=0, image=None, costs=lambda *_: costs
     )
     return Rollout(episodes=(episode,), measurement=measurement)
 

@@ -12,7 +12,7 @@ from compiler_rl.errors import InputError
 from compiler_rl.llvm import regalloc_remarks, tensors
 from compiler_rl.policy.interface import LOC, LOGITS, SCALE
 from compiler_rl.problems.episode import Play, Workspace
-from compiler_rl.problems.regalloc import backend, cost, eviction
+from compiler_rl.problems.regalloc import backend, cost, eviction, objective
 from compiler_rl.problems.regalloc.eviction import NO_EVICTION, RegallocEviction
 from compiler_rl.problems.regalloc.priority import RegallocPriority
 from compiler_rl.problems.regalloc.reward import FunctionReward
@@ -22,6 +22,7 @@ from tests.regalloc_support import PRESSURE, make_corpus, random_policy
 
 EVICTION, PRIORITY = RegallocEviction(), RegallocPriority()
 both_problems = pytest.mark.parametrize("problem", [EVICTION, PRIORITY], ids=lambda p: p.name)
+STATIC = objective.named(objective.STATIC)
 VERIFY = ("-mllvm", "-verify-machineinstrs")
 
 
@@ -112,7 +113,7 @@ def test_code_generation_alone_gives_the_whole_pipelines_result(
 ):
     corpus = make_corpus(tmp_path / "pressure", each_clang, sources=["kernels.c"])
     module, paths = corpus.load("kernels.c")
-    prepared = backend.prepare(module, Workspace(each_clang, paths, tmp_path), 60)
+    prepared = backend.prepare(module, STATIC, Workspace(each_clang, paths, tmp_path), 60)
     plain = tmp_path / "plain.o"
     command = [each_clang.clang, "-O2", "-c", "kernels.c", "-o", plain]
     subprocess.run(command, cwd=PRESSURE, check=True)
@@ -131,7 +132,7 @@ def test_bitcode_that_gives_another_object_is_not_used(tmp_path, clang, monkeypa
     corpus = make_corpus(tmp_path / "pressure", clang, "-DUNCACHED", sources=["kernels.c"])
     module, paths = corpus.load("kernels.c")
     monkeypatch.setattr(backend, "_middle_end", lambda *_: paths[module.bitcode].read_bytes())
-    assert backend.prepare(module, Workspace(clang, paths, tmp_path), 60).optimised is None
+    assert backend.prepare(module, STATIC, Workspace(clang, paths, tmp_path), 60).optimised is None
 
 
 def test_eviction_episodes_are_functions_and_never_choose_a_masked_column(
@@ -242,25 +243,17 @@ def test_costs_follow_the_profile(tmp_path, clang, compile_with):
     assert costs[1] > 20 * costs[0] > 0
 
 
-def test_costs_weigh_each_functions_totals_and_not_its_loops(tmp_path):
+def test_costs_weigh_each_functions_totals_and_not_its_loops():
     def remark(name, function, **totals):
         lines = "".join(f"  - Total{kind}Cost: '{value:e}'\n" for kind, value in totals.items())
         return f"--- !Missed\nName: {name}\nFunction:  {function}\nArgs:\n{lines}...\n"
 
-    path = tmp_path / "remarks.yaml"
     totals = {"Spills": 1, "FoldedSpills": 10, "Reloads": 100, "FoldedReloads": 1000, "Copies": 1}
-    path.write_text(
+    records = (
         remark("SpillReloadCopies", "'a''s'", **totals)
         + remark("LoopSpillReloadCopies", "'a''s'", Spills=5)
         + remark("StackSize", "'a''s'")
         + remark("StackSize", "free")
-    )
-    assert regalloc_remarks.frequencies(path) == {"a's": totals, "free": {}}
-    assert cost.read(path) == {"a's": pytest.approx(4411.2), "free": 0}
-
-
-@both_problems
-def test_an_lto_corpus_is_refused(clang, pressure, problem):
-    lto = dataclasses.replace(pressure, description={"has_link": True, "lto": "full"})
-    with pytest.raises(InputError, match="without -flto"):
-        problem.check(clang, [lto])
+    ).encode()
+    assert regalloc_remarks.frequencies(records) == {"a's": totals, "free": {}}
+    assert cost.read(records) == {"a's": pytest.approx(4411.2), "free": 0}

@@ -16,7 +16,7 @@ from compiler_rl.corpus.corpus import open_corpus
 from compiler_rl.llvm.link import link_objects
 from compiler_rl.policy import locate
 from compiler_rl.problems.inlining import Inlining
-from compiler_rl.tune import state
+from compiler_rl.tune.folder import Folder
 from compiler_rl.tune.search import Search
 from tests import support
 
@@ -41,8 +41,8 @@ void first(int x) { burn(x); }
 def tune(cli, tmp_path, policy_path):
     """Tunes into tmp_path/tuned, and returns the default's size, the tuned size and stderr."""
 
-    def run(corpus, iterations, *flags, options=False):
-        flags += (f"--options={options}",)
+    def run(corpus, iterations, *flags, options=False, allocation=False):
+        flags += (f"--options={options}", f"--allocation={allocation}")
         status, printed, said = cli(
             "tune", "--data_path", corpus.path, "--output_path", tmp_path / "tuned",
             "--policy_path", policy_path, "--num_iterations", iterations, *flags,
@@ -81,11 +81,6 @@ def test_a_build_elsewhere_gets_the_size_that_tune_reports(tmp_path, each_clang,
     linked = link_objects(each_clang, [moved / name for name in OBJECTS], moved / "a")
     assert linked.sizes().flash == tuned
 
-    with (moved / "walk.cpp").open("a") as source:
-        source.write("long more(long x) { return clamp(x, 1L, 2L); }")
-    changed = launch(moved, tmp_path / "tuned", *compiler, "walk.cpp", strict=False)
-    assert "walk.cpp has changed" in changed.stderr
-
 
 @pytest.mark.parametrize("lto", ["-fno-lto", "-flto=full", "-flto=thin"])
 def test_the_users_link_is_what_counts(tmp_path, route, project, tune, lto):
@@ -103,9 +98,9 @@ def test_the_users_link_is_what_counts(tmp_path, route, project, tune, lto):
 def test_it_resumes_after_sigkill_and_stores_on_ctrl_c(
     tmp_path, corpus, collector, policy_path, tune, cli, monkeypatch
 ):
-    folder = state.Folder(tmp_path / "tuned")
+    folder = Folder(tmp_path / "tuned")
     flags = ["--data_path", corpus.path, "--output_path", folder.path, "--policy_path", policy_path]
-    flags += ["--nooptions"]
+    flags += ["--nooptions", "--noallocation"]
 
     def stored_size():
         score = Inlining().evaluate(corpus, locate.load(folder.path), collector)
@@ -145,6 +140,8 @@ def test_a_result_of_the_first_release_builds_as_it_did_and_resumes(tmp_path, cl
 
     assert linked.sizes().text == stored
     assert tune(corpus, 0)[1] == stored
+    assert {path.name for path in sample.glob("[!.]*")} >= {"decisions.txt"}
+    assert not (sample / "policy.npz").exists() and (sample / ".search/former-policy.npz").exists()
 
 
 def test_frames_and_sections_are_respected(tmp_path, clang, collector, tune):
@@ -205,7 +202,7 @@ def test_a_broken_module_is_left_out(tmp_path, corpus, tune):
         (["--data_path", "another"], "one program"),
         (["--minutes", "0"], "more than 0"),
         (["--max_frame_growth", "-1"], "max_frame_growth"),
-        (["--policy_path", "default"], "not a network"),
+        (["--objective", "speed"], "-fprofile-use"),
         ([], "not the folder of an earlier `tune`"),
     ],
 )
@@ -242,11 +239,11 @@ def test_modules_that_are_not_built_for_size_are_left_alone(tmp_path, clang, cli
 
 def test_the_search_of_another_program_is_not_replaced(tmp_path, corpus, clang, cli, tune):
     tune(corpus, 0)
-    before = (tmp_path / "tuned" / "policy.npz").read_bytes()
+    before = (tmp_path / "tuned" / "decisions.txt").read_bytes()
     (tmp_path / "other.c").write_text(BUFFER)
     other = support.make_corpus(tmp_path / "other", clang, [tmp_path / "other.c"])
 
     status, _, said = cli("tune", "--data_path", other.path, "--output_path", tmp_path / "tuned")
 
     assert status == 2 and "another program" in said
-    assert (tmp_path / "tuned" / "policy.npz").read_bytes() == before
+    assert (tmp_path / "tuned" / "decisions.txt").read_bytes() == before

@@ -37,7 +37,7 @@ def tune(cli, tmp_path, monkeypatch):
 
     def run(program, *flags, status=0):
         paths = ("--data_path", program.corpus, "--output_path", tmp_path / "tuned")
-        got, printed, said = cli("tune", *paths, "--num_iterations=1", *flags)
+        got, printed, said = cli("tune", *paths, "--num_iterations=1", "--noallocation", *flags)
         assert got == status, said
         stored = options.stored(locate.load(tmp_path / "tuned").metadata) if not got else ()
         return {each.name for each in stored}, printed, said
@@ -116,7 +116,7 @@ def test_what_fails_the_users_check_is_not_stored(tmp_path, project, tune):
 
 
 def test_a_check_can_build_with_the_result(tmp_path, project, tune):
-    check = f'cp "$COMPILER_RL_POLICY"/policy.npz {tmp_path}/seen || true'
+    check = f'cp -rT "$COMPILER_RL_POLICY" {tmp_path}/seen || true'
 
     tune(project([]), "--check_command", check)
 

@@ -3,19 +3,23 @@
 import dataclasses
 import random
 
+import numpy as np
 import pytest
 
 from compiler_rl.collect.collector import Request
 from compiler_rl.errors import InputError
 from compiler_rl.llvm import options
-from compiler_rl.policy import locate, tuned
+from compiler_rl.policy import locate
+from compiler_rl.policy.decisions import Decisions
+from compiler_rl.policy.table import NamedPolicy
 from compiler_rl.problems.episode import Play
 from compiler_rl.problems.inlining import Inlining
 from compiler_rl.problems.size.linker import Cost
-from compiler_rl.tune import judge, moves, plan, state
+from compiler_rl.tune import experiments, judge, listing, moves, plan, state
 from compiler_rl.tune.beliefs import EVERY, Beliefs, Flip
-from compiler_rl.tune.build import Builder, BuildError
-from compiler_rl.tune.experiments import Experiments
+from compiler_rl.tune.builder import Builder, BuildError
+from compiler_rl.tune.demands import Demands
+from compiler_rl.tune.folder import Folder
 from compiler_rl.tune.lanes import Lanes
 from compiler_rl.tune.program import Outcome, Program, Site
 from compiler_rl.tune.search import Search
@@ -125,9 +129,16 @@ def test_a_build_that_ends_second_keeps_only_what_the_first_left_alone():
 def test_the_model_foresees_the_next_build_and_a_failed_build_is_survived(
     corpus, collector, policy, monkeypatch
 ):
-    builder, lanes = Builder(corpus, collector, policy, frames=False), Lanes(1)
-    search = Search(builder, lanes, Experiments((), None), state.State(), seed=0)
-    search.begin(try_network=True)
+    builder, lanes = Builder([corpus], collector, policy), Lanes(1)
+    default = builder.by_heuristic(())
+    search = Search(
+        builder,
+        lanes,
+        experiments.options_for((), Demands()),
+        lambda plain: experiments.Experiments(plain, (), Demands(), default),
+        state.State(),
+        seed=0,
+    )
     start, tables = search.saving, search.tables()
 
     def step():
@@ -143,36 +154,36 @@ def test_the_model_foresees_the_next_build_and_a_failed_build_is_survived(
     assert search.tables() == tables
 
     step(), step()
-    real = builder.by_heuristic(()).flash_bytes - builder.by_tables(search.tables(), ()).flash_bytes
+    real = default.flash_bytes - builder.by_tables(search.tables(), ()).flash_bytes
     assert 0 <= start < search.saving
     assert search.saving == pytest.approx(real, abs=16)  # The last unwind entry is padded.
 
 
-def test_modules_that_begin_alike_replay_without_the_network(tmp_path, clang, collector, policy):
+def test_modules_that_differ_about_one_call_each_replay_their_own(
+    tmp_path, clang, collector, policy
+):
     for name in "ab":
         (tmp_path / f"{name}.c").write_text(
             "int use(int); static int g(int x) { return use(x) + use(2); }"
-            f"int {name}(int x) {{ return g(x) + g(1) + g(3); }}"
+            "__attribute__((noinline)) static int f(int x) { return g(x) + g(1) + g(3); }"
+            f"int {name}(int x) {{ return f(x); }}"
         )
     corpus = support.make_corpus(tmp_path / "twins", clang, sorted(tmp_path.glob("*.c")))
-    builder = Builder(corpus, collector, policy, frames=False)
-    tables = {"a.c": {("a", "g"): [True] * 3}, "b.c": {("b", "g"): [False] * 3}}
-    build = builder.by_tables(tables, ())
-    assert "g" in build.image.addresses
+    tables = {"a.c": {("f", "g"): [True] * 3}, "b.c": {("f", "g"): [False] * 3}}
+    build = Builder([corpus], collector, policy).by_tables(tables, (), explain=True)
 
-    build, decisions = builder.storable(build, ())
-    stored = tuned.TunedPolicy.of(decisions, policy, {})
+    merged = listing.merge([("compile", each.listings[0]) for each in build.compiles.values()])
 
-    assert "g" not in build.image.addresses
-    assert len(stored.keys) == 3
-    for name in corpus.modules:
+    stored = NamedPolicy(Decisions({}, merged.calls, merged.modules), policy)
+    assert merged.is_exact
+    for name, table in tables.items():
         result = collector.submit(Request(corpus, name, [Play(policy=stored, seed=1)])).result()
-        assert result.rollouts[0].episodes[0].actions.tolist() == [1, 1, 1]
+        assert result.rollouts[0].episodes[0].actions.tolist() == table["f", "g"]
 
 
 @pytest.mark.parametrize("version", [1, 2])
 def test_the_stored_samples_open(corpus, collector, version):
-    folder = state.Folder(FORMATS / f"tuned_v{version}")
+    folder = Folder(FORMATS / f"tuned_v{version}")
     policy, searched = locate.load(folder.path), folder.load_state()
     score = Inlining().evaluate(corpus, policy, collector)
     assert score.policy_bytes == policy.metadata["tuned_bytes"] < score.default_bytes
@@ -183,16 +194,23 @@ def test_the_stored_samples_open(corpus, collector, version):
 
 
 def test_the_state_survives_storage_and_damage_is_named(tmp_path):
-    searched, folder = state.Folder(FORMATS / "tuned_v2").load_state(), state.Folder(tmp_path)
+    searched, folder = Folder(FORMATS / "tuned_v2").load_state(), Folder(tmp_path)
     folder.save_state(searched)
     assert searched.beliefs.measured and searched.beliefs.tried
     assert folder.load_state() == searched
 
-    (tmp_path / state.FILE_NAME).write_bytes((tmp_path / state.FILE_NAME).read_bytes()[:-200])
+    path = folder.private / state.FILE_NAME
+    path.write_bytes(path.read_bytes()[:-200])
     with pytest.raises(InputError, match=r"search\.npz is damaged"):
         folder.load_state()
+
+
+def test_an_old_result_whose_keys_are_out_of_order_is_refused(tmp_path):
     policy = locate.load(FORMATS / "tuned_v1")
-    folder.save_policy(dataclasses.replace(policy, keys=policy.keys[::-1]))
+    with np.load(FORMATS / "tuned_v1" / "policy.npz") as archive:
+        arrays = {name: each[::-1] if name == "keys" else each for name, each in archive.items()}
+    assert len(arrays["keys"]) == len(policy.keys) > 1
+    np.savez(tmp_path / "policy.npz", **arrays)
     with pytest.raises(InputError, match="damaged tuned policy"):
         locate.load(tmp_path)
 
@@ -200,7 +218,7 @@ def test_the_state_survives_storage_and_damage_is_named(tmp_path):
 @pytest.mark.parametrize("name", ["policy.npz", state.FILE_NAME])
 def test_a_damaged_file_gets_an_error_and_no_traceback(tmp_path, name):
     data, chance = (FORMATS / "tuned_v2" / name).read_bytes(), random.Random(0)
-    folder, refused = state.Folder(tmp_path), 0
+    folder, refused = Folder(tmp_path), 0
     for _ in range(200):
         damaged = bytearray(data)
         damaged[chance.randrange(len(data))] ^= 1 << chance.randrange(8)
