@@ -12,7 +12,7 @@ PATH=$PWD/.venv/bin:$PATH
 TEST_TOOLS=(
   bear:bear ccache:ccache cmake:cmake g++:g++ meson:meson ninja-build:ninja
   picolibc-arm-none-eabi:/usr/lib/picolibc/arm-none-eabi qemu-system-arm:qemu-system-arm
-  sccache:sccache
+  sccache:sccache valgrind:valgrind libclang-rt-22-dev:/usr/lib/llvm-22/lib/clang/22/lib
 )
 
 has() { command -v "$1" >/dev/null; }

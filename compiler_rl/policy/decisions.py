@@ -83,7 +83,7 @@ def encode(decisions: Decisions) -> str:
 def settings(data: bytes, source: object) -> dict[str, Any]:
     """What stands before the first section. The rest is not looked at."""
     found: dict[str, Any] = {}
-    for number, line in _lines(data.partition(b"\n[")[0]):
+    for number, line in _lines(re.split(rb"\n[ \t]*\[", data, maxsplit=1)[0]):
         try:
             key, sign, value = re.split(r" *(\+?=) *", line, maxsplit=1)
             if sign == "=":

@@ -172,7 +172,8 @@ def test_every_shipped_candidate_is_well_formed_and_known_to_llvm(clang):
 
 def test_decisions_that_lose_to_the_options_alone_are_not_the_result(project, tune, monkeypatch):
     def declining(search):  # As if the search had been misled into inlining nothing.
-        return {name: {} for name in search.default_tables()}
+        tables = search.default_tables().items()
+        return {name: {pair: [False] * 9 for pair in table} for name, table in tables}
 
     program = project(["-flto"])
     monkeypatch.setattr(Search, "tables", declining)
