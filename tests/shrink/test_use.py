@@ -1,20 +1,21 @@
 """Applying a result with use.cmake and use.mk, and reading a build that does."""
 
 import os
-import shutil
 from pathlib import Path
 
 import pytest
 
 from compiler_rl.errors import InputError
 from compiler_rl.llvm.elf import Elf
+from compiler_rl.policy import locate
+from compiler_rl.policy.decisions import Decisions
+from compiler_rl.policy.table import NamedPolicy
 from compiler_rl.shrink import builds, corpora, use
+from compiler_rl.tune.folder import Folder
 
 
 def set_result(folder, policy):
-    folder.mkdir(exist_ok=True)
-    shutil.copy(policy, folder / "policy.npz")
-    (folder / "decisions.txt").write_text(f"{policy}\n")
+    Folder(folder).save_policy(NamedPolicy(Decisions({}), locate.load_network(policy)))
 
 
 def flash(image):
