@@ -55,7 +55,7 @@ def needs_plugin(network: PortablePolicy | None, recipes: Recipes) -> bool:
 def features_of(policy: Policy | None) -> str:
     """The set of features that `policy` reads, as far as it tells."""
     if not isinstance(policy, PortablePolicy):
-        return getattr(policy, "features", feature_sets.LLVM)
+        return getattr(policy, "feature_set", feature_sets.LLVM)
     return feature_sets.smallest_set_with(spec.name for spec in policy.normaliser.layout.specs)
 
 

@@ -16,7 +16,7 @@ Environment:
                            several with `:`
   COMPILER_RL_EXCLUDE      patterns, apart by spaces, of functions to leave to the heuristic
   COMPILER_RL_SKIP_HOT     1 leaves the functions that a profile shows to be hot to the heuristic
-  COMPILER_RL_STRICT       1 makes it an error if source has changed since the policy was tuned
+  COMPILER_RL_STRICT       1 makes it an error if any part of a tuned result is not applied
   COMPILER_RL_ROUTE        `plugin` or `channel`; if unset, the plugin where it has been set up
   COMPILER_RL_RECORD_LINK  1 writes each link's command to OUTPUT.link, for extract_corpus"""
 

@@ -16,7 +16,7 @@ class Rule:
     problem: str
     decide: Callable[[np.void], float]  # Takes one observation, indexed by feature name.
     metadata: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    features: str = "llvm"  # For inlining, the set that it reads.
+    feature_set: str = "llvm"  # For inlining, the set that it reads.
 
     def actor(self, header: Header, seed: int | None = None) -> Actor:
         return _Actor(self.decide, tensors.record_type(header.features))

@@ -19,4 +19,4 @@ def _inlines(site: np.void) -> float:
     return int(site["ir_trial_net_growth"][0] <= 0 or (by_heuristic and not is_full_lto))
 
 
-TRIAL_RULE = Rule("inlining", _inlines, features=features.TRIAL)
+TRIAL_RULE = Rule("inlining", _inlines, feature_set=features.TRIAL)
