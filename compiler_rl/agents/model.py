@@ -65,11 +65,8 @@ class Model:
         tf.keras.backend.reset_uids()
         self.config = agent_config(**blueprint.specs())
         bound = gin.get_bindings(create_agent)
-        if "preprocessing_layer_creator" in bound:
-            raise InputError(
-                "create_agent.preprocessing_layer_creator is for agents that you create yourself. "
-                "Training normalises features in the portable policy, so remove the binding."
-            )
+        creator = bound.get("preprocessing_layer_creator")
+        preprocessing = creator and creator(self.config.time_step_spec.observation)
         factory = (
             policy_network or bound.get("policy_network") or self.config.default_policy_network()
         )
@@ -81,14 +78,16 @@ class Model:
             return built[-1]
 
         try:
-            self.agent = create_agent(self.config, None, remembering)
+            self.agent = create_agent(
+                self.config, creator and (lambda _: preprocessing), remembering
+            )
         except (TypeError, ValueError) as error:
             raise InputError(
                 f"{type(self.config).__name__} cannot be built for {blueprint.problem}: "
                 f"{str(error).strip().splitlines()[0]} Check the gin settings."
             ) from None
         self.agent.initialize()
-        self._weights = Weights(built[0], self.config.head)
+        self._weights = Weights(built[0], self.config.head, preprocessing)
         self._template = PortablePolicy(
             layers=self._weights.read(), head=self.config.head, **vars(blueprint)
         )

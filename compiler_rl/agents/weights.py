@@ -15,13 +15,26 @@ from compiler_rl.policy.portable import ACTIVATIONS, Dense, Head, PortablePolicy
 class Weights:
     """A network seen as a chain of dense layers."""
 
-    def __init__(self, network: Network, head: Head) -> None:
+    def __init__(self, network: Network, head: Head, preprocessing: Any = None) -> None:
+        """A `preprocessing` layer that scales and shifts each input is folded into the first."""
         self._network = network
         self._head = head
+        self._scale, self._shift = np.ones(1, np.float32), np.zeros(1, np.float32)
+        if preprocessing is not None:
+            zeros = tf.zeros((1, *network.input_tensor_spec.shape))
+            shift, at_one = (np.asarray(preprocessing(zeros + value)) for value in (0, 1))
+            if not preprocessing.trainable_weights:  # Those are dense layers of the chain.
+                self._scale, self._shift = (
+                    each.reshape(-1, each.shape[-1])[0] for each in (at_one - shift, shift)
+                )
+            if not self._scale.all():
+                raise self._refusal("its preprocessing drops an input, as Features.exclude can")
         kinds = (tf.keras.layers.Dense, BiasLayer)
         self._chain = [layer for layer in _leaves(network) if isinstance(layer, kinds)]
         # TF-Agents' Gaussian computes its deviation beside the last layer, not in it.
         self._deviation = self._chain.pop() if head == Head.GAUSSIAN and self._chain else None
+        if not self._chain:
+            raise self._refusal("it has no dense layer")
         for layer in self._chain:
             if not isinstance(layer, tf.keras.layers.Dense) or not layer.use_bias:
                 raise self._refusal("it has a layer that is not dense with a bias")
@@ -33,6 +46,8 @@ class Weights:
             Dense(layer.kernel.numpy(), layer.bias.numpy(), layer.activation.__name__)
             for layer in self._chain
         ]
+        kernel, bias, activation = layers[0].kernel, layers[0].bias, layers[0].activation
+        layers[0] = Dense(self._scale[:, None] * kernel, bias + self._shifted(kernel), activation)
         if self._deviation is not None:
             mean = layers.pop()
             kernel = getattr(self._deviation, "kernel", np.zeros_like(mean.kernel))
@@ -43,6 +58,8 @@ class Weights:
         return tuple(layers)
 
     def write(self, layers: Sequence[Dense]) -> None:
+        kernel = layers[0].kernel / self._scale[:, None]
+        layers = [Dense(kernel, layers[0].bias - self._shifted(kernel)), *layers[1:]]
         for target, layer in zip(self._chain, layers, strict=True):
             target.kernel.assign(layer.kernel[:, : target.units])
             target.bias.assign(layer.bias[: target.units])
@@ -67,6 +84,10 @@ class Weights:
         covered = sum(len(layer.weights) for layer in (*self._chain, self._deviation) if layer)
         if not same or covered != len(self._network.trainable_weights):
             raise self._refusal(f"it is not a chain of dense layers with a {self._head} head")
+
+    def _shifted(self, kernel: np.ndarray) -> np.ndarray:
+        """What the preprocessing's shift adds to the first layer's outputs."""
+        return (self._shift[:, None] * kernel).sum(axis=0)
 
     def _greedy_part(self, output: Any) -> np.ndarray:
         if tf.is_tensor(output):

@@ -19,7 +19,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from compiler_rl.corpus import module_files, replacement, stored_link
-from compiler_rl.corpus.flags import CorpusFlags, is_words
+from compiler_rl.corpus.flags import CorpusFlags, is_words, with_paths
 from compiler_rl.errors import InputError, ToolError
 from compiler_rl.llvm import cc1, process, toolchain
 from compiler_rl.llvm.link import Link
@@ -31,7 +31,6 @@ LINK = "(link)"  # The name of the link as a module. It is listed among them if 
 
 _OVERRIDE = "global_command_override"
 _UNSPECIFIED = ["<UNSPECIFIED>"]  # mlgo-utils leaves this for the user to fill in.
-_MODULE_PATH = "{context.module_full_path}"  # MLGO's placeholder, as in "{...}.profdata".
 _NO_EDITS = CorpusFlags()
 
 
@@ -137,7 +136,7 @@ class Corpus:
                 f"Cannot read {error.filename}: {error.strerror}. Extract the corpus again."
             ) from None
         edited = self.flags.apply(cc1.without_side_effects(stored))
-        arguments = tuple(word.replace(_MODULE_PATH, str(self.path / name)) for word in edited)
+        arguments = tuple(with_paths(word, self.path / name) for word in edited)
         index = next(iter(digests[1:]), None)
         module = Module(self.name, name, arguments, digests[0], index, None, _profiles(arguments))
         return module, dict(zip(digests, paths, strict=True))

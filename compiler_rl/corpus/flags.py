@@ -1,9 +1,13 @@
 """Changing the flags of every module as a corpus is loaded."""
 
 import dataclasses
+import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from compiler_rl.errors import InputError
+
+_MODULE_PATH = "{context.module_full_path}"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,3 +73,12 @@ def _options(arguments: Sequence[str]) -> list[tuple[list[str], str, list[str]]]
         else:
             options[-1][2].append(word)
     return options
+
+
+def with_paths(word: str, module: Path) -> str:
+    """`word` with MLGO's placeholders filled in. `module` is the path of its files, less suffix."""
+    word = word.replace("{context.thinlto_full_path}", f"{module}.thinlto.bc")
+    _, _, suffix = word.partition(_MODULE_PATH)
+    # A suffix takes the place of .bc, unless there is a file with both.
+    is_replaced = suffix.startswith(".") and not os.path.exists(f"{module}.bc{suffix}")
+    return word.replace(_MODULE_PATH, f"{module}" if is_replaced else f"{module}.bc")

@@ -29,6 +29,7 @@ class Named(NamedTuple):
     content: bytes | None = None  # Of a file in our own format, which the plugin can read.
     features: str = feature_sets.LLVM
     text: bytes | None = None  # Of decisions.txt, in which case `content` is its network's.
+    sub_model: str | None = None
 
     @property
     def is_native(self) -> bool:
@@ -95,7 +96,7 @@ class Named(NamedTuple):
     def load(self) -> "Policy":
         policy = _load(self.name)
         # A cache would file the object under the old digest.
-        if _digest(list(map(peek.read_bounded, self.files))) != self.digest:
+        if _digest(list(map(peek.read_bounded, self.files)), self.sub_model) != self.digest:
             raise Error(f"The policy {self.name} changed during this compile. Build again.")
         return policy
 
@@ -119,7 +120,7 @@ def named(setting: str) -> list[Named]:
 
 
 def _identify(name: str) -> Named:
-    path = shipped.path(name)
+    path, sub_model = peek.sub_model(shipped.path(name))
     if not path.exists():
         where = "" if path.is_absolute() else f" (the compiler runs in {os.getcwd()})"
         raise InputError(
@@ -140,7 +141,8 @@ def _identify(name: str) -> Named:
         read = feature_sets.smallest_set_with(peek.feature_names(meta))
         return Named(name, files, digest, problem, meta["metadata"], contents[0], read)
     policy = _load(name)  # Another format, or damage. The real reader knows which, and says so.
-    return Named(name, files, digest, policy.problem, policy.metadata)
+    digest = _digest(contents, sub_model)
+    return Named(name, files, digest, policy.problem, policy.metadata, sub_model=sub_model)
 
 
 def _identify_text(name: str, path: Path) -> Named:
@@ -173,5 +175,6 @@ def _limit_threads() -> None:
         os.environ[variable] = "1"
 
 
-def _digest(contents: list[bytes]) -> str:
+def _digest(contents: list[bytes], sub_model: str | None = None) -> str:
+    contents = [*contents, os.fsencode(sub_model)] if sub_model else contents
     return hashlib.sha256(b"".join(hashlib.sha256(each).digest() for each in contents)).hexdigest()

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from compiler_rl.errors import InputError
 from compiler_rl.llvm import options
-from compiler_rl.policy import decisions, file, shipped, tuned
+from compiler_rl.policy import decisions, file, peek, shipped, tuned
 from compiler_rl.policy.interface import Policy
 from compiler_rl.policy.portable import PortablePolicy
 from compiler_rl.policy.table import NamedPolicy
@@ -39,6 +39,7 @@ def load_network(name: str | Path, problem: str | None = None) -> PortablePolicy
 
 
 def _read(path: Path) -> Policy:
+    path, sub_model = peek.sub_model(path)
     if path.is_dir():
         if (path / decisions.FILE_NAME).exists():
             path /= decisions.FILE_NAME
@@ -47,7 +48,11 @@ def _read(path: Path) -> Policy:
         elif (path / "model.tflite").exists():
             from compiler_rl.policy import mlgo  # Late, as the launcher starts for each compile.
 
-            return mlgo.load(path)
+            return mlgo.load(path, sub_model)
+        elif (path / "saved_model.pb").exists():
+            from compiler_rl.policy import mlgo
+
+            raise InputError(mlgo.conversion_advice(path))
         else:
             raise InputError(
                 f"{path} holds no policy ({file.FILE_NAME}, or MLGO's model.tflite). Name an "

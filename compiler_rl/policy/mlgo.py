@@ -7,7 +7,9 @@ need not be supplied.
 
 import contextlib
 import dataclasses
+import hashlib
 import os
+import shlex
 import threading
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -32,6 +34,7 @@ _PROBLEMS = {
 _PREFIX = "action_"
 _ALWAYS_ZERO = ("step_type", "reward", "discount")  # LLVM never writes them either.
 _LABEL = "inlining_default"
+_SELECTOR = "model_selector"
 _BLIND = ("SHAPE", "ZEROS_LIKE")  # Operations that do not look at their input's values.
 _STDERR_LOCK = threading.Lock()
 
@@ -43,6 +46,7 @@ class MlgoPolicy:
     features: Mapping[int, TensorSpec]  # Those that the model reads, by tensor index.
     decision: int  # A tensor index.
     metadata: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    selector: tuple[int, str] | None = None  # Its tensor index, and the name of the sub-model.
 
     def actor(self, header: Header, seed: int | None = None) -> "_Actor":
         """Whether it samples is up to the model, so `seed` has no effect."""
@@ -50,7 +54,7 @@ class MlgoPolicy:
         return _Actor(self, header)
 
 
-def load(folder: Path) -> MlgoPolicy:
+def load(folder: Path, sub_model: str | None = None) -> MlgoPolicy:
     problem, output = _read_output_spec(folder / OUTPUT_SPEC)
     path = folder / MODEL
     model = file.read_bounded(path)
@@ -78,14 +82,37 @@ def load(folder: Path) -> MlgoPolicy:
             f"{folder / OUTPUT_SPEC} takes the decision from {output}, but {MODEL} has no such "
             f"output of one element; it has {', '.join(outputs)}. Use the file made with the model."
         )
-    features = {index: spec for index, spec in features.items() if spec.name not in _ALWAYS_ZERO}
-    return MlgoPolicy(problem, model, features, outputs[output]["index"])
+    selectors = [index for index, spec in features.items() if spec.name == _SELECTOR]
+    if selectors and not sub_model:
+        raise InputError(f"{path} holds several models. Choose one, as in {folder}@NAME.")
+    if sub_model and not selectors:
+        raise InputError(f"{path} has no {_SELECTOR}, so it is one model. Leave out @{sub_model}.")
+    supplied = {i: s for i, s in features.items() if s.name not in (*_ALWAYS_ZERO, _SELECTOR)}
+    selector = (selectors[0], sub_model) if sub_model else None
+    return MlgoPolicy(problem, model, supplied, outputs[output]["index"], selector=selector)
+
+
+def conversion_advice(folder: Path) -> str:
+    """For a folder with only a SavedModel."""
+    script = (
+        "import pathlib, sys, tensorflow as tf; folder = sys.argv[1]; "
+        f'pathlib.Path(folder, "{MODEL}").write_bytes('
+        "tf.lite.TFLiteConverter.from_saved_model(folder).convert())"
+    )
+    return (
+        f"{folder} has a SavedModel but no {MODEL}. Convert it with:\n"
+        f"  {shlex.join(['python', '-c', script, str(folder)])}"
+    )
 
 
 class _Actor:
     def __init__(self, policy: MlgoPolicy, header: Header) -> None:
         self._interpreter = _interpreter(policy.model)
         self._decision = self._interpreter.tensor(policy.decision)
+        if policy.selector:  # As LLVM's release mode sets it: the high half of the hash first.
+            index, name = policy.selector
+            digest = hashlib.md5(name.encode(), usedforsecurity=False).digest()
+            self._interpreter.tensor(index)().flat = np.frombuffer(digest, "<u8")[::-1]
         offered = {spec.name: spec for spec in header.features}
         self._feeds = [
             (

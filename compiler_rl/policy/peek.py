@@ -56,3 +56,10 @@ def check(data: bytes, source: object) -> None:
         fault = str(error)
     if fault:
         raise InputError(f"{source} is damaged ({fault}). Restore it or make it again.")
+
+
+def sub_model(path: Path) -> tuple[Path, str | None]:
+    """Splits FOLDER@NAME, which chooses among the models of an MLGO policy with a selector."""
+    folder, _, name = str(path).rpartition("@")
+    is_split = name and not path.exists() and Path(folder, "model.tflite").exists()
+    return (Path(folder), name) if is_split else (path, None)

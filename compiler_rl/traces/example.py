@@ -8,6 +8,7 @@ without that context is read too.
 import functools
 import json
 from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -23,6 +24,9 @@ _CONTEXT = "compiler_rl"
 _VERSION = 1
 _LABELS = ("cost", "module", "context", "rollout", "policy_version", "task")
 _NOT_FEATURES = (REWARD, "discount", "step_type")
+# MLGO's BC-Max traces have these lists too. Their `reward` is the module's size, at every step.
+_BC_MAX_ACTION, _BC_MAX_MODULE = "action", "module_name"
+_BC_MAX_OTHERS = ("label", "loss", "regret", "horizon")
 
 
 def encode(episode: Episode, action_name: str) -> tf.train.SequenceExample:
@@ -64,7 +68,8 @@ def decode(
 
     `info_names` are further lists, beside PPO's, that are policy info and not features.
     """
-    lists = example.feature_lists.feature_list
+    lists = dict(example.feature_lists.feature_list)
+    labels = _from_bc_max(lists, action_name) if _BC_MAX_MODULE in lists else {}
     if action_name not in lists:
         raise ValueError(f"it has no {action_name}, so it may be for another --problem")
     steps = len(lists[action_name].feature)
@@ -74,7 +79,6 @@ def decode(
     actions = columns.pop(action_name).reshape(steps)
     rewards = columns.get(REWARD, np.zeros(steps)).astype(np.float32).reshape(steps)
     info = {name: columns.pop(name) for name in {LOGITS, LOC, SCALE, *info_names} & set(columns)}
-    labels = {}
     if _CONTEXT in example.context.feature:
         context = json.loads(example.context.feature[_CONTEXT].bytes_list.value[0])
         files.check_version(context["version"], _VERSION, "The trace")
@@ -99,6 +103,19 @@ def decode(
         },
         **labels,
     )
+
+
+def _from_bc_max(lists: dict[str, tf.train.FeatureList], action_name: str) -> dict[str, Any]:
+    """Leaves `lists` as they are in any other trace, and returns the episode's labels."""
+    try:
+        module = lists.pop(_BC_MAX_MODULE).feature[0].bytes_list.value[0].decode(errors="replace")
+        cost = lists.pop(REWARD).feature[-1].float_list.value[0]
+        lists[action_name] = lists.pop(_BC_MAX_ACTION)
+    except LookupError:
+        raise ValueError(f"it has {_BC_MAX_MODULE}, but is not a trace of MLGO's BC-Max") from None
+    for name in _BC_MAX_OTHERS:
+        lists.pop(name, None)
+    return {"module": module, "cost": cost}
 
 
 def _column(name: str, feature_list: tf.train.FeatureList, steps: int) -> np.ndarray:

@@ -93,3 +93,31 @@ def test_a_network_that_cannot_be_exported_is_refused(policy):
     gin.bind_parameter("ActorDistributionNetwork.preprocessing_layers", tf.keras.layers.Softmax())
     with pytest.raises(InputError, match="not a chain of dense layers"):
         Model(Blueprint.of(policy), agents.PPOAgentConfig, seed=0)
+
+
+@pytest.mark.parametrize(
+    ("creator", "layers"),
+    [
+        (lambda spec: tf.keras.layers.Rescaling(0.25, offset=1.0), 3),
+        (lambda spec: tf.keras.layers.Dense(8, "tanh"), 4),
+    ],
+    ids=["rescaling", "dense"],
+)
+def test_preprocessing_becomes_a_part_of_the_portable_policy(policy, creator, layers):
+    gin.bind_parameter("create_agent.preprocessing_layer_creator", creator)
+    first, second = (Model(Blueprint.of(policy), agents.PPOAgentConfig, seed) for seed in (0, 1))
+    inputs = np.random.default_rng(0).normal(size=(8, *policy.normaliser.shape)).astype("f")
+
+    second.start_from(first.policy())
+
+    step = time_step.restart(tf.constant(inputs), len(inputs))
+    logits = second.agent.collect_policy.distribution(step).action.logits_parameter()
+    assert len(first.policy().layers) == layers
+    assert first.policy().outputs(inputs) == pytest.approx(logits.numpy(), abs=1e-4)
+
+
+def test_preprocessing_that_no_dense_layer_can_do_is_refused(policy):
+    bent = tf.keras.layers.Activation("tanh")
+    gin.bind_parameter("create_agent.preprocessing_layer_creator", lambda spec: bent)
+    with pytest.raises(InputError, match="cannot express"):
+        Model(Blueprint.of(policy), agents.PPOAgentConfig, seed=0)

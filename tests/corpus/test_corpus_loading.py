@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from compiler_rl.corpus.corpus import DESCRIPTION, open_corpora, open_corpus, toolchain_for
-from compiler_rl.corpus.flags import CorpusFlags
+from compiler_rl.corpus.flags import CorpusFlags, with_paths
 from compiler_rl.errors import InputError
 from compiler_rl.llvm.elf import Elf
 from tests import support
@@ -131,6 +131,15 @@ def test_an_edit_can_name_a_file_beside_the_module(corpus):
     edited = open_corpus(corpus.path, CorpusFlags(add=["-f={context.module_full_path}.profdata"]))
     assert edited.load("hull.cpp")[0].arguments[-1] == f"-f={corpus.path}/hull.cpp.profdata"
     assert edited.fingerprint() != corpus.fingerprint()
+
+
+def test_mlgos_placeholders_have_their_suffixes(tmp_path):
+    (tmp_path / "a.bc.both").touch()
+    words = ["{context.module_full_path}", "-i={context.thinlto_full_path}"]
+    words.append("{context.module_full_path}.both")
+    assert [with_paths(word, tmp_path / "a") for word in words] == [
+        f"{tmp_path}/a.bc", f"-i={tmp_path}/a.thinlto.bc", f"{tmp_path}/a.bc.both",
+    ]  # fmt: skip
 
 
 @pytest.mark.parametrize("edits", [{"add": "-g"}, {"delete": [1]}, {"replace": ["-g"]}])

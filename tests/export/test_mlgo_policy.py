@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import shlex
 import shutil
 import sys
 
@@ -52,9 +53,27 @@ def small_callees(rows):
     return (ranks < 2).astype(np.int64)
 
 
-def save_as_mlgo(folder, discarded=FEATURES[2:]):
+class Combined(tf_policy.TFPolicy):
+    """Inlines everything under the name "eager", and nothing under any other."""
+
+    EAGER = (0xE6AB2505FB05855F, 0xCAB42CA22045155B)  # Its MD5 sum, as LLVM's two halves.
+
+    def __init__(self):
+        specs = {"model_selector": tf.TensorSpec((2,), tf.uint64, "model_selector")}
+        steps = time_step_spec(specs, tf.TensorSpec((), tf.float32, "reward"))
+        super().__init__(
+            steps, tensor_spec.BoundedTensorSpec((), tf.int64, 0, 1, "inlining_decision")
+        )
+
+    def _action(self, time_step, policy_state, seed):
+        selector = tf.bitcast(time_step.observation["model_selector"], tf.int64)
+        is_eager = tf.reduce_all(selector == np.uint64(self.EAGER).view(np.int64), axis=1)
+        return policy_step.PolicyStep(tf.cast(is_eager, tf.int64), policy_state)
+
+
+def save_as_mlgo(folder, discarded=FEATURES[2:], policy=None):
     saver = policy_saver.PolicySaver(
-        SmallCallees(discarded), batch_size=1, use_nest_path_signatures=False
+        policy or SmallCallees(discarded), batch_size=1, use_nest_path_signatures=False
     )
     saver.save(str(folder))
     model = tf.lite.TFLiteConverter.from_saved_model(str(folder)).convert()
@@ -117,6 +136,33 @@ def test_a_feature_that_the_model_reads_must_be_supplied(saved_policy, default_e
 
     with pytest.raises(InputError, match=r"not supplied: callee_users\[1\]\."):
         locate.load(saved_policy).actor(Header(specs))
+
+
+def test_a_selector_chooses_among_combined_models(saved_policy, clang, corpus, collector, tmp_path):
+    folder = save_as_mlgo(tmp_path / "both", policy=Combined())
+    plays = [Play(policy=locate.load(f"{folder}@{n}"), keep_object=True) for n in ("eager", "lazy")]
+
+    eager, lazy = collector.submit(Request(corpus, "hull.cpp", plays)).result().rollouts
+
+    assert eager.episodes[0].actions.all() and not lazy.episodes[0].actions.any()
+    assert routes.launch(f"{folder}@eager", clang, tmp_path / "hull.o") == eager.object
+    with pytest.raises(InputError, match="several models.*@NAME"):
+        locate.load(folder)
+    with pytest.raises(InputError, match="Leave out @eager"):
+        locate.load(f"{saved_policy}@eager")
+
+
+def test_a_saved_model_alone_gets_a_command_that_converts_it(saved_policy, tmp_path, monkeypatch):
+    folder = shutil.copytree(saved_policy, tmp_path / "it's mine")
+    (folder / "model.tflite").unlink()
+    with pytest.raises(InputError, match="no model.tflite") as refusal:
+        locate.load(folder)
+
+    _, _, script, *arguments = shlex.split(str(refusal.value).splitlines()[-1])
+    monkeypatch.setattr(sys, "argv", ["-c", *arguments])
+    exec(script)
+
+    assert locate.load(folder).features == locate.load(saved_policy).features
 
 
 def test_a_model_that_reads_the_default_decision_is_refused(tmp_path):

@@ -113,6 +113,22 @@ def test_joined_steps_equal_those_of_each_episode(sampled, policy, chosen, monke
     np.testing.assert_equal(encoder.joined_steps(parts), expected)
 
 
+def test_a_trace_of_mlgos_bc_max_has_its_size_as_the_cost():
+    record = tf.train.SequenceExample()
+    lists = record.feature_lists.feature_list
+    for step in range(3):
+        for name, value in (("callee_users", step + 5), ("action", step % 2), ("label", 2)):
+            lists[name].feature.add().int64_list.value.append(value)
+        lists["reward"].feature.add().float_list.value.append(1234)
+        lists["module_name"].feature.add().bytes_list.value.append(b"lib/a.o")
+
+    episode = example.decode(record, ACTION.name)
+
+    assert (episode.module, episode.cost) == ("lib/a.o", 1234)
+    assert (episode.actions.tolist(), episode.rewards.tolist()) == ([0, 1, 0], [0, 0, 0])
+    assert episode.observations.dtype.names == ("callee_users",)
+
+
 def test_an_mlgo_trace_of_short_continuous_episodes_is_batched_whole(tmp_path):
     with tf.io.TFRecordWriter(str(tmp_path / "trace")) as writer:
         for start in range(0, 10, 2):

@@ -45,7 +45,11 @@ def run(tmp_path, finished_run):
 def test_a_run_reports_its_scores_and_keeps_the_best_policy(cli, tmp_path, corpus, finished_run):
     root_dir, result = finished_run
     summary = summary_of(root_dir)
-    assert "4 updates" in result.stdout and "which the policy trained on" in result.stdout
+    assert summary["iterations"] == 4 >= summary["updates"] > 1  # Equal rollouts teach nothing.
+    assert (
+        f"{summary['updates']} updates" in result.stdout
+        and "which the policy trained on" in result.stdout
+    )
     assert all(word in result.stdout for word in ("warm start", "last", "best"))
     assert "tensorflow" not in result.stderr.lower() and "Warning" not in result.stderr
     assert summary["warm_start_gain"] == 0  # The clone decides as the heuristic does.
@@ -97,15 +101,8 @@ def test_the_other_learners_update_and_resume(cli, tmp_path, corpus, run, name):
 
 def test_bc_max_learns_what_tune_found(cli, tmp_path, corpus, run):
     tuned = tmp_path / "tuned"
-    cli(
-        "tune",
-        "--data_path",
-        corpus.path,
-        "--output_path",
-        tuned,
-        "--num_iterations=2",
-        "--nooptions",
-    )
+    levers = ("--nooptions", "--noallocation")
+    cli("tune", "--data_path", corpus.path, "--output_path", tuned, "--num_iterations=2", *levers)
     settings = (f"BCMax.policies=['{tuned}']", "BCMax.steps=400", "Batching.modules=4")
     flags = ["--gin_files=inlining/bc_max.gin", *(f"--gin_bindings={each}" for each in settings)]
 
@@ -126,7 +123,7 @@ def test_a_warm_start_of_another_shape_is_distilled(cli, tmp_path, corpus, polic
 
 def test_minutes_end_a_run_that_has_iterations_left(cli, corpus, run):
     assert cli(*command(corpus, run, 10**9, "--minutes", 0.05))[0] == 0
-    assert summary_of(run)["updates"] > 4
+    assert summary_of(run)["iterations"] > 4
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
