@@ -5,7 +5,7 @@ import functools
 from collections.abc import Sequence
 
 from compiler_rl.advisors.plugin import features as feature_sets
-from compiler_rl.advisors.request import Inliner
+from compiler_rl.advisors.request import WAITS_FOR_LINK, Inliner
 from compiler_rl.policy import file, tuned
 from compiler_rl.policy.decisions import Recipes
 from compiler_rl.policy.interface import Policy
@@ -19,6 +19,7 @@ def of(
     seed: int | None = None,
     exclude: Sequence[str] = (),
     skip_hot: bool = False,
+    waits_for_link: bool = False,
     features: str = feature_sets.LLVM,
     record: bool,
 ) -> Inliner:
@@ -28,6 +29,7 @@ def of(
         seed=seed,
         exclude=tuple(exclude),
         skip_hot=skip_hot,
+        waits_for_link=waits_for_link,
         features=feature_sets.largest(features, features_of(policy)),
         record=record,
     )
@@ -36,7 +38,11 @@ def of(
     rules = rules._replace(load=lambda: policy, metadata=policy.metadata)
     if not isinstance(policy, TablePolicy | NamedPolicy):
         needs_names = getattr(policy, "needs_names", False)
-        return rules._replace(policy_file=_encoded(policy), needs_names=needs_names)
+        return rules._replace(
+            policy_file=_encoded(policy),
+            needs_names=needs_names,
+            waits_for_link=waits_for_link or bool(policy.metadata.get(WAITS_FOR_LINK)),
+        )
     encoded = _encoded(policy.network) if policy.network else None
     return rules._replace(
         policy_file=encoded,

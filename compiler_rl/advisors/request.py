@@ -8,6 +8,8 @@ if TYPE_CHECKING:
     from compiler_rl.llvm.toolchain import Toolchain
     from compiler_rl.policy.interface import Policy
 
+WAITS_FOR_LINK = "waits_for_link"  # The key of `Inliner.waits_for_link` in a network's metadata.
+
 
 class Flags(NamedTuple):
     """What is added to a run. Each stage that the run has takes its own part."""
@@ -56,6 +58,7 @@ class Inliner(NamedTuple):
     seed: int | None = None  # Without a seed, the policy is greedy.
     exclude: tuple[str, ...] = ()
     skip_hot: bool = False  # Whether calls in a profile's hot functions are left to the heuristic.
+    waits_for_link: bool = False  # Whether compiles for full LTO are left to the heuristic.
     features: str = "llvm"  # One of `plugin.features.SETS`: what the policy reads, or is recorded.
     strict: bool = False  # Whether it is an error if tuned decisions do not fit.
     record: bool = False  # Whether the decisions are wanted, with their features and names.

@@ -45,7 +45,7 @@ def run(values: flags.FlagValues) -> None:
     policy = locate.load(values.policy_path, values.problem)
     if not values.data_path:
         stored = Folder(Path(values.policy_path)).corpora.glob(f"*/{DESCRIPTION}")
-        values.data_path = sorted(str(path.parent) for path in stored)
+        values["data_path"].value = sorted(str(path.parent) for path in stored)
     if not values.data_path:
         raise InputError("Give --data_path, or the output of `shrink` as --policy_path.")
     if values.function:

@@ -99,7 +99,7 @@ class CompilerEnv(gymnasium.Env[Observation, Any], abc.ABC):
         super().reset(seed=seed)
         candidates = self._matching(options) if options else self.subjects
         self.close()
-        subject = candidates[self.np_random.integers(len(candidates))]
+        subject = candidates[int(self.np_random.integers(len(candidates)))]
         self._names = {key: name for key, name in subject._asdict().items() if name}
         self._steps = 0
         self._dialogue = Dialogue(functools.partial(self._player.play, subject))

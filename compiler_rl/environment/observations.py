@@ -1,6 +1,7 @@
 """The compiler's raw observation as a dict of named features."""
 
 import itertools
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -28,7 +29,7 @@ class Observations:
             (np.dtype(run[0].code), sum(spec.size for spec in run), header.offsets[run[0].name])
             for run in runs
         ]
-        self.space = spaces.Dict(
+        self.space: spaces.Space[Any] = spaces.Dict(
             {
                 spec.name: spaces.MultiBinary(spec.size)
                 if spec.name == mask

@@ -28,7 +28,10 @@ def add_to(plan: Plan, named: Sequence[Named], *, strict: bool) -> None:
         from compiler_rl.launcher import driver
 
         level, target = driver.level(command), driver.triple(command)
+    waiting = [each for each in named if each.waits_for_link and command.lto == "full"]
     for policy in named:
+        if policy in waiting:
+            continue
         if level in policy.levels:
             plan.policies[policy.problem_name], plan.advises_compiles = policy, True
             flags = options.for_compile(policy.options, command.arguments, lto=bool(command.lto))
@@ -39,7 +42,7 @@ def add_to(plan: Plan, named: Sequence[Named], *, strict: bool) -> None:
                 f"{tuned[0]} is compiled with {level}, so the decisions of {policy.name} do not "
                 "apply to it. Put -Oz or -Os last among its flags, or unset COMPILER_RL_STRICT."
             )
-    if not plan.policies:
+    if not plan.policies and not waiting:
         note_other_level(named, command.sources[0], level)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from compiler_rl.advisors.plugin import features as feature_sets
-from compiler_rl.advisors.request import Inliner
+from compiler_rl.advisors.request import WAITS_FOR_LINK, Inliner
 from compiler_rl.errors import Error, InputError
 from compiler_rl.llvm import options
 from compiler_rl.llvm.cc1 import SIZE_LEVELS, SPEED_LEVELS
@@ -38,6 +38,11 @@ class Named(NamedTuple):
     @property
     def is_tuned(self) -> bool:
         return "tuned_bytes" in self.metadata
+
+    @property
+    def waits_for_link(self) -> bool:
+        """A tuned result has decisions for the compiles, whatever network it started from."""
+        return bool(self.metadata.get(WAITS_FOR_LINK)) and not (self.text or self.is_tuned)
 
     def is_for(self, key: str, path: str) -> bool:
         """Whether `path` is among the "sources" or "outputs" that a result of `shrink` lists."""
@@ -91,6 +96,7 @@ class Named(NamedTuple):
             exclude=exclude,
             strict=strict,
             skip_hot=skip_hot,
+            waits_for_link=self.waits_for_link,
         )
 
     def load(self) -> "Policy":

@@ -4,6 +4,7 @@ import numbers
 import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from compiler_rl.collect import local
 from compiler_rl.errors import InputError
@@ -29,7 +30,7 @@ def paths(name: str, value: PathLike | Iterable[PathLike]) -> list[Path]:
 
 def strings(name: str, value: PathLike | Iterable[PathLike]) -> list[str]:
     """One string or path, or any number in a collection."""
-    several = value if isinstance(value, list | tuple) else [value]
+    several: Iterable[Any] = value if isinstance(value, list | tuple) else [value]
     if not all(isinstance(each, str | os.PathLike) for each in several):
         raise InputError(f"{name} is {value!r}. Give a string, or a list of strings.")
     return [os.fspath(each) for each in several]

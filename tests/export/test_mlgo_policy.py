@@ -146,7 +146,7 @@ def test_a_selector_chooses_among_combined_models(saved_policy, clang, corpus, c
 
     assert eager.episodes[0].actions.all() and not lazy.episodes[0].actions.any()
     assert routes.launch(f"{folder}@eager", clang, tmp_path / "hull.o") == eager.object
-    with pytest.raises(InputError, match="several models.*@NAME"):
+    with pytest.raises(InputError, match=r"several models.*@NAME"):
         locate.load(folder)
     with pytest.raises(InputError, match="Leave out @eager"):
         locate.load(f"{saved_policy}@eager")
@@ -155,7 +155,7 @@ def test_a_selector_chooses_among_combined_models(saved_policy, clang, corpus, c
 def test_a_saved_model_alone_gets_a_command_that_converts_it(saved_policy, tmp_path, monkeypatch):
     folder = shutil.copytree(saved_policy, tmp_path / "it's mine")
     (folder / "model.tflite").unlink()
-    with pytest.raises(InputError, match="no model.tflite") as refusal:
+    with pytest.raises(InputError, match=r"no model\.tflite") as refusal:
         locate.load(folder)
 
     _, _, script, *arguments = shlex.split(str(refusal.value).splitlines()[-1])

@@ -57,6 +57,7 @@ def _rules(inliner: Inliner) -> dict[str, object]:
         "strict": inliner.strict,
         "seed": inliner.seed,
         "skip_hot": inliner.skip_hot,
+        "waits_for_link": inliner.waits_for_link,
         "features": None if inliner.features == features.LLVM else inliner.features,
     }
 

@@ -72,10 +72,11 @@ def run(
         work = _ModuleWork(module, workspace, folder, timeout, flags)
         is_for_speed = inliner and inliner.metadata.get("objective") == decisions.SPEED
         levels = cc1.SPEED_LEVELS if is_for_speed else cc1.SIZE_LEVELS
+        is_waiting = inliner and inliner.waits_for_link and "-flto=full" in module.arguments
         session = Session(
             work,
             folder,
-            inliner if is_advised(module, levels) else None,
+            inliner if is_advised(module, levels) and not is_waiting else None,
             None if module.thinlto_index else workspace.plugin,  # Such a back end ignores plugins.
             vocabulary=vocabulary,
             allocators=allocators,

@@ -9,7 +9,7 @@ from typing import Any
 from compiler_rl.advisors import inliners
 from compiler_rl.advisors.channel import fifo, probe
 from compiler_rl.advisors.plugin import features as feature_sets
-from compiler_rl.advisors.request import Inliner
+from compiler_rl.advisors.request import WAITS_FOR_LINK, Inliner
 from compiler_rl.corpus.corpus import LINK, Corpus, Module
 from compiler_rl.errors import InputError
 from compiler_rl.llvm import cc1, ir2vec
@@ -35,6 +35,8 @@ class Inlining(Problem):
     exclude: Sequence[str] = ()
     # With a profile, leaves the call sites in hot functions to the heuristic.
     skip_hot: bool = dataclasses.field(default=False, kw_only=True)
+    # Makes a new policy leave the compiles of a full-LTO build to the heuristic.
+    waits_for_link: bool = dataclasses.field(default=False, kw_only=True)
     # What a new policy reads: "llvm", or with the plugin also "ir" or "trial".
     features: str = dataclasses.field(default=feature_sets.LLVM, kw_only=True)
     # The path of an IR2Vec vocabulary (LLVM 22). It is read at once, so that tasks carry it.
@@ -62,6 +64,7 @@ class Inlining(Problem):
             seed=seed,
             exclude=self.exclude,
             skip_hot=self.skip_hot,
+            waits_for_link=self.waits_for_link,
             features=self.features if record or policy else feature_sets.LLVM,
             record=record,
         )
@@ -74,7 +77,8 @@ class Inlining(Problem):
         return {"trial-rule": teacher.TRIAL_RULE}
 
     def policy_metadata(self) -> dict[str, Any]:
-        return self.vocabulary.as_metadata() if self.vocabulary else {}
+        metadata: dict[str, Any] = {WAITS_FOR_LINK: True} if self.waits_for_link else {}
+        return metadata | (self.vocabulary.as_metadata() if self.vocabulary else {})
 
     def check(self, toolchain: Toolchain, corpora: Sequence[Corpus]) -> None:
         probe.header(toolchain, self.advisor)

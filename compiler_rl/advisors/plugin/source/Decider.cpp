@@ -10,7 +10,9 @@ Decider::Decider(Module &M, FunctionAnalysisManager &FAM,
                  const Settings &Config, Diagnostics Errors, const Inliner &How)
     : M(M), Config(Config), Report(Errors),
       IsLink(How.Context.LTOPhase == ThinOrFullLTOPhase::ThinLTOPostLink ||
-             How.Context.LTOPhase == ThinOrFullLTOPhase::FullLTOPostLink) {
+             How.Context.LTOPhase == ThinOrFullLTOPhase::FullLTOPostLink),
+      IsWaiting(Config.WaitsForLink &&
+                How.Context.LTOPhase == ThinOrFullLTOPhase::FullLTOPreLink) {
   if (Config.featureSet() != FeatureSet::Llvm)
     FromIr.emplace(M, FAM, How.Context.LTOPhase, Relatives.emplace(M));
   else if (Config.Seed)
@@ -22,7 +24,7 @@ Decider::Decider(Module &M, FunctionAnalysisManager &FAM,
   if (How.Context.LTOPhase == ThinOrFullLTOPhase::ThinLTOPostLink &&
       Config.Ask.empty())
     Place = M.getModuleIdentifier();
-  if (hasPolicy() && hasSizeOptimizedCode(M))
+  if (hasPolicy() && !IsWaiting && hasSizeOptimizedCode(M))
     if (Error E = Protection.prepare(M, Config.Exclude, How))
       Report.error(std::move(E));
   if (Error E =

@@ -39,7 +39,7 @@ public:
 
   /// Whether the calls in \p Caller are left to the heuristic, unrecorded.
   bool leavesAlone(const llvm::Function &Caller) const {
-    return !Caller.hasOptSize() || Hot.contains(Caller.getName());
+    return IsWaiting || !Caller.hasOptSize() || Hot.contains(Caller.getName());
   }
 
   bool hasPolicy() const { return Config.hasPolicy(); }
@@ -57,6 +57,7 @@ private:
   Guard Protection;
   llvm::StringSet<> Hot;
   bool IsLink;
+  bool IsWaiting; ///< For a full-LTO link that is yet to come.
   std::optional<Families> Relatives;
   std::optional<IrFeatures> FromIr;
   std::unique_ptr<Actor> Deciding; ///< Null after an error.

@@ -45,6 +45,7 @@ struct Settings {
   std::vector<std::string> Exclude;
   FeatureSet Wanted = FeatureSet::Llvm; ///< For the records, and to ask with.
   bool SkipHot = false;
+  bool WaitsForLink = false;
   bool Defaults = false;
   bool Strict = false;
 };
