@@ -4,8 +4,9 @@
 
 csmith (apt: csmith and libcsmith-dev) writes C programs that print a checksum of all that they
 compute. Each is built by plain clang, and again through compiler-rl-cc with a random network, a
-random half of the options that `tune` may choose, and a random route and kind of LTO. Cortex-M4
-programs run in QEMU. Every choice follows from the seed, so a difference can be repeated.
+random half of the options that `tune` may choose, and a random route and kind of LTO. With the
+plugin, every function also gets a random recipe. Cortex-M4 programs run in QEMU. Every choice
+follows from the seed, so a difference can be repeated.
 
 Lua is built in the same way for x86-64, by each route and kind of LTO in turn, and must pass its
 own test suite.
@@ -18,6 +19,7 @@ import functools
 import itertools
 import os
 import random
+import re
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -30,10 +32,13 @@ from compiler_rl.advisors import route
 from compiler_rl.advisors.plugin import library
 from compiler_rl.errors import ToolError
 from compiler_rl.llvm import options, process, toolchain
-from compiler_rl.policy import locate, tuned
+from compiler_rl.policy import locate, shipped
+from compiler_rl.policy.decisions import Decisions
+from compiler_rl.policy.table import NamedPolicy
 from compiler_rl.programs import build, catalogue, targets
 from compiler_rl.storage import scratch
-from compiler_rl.tune import candidates
+from compiler_rl.tune import candidates, recipes
+from compiler_rl.tune.folder import Folder
 
 LAUNCHER = str(Path(sys.executable).with_name("compiler-rl-cc"))
 FLAGS = ("-Oz", "-w", "-ffunction-sections", "-fdata-sections", "-I/usr/include/csmith")
@@ -46,8 +51,9 @@ SAME, ENDLESS = "print the same", "do not end when built by plain clang"
 PASSES = "builds of Lua pass its test suite"
 
 
-def random_policy(seed: int, target: str, chosen_route: str) -> bytes:
-    network, noise = locate.load_network(locate.PRETRAINED, "inlining"), np.random.default_rng(seed)
+def random_result(seed: int, target: str, chosen_route: str, source: str) -> NamedPolicy:
+    has_plugin, noise = chosen_route == route.PLUGIN, np.random.default_rng(seed)
+    network = locate.load_network(shipped.PRETRAINED_IR if has_plugin else shipped.PRETRAINED)
     layers = tuple(
         dataclasses.replace(each, kernel=noise.normal(0, 0.3, each.kernel.shape).astype(np.float32))
         for each in network.layers
@@ -56,15 +62,20 @@ def random_policy(seed: int, target: str, chosen_route: str) -> bytes:
     for each in candidates.for_target(TRIPLES[target]):
         if noise.random() < 0.5 and all(each.option.keys.isdisjoint(o.keys) for o in chosen):
             chosen.append(each.option)
-    metadata = {**options.as_metadata(chosen), "route": chosen_route}
-    network = dataclasses.replace(network, layers=layers)
-    return tuned.encode(tuned.TunedPolicy.of({}, network, metadata))
+    chance, steps = random.Random(seed), dict[str, tuple[str, ...]]()
+    for name in sorted(set(re.findall(r"(\w+) ?\(", source))) if has_plugin else ():
+        for progress_made in (0, 0, 0, 0.5, 1):
+            steps[name] = recipes.varied(steps.get(name, ()), chance, progress_made, True)
+    settings = {**options.as_metadata(chosen), "route": chosen_route}
+    return NamedPolicy(
+        Decisions(settings, recipes=steps), dataclasses.replace(network, layers=layers)
+    )
 
 
-def launcher(folder: Path, seed: int, target: str, chosen_route: str) -> list[str]:
-    """What goes before clang to build with a random policy, which is written to `folder`."""
-    (folder / "policy").write_bytes(random_policy(seed, target, chosen_route))
-    policy = f"COMPILER_RL_POLICY={folder / 'policy'}"
+def launcher(folder: Path, seed: int, target: str, chosen_route: str, source: str) -> list[str]:
+    """What goes before clang to build `source` with a random result, which is kept in `folder`."""
+    Folder(folder / "tuned").save_policy(random_result(seed, target, chosen_route, source))
+    policy = f"COMPILER_RL_POLICY={folder / 'tuned'}"
     return ["env", policy, f"{route.VARIABLE}={chosen_route}", LAUNCHER]
 
 
@@ -76,7 +87,8 @@ def check_lua(clang: toolchain.Toolchain, seed: int) -> str:
     sources = [tree / name for name in build.source_names(lua)]
     with scratch.directory() as folder:
         run = functools.partial(process.run, cwd=folder, timeout=600)
-        compiler = [*launcher(folder, seed, "x86-64", chosen_route), str(clang.clang), lto]
+        text = "".join(map(Path.read_text, sources))
+        compiler = [*launcher(folder, seed, "x86-64", chosen_route, text), str(clang.clang), lto]
         shutil.copytree(sources[0].with_name("testes"), folder, dirs_exist_ok=True)
         try:
             run([*compiler, *FLAGS, *lua.flags, "-c", *map(str, sources)])
@@ -113,7 +125,7 @@ def check_generated(clang: toolchain.Toolchain, names: list[str], seed: int) -> 
         except ToolError:
             return ENDLESS
         try:
-            make(*launcher(folder, seed, name, chosen_route))
+            make(*launcher(folder, seed, name, chosen_route, (folder / "a.c").read_text()))
             printed = run(program, timeout=10 * RUN_SECONDS).stdout
         except ToolError as error:
             printed = error.cause

@@ -85,30 +85,11 @@ class RecipeSearch:
         tried = {}
         for name in self._best:
             chance = random.Random(derive_seed(seed, self._twins.get(name, name)))
-            tried[name] = self._varied(self.recipes.get(name, ()), chance, progress_made)
+            recipe = self.recipes.get(name, ())
+            tried[name] = varied(recipe, chance, progress_made, self._with_passes)
         self._lanes.start(
             functools.partial(self._build, tried), functools.partial(self._finish, tried)
         )
-
-    def _varied(
-        self, recipe: tuple[str, ...], chance: random.Random, progress_made: float
-    ) -> tuple[str, ...]:
-        """Passes change the code that orders act on, and orders undo tweaks, so they come first."""
-        passes, order, tweaks = (
-            [step for step in recipe if step.startswith(kind)]
-            for kind in ("pass", "order", "tweak")
-        )
-        early = 1 - progress_made
-        weights = (self._with_passes * early**2, 0.15 + 0.7 * early, 1.5 * progress_made)
-        (kind,) = chance.choices(("pass", "order", "tweak"), weights)
-        if kind == "pass":
-            added = [*chance.sample(_PASSES, 2), *_TIDYING[: chance.randrange(3)]]
-            passes, tweaks = [*passes, *(f"pass:{name}" for name in added)][-_MOST_PASSES:], []
-        elif kind == "order":
-            order, tweaks = [f"order:{chance.randrange(_SEEDS)}"], []
-        else:
-            tweaks.append(f"tweak:{chance.randrange(_SEEDS)}")
-        return (*passes, *order, *tweaks)
 
     def _finish(self, tried: Recipes, build: Build | BuildError) -> None:
         if isinstance(build, BuildError):  # The image no longer fits its memory, say.
@@ -119,6 +100,26 @@ class RecipeSearch:
             if (saved := self._best[name] - costs[name]) >= _LEAST_SAVING:
                 self.saving += saved
                 self._best[name], self.recipes[name] = costs[name], tried[name]
+
+
+def varied(
+    recipe: tuple[str, ...], chance: random.Random, progress_made: float, with_passes: bool
+) -> tuple[str, ...]:
+    """Passes change the code that orders act on, and orders undo tweaks, so they come first."""
+    passes, order, tweaks = (
+        [step for step in recipe if step.startswith(kind)] for kind in ("pass", "order", "tweak")
+    )
+    early = 1 - progress_made
+    weights = (with_passes * early**2, 0.15 + 0.7 * early, 1.5 * progress_made)
+    (kind,) = chance.choices(("pass", "order", "tweak"), weights)
+    if kind == "pass":
+        added = [*chance.sample(_PASSES, 2), *_TIDYING[: chance.randrange(3)]]
+        passes, tweaks = [*passes, *(f"pass:{name}" for name in added)][-_MOST_PASSES:], []
+    elif kind == "order":
+        order, tweaks = [f"order:{chance.randrange(_SEEDS)}"], []
+    else:
+        tweaks.append(f"tweak:{chance.randrange(_SEEDS)}")
+    return (*passes, *order, *tweaks)
 
 
 def sizes(build: Build) -> Costs:
