@@ -50,7 +50,11 @@ class Recipe(NamedTuple):
 RECIPES = {
     shipped.PRETRAINED_IR: Recipe(["--gin_files=inlining/ppo_ir.gin", "--num_iterations=40"]),
     shipped.PRETRAINED: Recipe(
-        ["--gin_bindings=Training.teacher='trial-rule'", "--num_iterations=16"]
+        [
+            "--gin_bindings=Training.teacher='templates-only'",
+            "--gin_bindings=Inlining.waits_for_link=True",
+            "--num_iterations=1",
+        ]
     ),
     shipped.PRETRAINED_REGALLOC: Recipe(
         [

@@ -14,6 +14,7 @@ from absl import flags
 
 from compiler_rl.cli import options, tuning_options
 from compiler_rl.library.tuning import TuningResult, tune
+from compiler_rl.llvm.options import describe
 from compiler_rl.tune import speed
 from compiler_rl.tune.run import Result
 
@@ -57,10 +58,8 @@ def _print_size(result: TuningResult, search: Result) -> None:
     size = search.options_bytes
     alone = f" Alone they make it {1 - size / result.default_cost:z.2%} smaller." if size else ""
     print(f"The result includes these plain flags, which need nothing but clang.{alone}")
-    stages = {"Compiles for size": result.compile_flags, "The link": result.link_flags}
-    for stage, words in stages.items():
-        if words:
-            print(f"  {stage}: {shlex.join(words)}")
+    for line in describe(result.compile_flags, result.link_flags):
+        print(f"  {line}")
 
 
 def _print_speed(result: TuningResult, search: speed.Result) -> None:

@@ -15,11 +15,14 @@ def draw(validations: Sequence[Mapping[str, Any]]) -> Html:
     points = [
         (v["wall_seconds"] / 60, v["gain"], f"iteration {v['iteration']}") for v in validations
     ]
-    return plot(points, "minutes of training", "default heuristic")
+    best = max(range(len(points)), key=lambda index: points[index][1])
+    return plot(points, "minutes of training", "default heuristic", best, "best")
 
 
-def plot(marks: Sequence[tuple[float, float, str]], x_title: str, zero_title: str) -> Html:
-    """Each mark has its minutes, its gain and a word about it."""
+def plot(
+    marks: Sequence[tuple[float, float, str]], x_title: str, zero_title: str, chosen: int, why: str
+) -> Html:
+    """Each mark has its minutes, its gain and a word about it. The `chosen` one stands out."""
     minutes, gains = [each[0] for each in marks], [100 * each[1] for each in marks]
     x_ticks = _ticks(0, max(minutes), 8)
     y_ticks = _ticks(min(0, *gains), max(0, *gains), 5)
@@ -44,10 +47,10 @@ def plot(marks: Sequence[tuple[float, float, str]], x_title: str, zero_title: st
     for (_, gain, word), (left, top) in zip(marks, points, strict=True):
         tip = tag("title", f"{word}: {gain:z.2%}")
         parts.append(tag("circle", tip, cx=left, cy=top, r=3))
-    left, top = points[gains.index(max(gains))]
+    left, top = points[chosen]
     parts.append(tag("circle", cx=left, cy=top, r=5, class_="best"))
     anchor = "end" if left > _WIDTH / 2 else "start"
-    parts.append(_label(f"best {max(gains):.2f}%", left, top - 10, anchor, class_="best"))
+    parts.append(_label(f"{why} {gains[chosen]:.2f}%", left, top - 10, anchor, class_="best"))
     view = f"0 0 {_WIDTH} {_HEIGHT}"
     return tag("svg", *parts, viewBox=view, role="img", aria_label=f"Gain over {x_title}")
 

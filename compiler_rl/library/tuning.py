@@ -174,14 +174,14 @@ def _for_size(
         network = starting_policy(policy, folder, collector)
         found = run.tune([corpus], network, folder, collector, settings)
     is_lto = bool(corpus.link and corpus.link.lto)
-    for_link = llvm_options.through_driver(llvm_options.for_link(found.options, (), lto=is_lto))
+    for_compile, for_link = llvm_options.plain_flags(found.options, lto=is_lto)
     return TuningResult(
         path=output,
         program=corpus.name,
         default_cost=found.default_bytes,
         tuned_cost=found.tuned_bytes,
         iterations=found.iterations,
-        compile_flags=llvm_options.joined(llvm_options.for_compile(found.options, (), lto=is_lto)),
+        compile_flags=for_compile,
         link_flags=for_link,
         link_needs_it=is_lto or bool(for_link),
         search=found,

@@ -1,5 +1,6 @@
 """LLVM's own options, and sets of them that `tune` has chosen for a whole build."""
 
+import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -65,6 +66,18 @@ def through_driver(linker_flags: Iterable[str]) -> list[str]:
         else:
             words.append(f"-Wl,{flag}")
     return words
+
+
+def plain_flags(options: Sequence[Option], *, lto: bool) -> tuple[list[str], list[str]]:
+    """What a user puts into CFLAGS and into LDFLAGS to have `options`."""
+    compiling, linking = for_compile(options, (), lto=lto), for_link(options, (), lto=lto)
+    return joined(compiling), through_driver(linking)
+
+
+def describe(compile_flags: Sequence[str], link_flags: Sequence[str]) -> list[str]:
+    """A line for each stage that has flags."""
+    stages = {"Compiles for size": compile_flags, "The link": link_flags}
+    return [f"{stage}: {shlex.join(words)}" for stage, words in stages.items() if words]
 
 
 def as_metadata(options: Iterable[Option]) -> dict[str, Any]:

@@ -5,7 +5,8 @@ from pathlib import Path
 PRETRAINED = "pretrained"
 PRETRAINED_IR = "pretrained-ir"
 PRETRAINED_REGALLOC = "pretrained-regalloc"
-NAMES = (PRETRAINED, PRETRAINED_IR, PRETRAINED_REGALLOC, "pretrained-v1")
+PRETRAINED_V1 = "pretrained-v1"
+NAMES = (PRETRAINED, PRETRAINED_IR, PRETRAINED_REGALLOC, PRETRAINED_V1)
 
 
 def path(name: str | Path) -> Path:

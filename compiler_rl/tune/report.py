@@ -58,8 +58,8 @@ def _curve(summary: Summary) -> Html:
         return Html()
     points = [(0.0, 0.0, "the plain build")]
     points += [(each.cpu_seconds / 60, each.saved, each.lever) for each in summary.curve]
-    note = "Between two real checks, the points are the search's own estimates."
-    plot = report_curve.plot(points, "CPU-minutes of search", "plain build")
+    note = "The last point is measured. Those before it may be the search's own estimates."
+    plot = report_curve.plot(points, "CPU-minutes of search", "plain build", -1, "result")
     return section("Gain against CPU time", note, plot)
 
 
@@ -86,5 +86,7 @@ def _target(target: Target) -> Html:
 
 
 def _options(summary: Summary) -> Html:
-    lines = [" ".join(each.flags) for each in options.stored(summary.settings)]
-    return section("Whole-build options", "", lines and tag("pre", "\n".join(lines)))
+    chosen, is_lto = options.stored(summary.settings), bool(summary.settings.get("lto"))
+    lines = options.describe(*options.plain_flags(chosen, lto=is_lto))
+    note = "These need nothing but clang and lld."
+    return section("Whole-build options", note, lines and tag("pre", "\n".join(lines)))

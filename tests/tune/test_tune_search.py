@@ -181,7 +181,7 @@ def test_modules_that_differ_about_one_call_each_replay_their_own(
         assert result.rollouts[0].episodes[0].actions.tolist() == table["f", "g"]
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_the_stored_samples_open(corpus, collector, version):
     folder = Folder(FORMATS / f"tuned_v{version}")
     policy, searched = locate.load(folder.path), folder.load_state()

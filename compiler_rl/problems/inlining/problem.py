@@ -74,7 +74,7 @@ class Inlining(Problem):
         return feature_sets.largest(needed, self.features) == self.features
 
     def rules(self) -> dict[str, Policy]:
-        return {"trial-rule": teacher.TRIAL_RULE}
+        return dict(teacher.RULES)
 
     def policy_metadata(self) -> dict[str, Any]:
         metadata: dict[str, Any] = {WAITS_FOR_LINK: True} if self.waits_for_link else {}
