@@ -62,12 +62,17 @@ def cloning_model(blueprint: Blueprint, seed: int, like: PortablePolicy | None =
 
 
 def imitate(
-    model: Model, steps: Trajectory, count: int, random: np.random.Generator, settings: Cloning
+    model: Model,
+    steps: Trajectory,
+    count: int,
+    random: np.random.Generator,
+    settings: Cloning,
+    chances: np.ndarray | None = None,
 ) -> float:
-    """Makes `count` gradient steps on samples of `steps`; returns the last loss."""
+    """Makes `count` gradient steps on `steps`, drawn by their `chances`; returns the last loss."""
     length = -(-settings.batch_size // _ROWS)
     for _ in range(count):
-        index = random.integers(len(steps.reward), size=_ROWS * length)
+        index = random.choice(len(steps.reward), _ROWS * length, p=chances)
         loss = model.train(trajectories.to_rows(steps, index, _ROWS, length))
     return loss
 

@@ -1,5 +1,6 @@
-"""BC-Max (Marinov et al., 2024): imitate the best known episode of each module, repeatedly."""
+"""BC-Max (Marinov et al., 2024): imitate whichever candidate did best, repeatedly."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 
 import gin
@@ -15,15 +16,21 @@ from compiler_rl.traces import trajectories
 from compiler_rl.training.imitation import cloning
 from compiler_rl.training.learner import Setup
 
+_GIVEN = 1  # The tag of the plays of `policies`.
+_SETTLED_PER_WINNER = 4  # How many are held.
+_SETTLED_SHARE = 0.2  # Of each batch. Without those steps, the network forgets its warm start.
+
 
 @gin.configurable(module="learners", denylist=["setup"])
 class BCMax:
     """The candidates are the teacher, the policy, `samples` variants of it, and `policies`.
 
     A variant has noise of deviation `sigma` on its weights, so it decides all similar sites in
-    another way. Noise on single decisions almost never makes a whole module smaller.
+    another way. No candidate is the best throughout a module, so they are compared site by site,
+    and a winning decision weighs as much as it saved. The rest follow the cheapest candidate.
 
-    `policies` takes anything that `--policy_path` does, such as the results of `tune`.
+    `policies` takes anything that `--policy_path` does, such as the results of `tune`. Where one
+    of them is the cheapest, all its decisions win, as they were found to work together.
     """
 
     name = "BCMax"
@@ -41,10 +48,10 @@ class BCMax:
         self._model = cloning.cloning_model(setup.blueprint, setup.seed)
         self._cloning = setup.cloning
         self._policy = self._model.policy()
-        self._others = [None, *(locate.load(path, setup.blueprint.problem) for path in policies)]
+        self._given = [locate.load(path, setup.blueprint.problem) for path in policies]
         self._samples, self._steps, self._max_decisions = samples, steps, max_decisions
         self._seed, self._sigma, self._updates = setup.seed, sigma, 0
-        self._best: dict[str, tuple[float, Trajectory]] = {}  # Least recently seen first.
+        self._held: Trajectory | None = None  # Oldest first. Those that won have a reward above 0.
 
     def policy(self) -> PortablePolicy:
         return self._policy
@@ -57,49 +64,54 @@ class BCMax:
         weights = self._policy.weights()
         noise = np.random.default_rng(seed).normal(0, self._sigma, (self._samples, len(weights)))
         variants = [self._policy.with_weights(weights + each) for each in noise]
-        return [Play(policy=each) for each in (self._policy, *variants, *self._others)]
+        given = [Play(policy=each, tag=_GIVEN) for each in self._given]
+        return [*(Play(policy=each) for each in (self._policy, *variants, None)), *given]
 
     def update(self, episodes: Sequence[Episode]) -> Mapping[str, float]:
-        records = sum(map(self._consider, episodes))
-        if not episodes:
+        cheapest = {_task(each): each for each in sorted(episodes, key=lambda each: -each.cost)}
+        given = [each for each in cheapest.values() if each.tag == _GIVEN]
+        contested = [each for each in episodes if cheapest[_task(each)].tag != _GIVEN]
+        winners = [(each, each.rewards > 0) for each in (*contested, *map(_evened, given))]
+        if not (count := sum(int(won.sum()) for _, won in winners)):
             return {}
-        held = sum(len(steps.reward) for _, steps in self._best.values())
-        while held > self._max_decisions and len(self._best) > 1:
-            held -= len(self._best.pop(next(iter(self._best)))[1].reward)
         random = np.random.default_rng([self._seed, self._updates])
-        loss = cloning.imitate(self._model, self._all_steps(), self._steps, random, self._cloning)
+        share = _SETTLED_PER_WINNER * count / sum(map(len, cheapest.values()))
+        settled = [(each, random.random(len(each)) < share) for each in cheapest.values()]
+        settled = [(dataclasses.replace(e, rewards=0 * e.rewards), kept) for e, kept in settled]
+        fresh = [self._model.encoder.steps(*part) for part in (*winners, *settled) if part[1].any()]
+        held = trajectories.concatenate([self._held, *fresh] if self._held else fresh)
+        self._held = held = trajectories.take(held, slice(-self._max_decisions, None))
+        chances = _chances(held.reward.astype(float))
+        loss = cloning.imitate(self._model, held, self._steps, random, self._cloning, chances)
         self._updates += 1
         self._policy = self._model.policy()
-        return {"loss": loss, "new_best_episodes": records, "decisions_held": held}
+        return {"loss": loss, "new_winners": count, "decisions_held": len(chances)}
 
     def state(self) -> archive.Arrays:
         state = {"updates": np.array(self._updates), **archive.nest("agent", self._model.state())}
-        if self._best:
-            state["keys"] = np.array(list(self._best))
-            state["costs"] = np.array([cost for cost, _ in self._best.values()])
-            state["lengths"] = np.array([len(steps.reward) for _, steps in self._best.values()])
-            state |= archive.nest("steps", trajectories.to_arrays(self._all_steps()))
+        if self._held:
+            state |= archive.nest("steps", trajectories.to_arrays(self._held))
         return state
 
     def restore(self, state: archive.Arrays) -> None:
         self._updates = int(state["updates"])
         self._model.restore(archive.unnest("agent", state), trained=self._updates > 0)
-        if "keys" in state:
-            steps = trajectories.from_arrays(archive.unnest("steps", state))
-            parts = np.split(np.arange(len(steps.reward)), np.cumsum(state["lengths"])[:-1])
-            self._best = {
-                str(key): (float(cost), trajectories.take(steps, part))
-                for key, cost, part in zip(state["keys"], state["costs"], parts, strict=True)
-            }
+        if held := archive.unnest("steps", state):
+            self._held = trajectories.from_arrays(held)
 
-    def _consider(self, episode: Episode) -> bool:
-        key = f"{episode.module}\n{episode.context}"
-        known = self._best.pop(key, None)
-        if known and known[0] <= episode.cost:
-            self._best[key] = known
-            return False
-        self._best[key] = (episode.cost, self._model.encoder.steps(episode))
-        return True
 
-    def _all_steps(self) -> Trajectory:
-        return trajectories.concatenate([steps for _, steps in self._best.values()])
+def _task(episode: Episode) -> tuple[str, ...]:
+    """Costs are comparable only within one, as the census moves on."""
+    return episode.task, episode.module, episode.context
+
+
+def _evened(episode: Episode) -> Episode:
+    share = np.abs(episode.rewards).mean()
+    return dataclasses.replace(episode, rewards=np.full_like(episode.rewards, share))
+
+
+def _chances(rewards: np.ndarray) -> np.ndarray:
+    won = rewards > 0
+    chances = np.full(len(rewards), _SETTLED_SHARE / max((~won).sum(), 1))
+    chances[won] = (1 - _SETTLED_SHARE) * rewards[won] / rewards[won].sum()
+    return chances / chances.sum()

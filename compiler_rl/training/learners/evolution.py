@@ -20,17 +20,30 @@ _MOMENT_DECAYS = np.array([[0.9], [0.999]])  # Adam's.
 
 @gin.configurable(module="learners", denylist=["setup"])
 class EvolutionStrategies:
-    """Compiles each module greedily under `pairs` mirrored perturbations of deviation `sigma`."""
+    """Compiles each module greedily under `pairs` mirrored perturbations of deviation `sigma`.
+
+    With `layers`, only that many of the last layers change. A module gives one number for each
+    pair, which is too little to move thousands of weights.
+    """
 
     name = "EvolutionStrategies"
 
     def __init__(
-        self, setup: Setup, pairs: int = 2, sigma: float = 0.1, learning_rate: float = 0.004
+        self,
+        setup: Setup,
+        pairs: int = 2,
+        sigma: float = 0.1,
+        learning_rate: float = 0.004,
+        layers: int = 0,
     ) -> None:
         require_at_least("EvolutionStrategies", 1, pairs=pairs)
+        require_at_least("EvolutionStrategies", 0, layers=layers)
         self._pairs, self._sigma, self._learning_rate = pairs, sigma, learning_rate
         self._policy = cloning.cloning_model(setup.blueprint, setup.seed).policy()
         self._moments = np.zeros((2, len(self._policy.weights())))
+        self._moving = sum(
+            each.kernel.size + each.bias.size for each in self._policy.layers[-layers:]
+        )
         self._updates = 0
 
     def policy(self) -> PortablePolicy:
@@ -56,7 +69,10 @@ class EvolutionStrategies:
         spread = float(np.sqrt(np.mean(np.square([0, *rises.values()]))))
         if not spread:
             return {}
-        gradient = sum(rise / spread * self._direction(tag) for tag, rise in rises.items())
+        # By rank, or the largest module would decide alone.
+        values = np.array(list(rises.values()))
+        ranks = np.sign(values) * (1 + np.abs(values).argsort().argsort()) / len(values)
+        gradient = ranks @ np.array(list(map(self._direction, rises)))
         self._updates += 1
         self._moments += (1 - _MOMENT_DECAYS) * (np.stack([gradient, gradient**2]) - self._moments)
         mean, square = self._moments / (1 - _MOMENT_DECAYS**self._updates)
@@ -71,4 +87,6 @@ class EvolutionStrategies:
         self._moments, self._updates = state["moments"].copy(), int(state["updates"])
 
     def _direction(self, tag: int) -> np.ndarray:
-        return np.random.default_rng(tag).standard_normal(self._moments.shape[1], np.float32)
+        direction = np.random.default_rng(tag).standard_normal(self._moments.shape[1], np.float32)
+        direction[: -self._moving] = 0
+        return direction

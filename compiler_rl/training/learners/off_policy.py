@@ -13,9 +13,9 @@ from compiler_rl.agents.model import Model
 from compiler_rl.agents.off_policy import DEMONSTRATION, OffPolicyAgentConfig
 from compiler_rl.collect.task import derive_seed
 from compiler_rl.errors import InputError
-from compiler_rl.policy.portable import PortablePolicy
+from compiler_rl.policy.portable import Head, PortablePolicy
 from compiler_rl.problems.episode import Episode, Play
-from compiler_rl.settings import require_at_least
+from compiler_rl.settings import require_at_least, require_between
 from compiler_rl.storage import archive
 from compiler_rl.training.learner import Setup
 from compiler_rl.training.objectives import Objective
@@ -27,7 +27,11 @@ _MAX_GRADIENT_STEPS = 200  # Per update, so that one huge module does not hold u
 
 @gin.configurable(module="learners", denylist=["setup"])
 class OffPolicy:
-    """Samples `rollouts` of each module, then replays `replay_ratio` steps for each new one."""
+    """Samples `rollouts` of each module, then replays `replay_ratio` steps for each new one.
+
+    `kept_gap` is advantage learning (Bellemare et al., 2016), for a Q-network: an action's target
+    is lowered by this share of the amount by which its value is below the best one's.
+    """
 
     def __init__(
         self,
@@ -37,9 +41,11 @@ class OffPolicy:
         rollouts: int = 4,
         replay_ratio: int = 16,
         batch_size: int = 256,
+        kept_gap: float = 0.0,
     ) -> None:
         require_at_least("OffPolicy", 2, rollouts=rollouts, batch_size=batch_size)
         require_at_least("OffPolicy", 1, replay_ratio=replay_ratio)
+        require_between("OffPolicy", 0, 1, kept_gap=kept_gap)
         self._objective = objective(setup)
         blueprint = dataclasses.replace(setup.blueprint, constants=self._objective.constants)
         # XLA would take seconds to compile a step, and save a millisecond on each.
@@ -57,6 +63,7 @@ class OffPolicy:
         self._buffer = ReplayBuffer(self._settings)
         self._updates = 0
         self._read_policy()
+        self._kept_gap = kept_gap if self._policy.head == Head.Q else 0.0
         shown = setup.demonstration_settings
         self._shown_per_batch = min(math.ceil(shown.share * batch_size), batch_size - 1)
         self._demonstrations: Steps | None = None
@@ -135,7 +142,13 @@ class OffPolicy:
         steps = self._objective.label(steps, random)
         # Bytes and log ratios alike become about 1, so one set of learning rates serves all.
         scale = float(np.sqrt(np.mean(np.square(steps.reward, dtype=np.float64)))) or 1.0
-        steps = dataclasses.replace(steps, reward=steps.reward / scale)
+        rewards = steps.reward / scale
+        if self._kept_gap:
+            values = self._policy.outputs(steps.observation)
+            rewards -= self._kept_gap * (
+                values.max(axis=1) - values[range(len(steps)), steps.action]
+            )
+        steps = dataclasses.replace(steps, reward=rewards)
         transitions = Transitions(steps, self._settings)
         info = {DEMONSTRATION: (np.arange(self._batch_size) >= own).astype(np.float32)}
         losses = []
