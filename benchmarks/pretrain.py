@@ -5,7 +5,7 @@
     python benchmarks/pretrain.py pretrained-regalloc
 
 The budget is in iterations, so the result does not depend on the machine's speed or its cores.
-The inlining policies need the plugin, as they start from the trial-inlining rule.
+The inlining policies need the plugin, as their teachers read its features.
 """
 
 import argparse
@@ -35,7 +35,7 @@ TRAIN = {
 VALIDATION = {"full": ("re2", "hoedown", "libuv"), "thin": ("hoedown",), "none": ("re2", "hoedown")}
 
 ALLOCATION_TRAIN = {
-    "full": ("lua:cortex-m4", "zlib:cortex-m4", "libyaml:cortex-m4", "zlib", "libyaml", "c-ares")
+    "full": ("lua:cortex-m4", "zlib:cortex-m4", "libyaml:cortex-m4", "zlib", "libyaml")
 }
 ALLOCATION_VALIDATION = {"full": ("hoedown", "libuv", "box2d:cortex-m4")}
 
@@ -57,11 +57,7 @@ RECIPES = {
         ]
     ),
     shipped.PRETRAINED_REGALLOC: Recipe(
-        [
-            "--problem=regalloc_priority",
-            "--gin_files=regalloc_priority/size.gin",
-            "--num_iterations=12",
-        ],
+        ["--problem=regalloc_eviction", "--objective=size", "--num_iterations=40"],
         (),
         ALLOCATION_TRAIN,
         ALLOCATION_VALIDATION,

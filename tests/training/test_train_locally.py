@@ -103,7 +103,12 @@ def test_bc_max_learns_what_tune_found(cli, tmp_path, corpus, run):
     tuned = tmp_path / "tuned"
     levers = ("--nooptions", "--noallocation")
     cli("tune", "--data_path", corpus.path, "--output_path", tuned, "--num_iterations=2", *levers)
-    settings = (f"BCMax.policies=['{tuned}']", "BCMax.steps=400", "BCMax.sigma=0", "Batching.modules=4")
+    settings = (
+        f"BCMax.policies=['{tuned}']",
+        "BCMax.steps=400",
+        "BCMax.sigma=0",
+        "Batching.modules=4",
+    )
     flags = ["--gin_files=inlining/bc_max.gin", *(f"--gin_bindings={each}" for each in settings)]
 
     assert cli(*command(corpus, tmp_path / "max", 1, *flags, "--policy_path", run))[0] == 0
