@@ -79,7 +79,7 @@ class Subject:
     def _other_input(self, name: str) -> list[str]:
         lua = build.source_tree(catalogue.PROGRAMS["lua"].distribution) / "third-party/lua54"
         if name == "lua":
-            return ["-e", "_soft=true", str(lua / "testes/sort.lua")]
+            return ["-e", "_soft=true math.randomseed(1)", str(lua / "testes/sort.lua")]
         if name == "brotli":
             return [*self.measured.arguments[:-1], str(lua / "lparser.c")]
         pages = build.source_tree(catalogue.PROGRAMS["zstd"].distribution).glob("*.rst")

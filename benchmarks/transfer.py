@@ -1,6 +1,6 @@
-"""What the pretrained policy does where it was not aimed: run time, LLVM 19 and AArch64.
+"""What a shipped policy does where it was not aimed: run time, LLVM 19 and AArch64.
 
-    python benchmarks/transfer.py [--every N] [run_time] [llvm19] [aarch64]
+    python benchmarks/transfer.py [--policy NAME] [--every N] [run_time] [llvm19] [aarch64]
 
 `run_time` counts the instructions of Lua and LibSass under valgrind. The others link every N-th
 source of LibSass. `aarch64` needs Debian's libstdc++-12-dev-arm64-cross.
@@ -68,27 +68,28 @@ def run_time(options: argparse.Namespace) -> Rows:
             flags = (*build.SIZE_FLAGS, *workload.compile_flags)
             corpus = build.corpus(PROGRAMS[workload.program], clang, cores, flags)
             (folder / corpus.name).mkdir()
-            collector, policy = Collector(Inlining(), executor), locate.load("pretrained")
+            collector, policy = Collector(Inlining(), executor), locate.load(options.policy)
             programs = builds.link_both(corpus, policy, collector, folder / corpus.name, link)
             yield compare(programs, workload)
 
 
 def llvm19(options: argparse.Namespace) -> Rows:
-    yield _size("LLVM 19", toolchain.identify("clang-19"), (), options.every)
+    yield _size("LLVM 19", toolchain.identify("clang-19"), (), options)
 
 
 def aarch64(options: argparse.Namespace) -> Rows:
-    yield _size("AArch64", toolchain.find(), ["--target=aarch64-linux-gnu"], options.every)
+    yield _size("AArch64", toolchain.find(), ["--target=aarch64-linux-gnu"], options)
 
 
 def _size(
-    label: str, clang: toolchain.Toolchain, flags: Sequence[str], every: int
+    label: str, clang: toolchain.Toolchain, flags: Sequence[str], options: argparse.Namespace
 ) -> dict[str, str]:
-    program, cores = dataclasses.replace(PROGRAMS["libsass"], every=every), available_cores()
+    program = dataclasses.replace(PROGRAMS["libsass"], every=options.every)
+    cores = available_cores()
     corpus = build.corpus(program, clang, cores, (*build.SIZE_FLAGS, *flags))
     with LocalExecutor(clang, cores) as executor:
         collector = Collector(Inlining(), executor)
-        score = collector.problem.evaluate(corpus, locate.load("pretrained"), collector)
+        score = collector.problem.evaluate(corpus, locate.load(options.policy), collector)
     return {"build": label, "modules": str(len(corpus.modules)), **score.row()}
 
 
@@ -97,6 +98,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=parts)
     parser.add_argument("--every", type=int, default=1)
+    parser.add_argument("--policy", default="pretrained-ir")
     options = parser.parse_args()
     for name in options.parts:
         print(table.format_rows(list(parts[name](options))), flush=True)
