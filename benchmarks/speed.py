@@ -28,7 +28,7 @@ from compiler_rl.collect.collector import Collector
 from compiler_rl.collect.local import LocalExecutor, available_cores
 from compiler_rl.corpus.corpus import Corpus
 from compiler_rl.evaluate import benchmark, builds, table
-from compiler_rl.llvm import toolchain
+from compiler_rl.llvm import executed, toolchain
 from compiler_rl.policy import locate
 from compiler_rl.problems.inlining import Inlining
 from compiler_rl.problems.problem import Problem
@@ -100,13 +100,18 @@ class Subject:
 
 def correlate(name: str, options: argparse.Namespace) -> Iterator[Row]:
     subject, chance = Subject(name, options), random.Random(0)
-    costs, counts = [], []
+    costs, counts, unsteady = [], [], set[str]()
     with LocalExecutor(subject.clang, options.num_workers) as executor:
         builder = Builder([subject.corpus], Collector(Inlining(), executor), None, counts=True)
-        executed = builder.by_heuristic(()).executed()
-        hot = [each for each, count in executed.items() if count > sum(executed.values()) / 1000]
-        for _ in range(RANDOM_POLICIES):
-            made = builder.for_speed(dict.fromkeys(hot, (f"order:{chance.randrange(10**6)}",)))
+        default = builder.by_heuristic(())
+        totals = default.executed()
+        hot = {each for each, count in totals.items() if count > sum(totals.values()) / 1000}
+        while len(costs) < RANDOM_POLICIES:
+            recipe = (f"order:{chance.randrange(10**6)}",)
+            made = builder.for_speed(dict.fromkeys(hot - unsteady, recipe))
+            if drifted := executed.drifted(default.mixes(), made.mixes()) & (hot - unsteady):
+                unsteady |= drifted  # `tune` would not count these either.
+                continue
             objects = [subject.folder / f"{number}.o" for number in range(len(made.compiles))]
             for path, compiled in zip(objects, made.compiles.values(), strict=True):
                 path.write_bytes(compiled.object)
@@ -116,6 +121,7 @@ def correlate(name: str, options: argparse.Namespace) -> Iterator[Row]:
     yield {
         "program": name,
         "policies": str(len(costs)),
+        "hot functions left out": f"{len(unsteady)} of {len(hot)}",
         "spread of instructions": f"{statistics.stdev(counts) / statistics.mean(counts):.2%}",
         "correlation": f"{statistics.correlation(costs, counts):.3f}",
     }

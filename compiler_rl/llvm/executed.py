@@ -6,6 +6,8 @@ what the allocator's own statistics do not: rematerialised values, saved registe
 
 import collections
 import re
+import statistics
+from collections.abc import Mapping
 
 from compiler_rl.llvm import remarks
 
@@ -18,12 +20,34 @@ _BLOCK = re.compile(
     rb"\nName: +InstructionMix\n(?:(?!Function:).*\n)*Function: +(.*)\nHotness: +(\d+)\n"
     rb"((?:(?!\.\.\.\n).*\n)*)"
 )
-_INSTRUCTIONS = re.compile(rb"INST_.*: +'(\d+)'")
+_INSTRUCTIONS = re.compile(rb"INST_(.*): +'(\d+)'")
+_TOLERANCE = 0.001
+
+Mix = collections.Counter[bytes]  # How often each mnemonic is executed.
+
+
+def mixes(records: bytes) -> dict[str, Mix]:
+    """By function, from the optimisation records of `PASS`."""
+    found = collections.defaultdict[str, Mix](Mix)
+    for name, runs, block in _BLOCK.findall(records):
+        for mnemonic, count in _INSTRUCTIONS.findall(block):
+            found[remarks.unquote(name)][mnemonic] += int(runs) * int(count)
+    return dict(found)
 
 
 def instructions(records: bytes) -> dict[str, float]:
-    """By function, from the optimisation records of `PASS`."""
-    totals = collections.defaultdict[str, float](float)
-    for name, runs, mix in _BLOCK.findall(records):
-        totals[remarks.unquote(name)] += int(runs) * sum(map(int, _INSTRUCTIONS.findall(mix)))
-    return dict(totals)
+    return {name: mix.total() for name, mix in mixes(records).items()}
+
+
+def drifted(default: Mapping[str, Mix], other: Mapping[str, Mix]) -> set[str]:
+    """The functions whose counts cannot be compared between two allocations of the same code.
+
+    LLVM works the counts out anew from the final branches. In an irreducible loop, such as an
+    interpreter's threaded dispatch, one merged block can move them by a third. An allocation
+    leaves most kinds of instruction alone, so that shows as a change in the median kind.
+    """
+
+    def change(name: str) -> float:
+        return statistics.median(other[name][kind] / n for kind, n in default[name].items()) - 1
+
+    return {name for name in default.keys() & other.keys() if abs(change(name)) > _TOLERANCE}

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Iterator, Mapping
 
 from compiler_rl.corpus.corpus import LINK
+from compiler_rl.llvm.executed import Mix
 from compiler_rl.llvm.symbols import source_name
 from compiler_rl.llvm.toolchain import Toolchain
 from compiler_rl.policy.table import Table
@@ -78,9 +79,12 @@ class Build:
                     yield key.partition("/")[2], symbol, cost
 
     def executed(self) -> dict[str, float]:
+        return {name: mix.total() for name, mix in self.mixes().items()}
+
+    def mixes(self) -> dict[str, Mix]:
         """By function, the instructions that it executes under the profile."""
-        totals = collections.defaultdict[str, float](float)
+        totals = collections.defaultdict[str, Mix](Mix)
         for each in (module for target in self.targets for module in target.modules.values()):
-            for symbol, count in each.executed.items():
-                totals[source_name(symbol)] += count
+            for symbol, mix in each.mixes.items():
+                totals[source_name(symbol)] += mix
         return totals

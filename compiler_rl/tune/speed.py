@@ -11,11 +11,13 @@ from compiler_rl.collect.collector import Collector
 from compiler_rl.collect.task import derive_seed
 from compiler_rl.corpus.corpus import Corpus
 from compiler_rl.errors import Error, InputError
+from compiler_rl.llvm import executed
 from compiler_rl.policy import decisions
 from compiler_rl.policy.decisions import Decisions
 from compiler_rl.policy.table import NamedPolicy
 from compiler_rl.tune import candidates, store
 from compiler_rl.tune.budget import Budget
+from compiler_rl.tune.build import Build
 from compiler_rl.tune.builder import Builder
 from compiler_rl.tune.check_command import CheckCommand
 from compiler_rl.tune.folder import Folder
@@ -47,9 +49,16 @@ def tune(
     lanes = Lanes.for_builds(collector.executor.workers, is_lto=builder.is_lto)
     default = builder.by_heuristic(())
     hot = _hot(default.executed())
+    usual = default.mixes()
+
+    def measure(build: Build) -> Costs:
+        mixes = build.mixes()
+        comparable = (hot & mixes.keys()) - executed.drifted(usual, mixes)
+        return Costs({name: mixes[name].total() for name in comparable})
+
     search = RecipeSearch(
         builder.for_speed,
-        lambda build: Costs({name: n for name, n in build.executed().items() if name in hot}),
+        measure,
         lanes,
         with_passes=False,  # A pass can upset the profile's counts, and so only seem to win.
         spared=candidates.protected(default, builder.exclude),

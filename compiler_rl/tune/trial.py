@@ -46,7 +46,7 @@ class Compiled:
     object: bytes  # Of a link, the image.
     frames: dict[str, int]
     seconds: float = 0.0  # Of wall time, also if this comes from the cache.
-    executed: dict[str, float] = dataclasses.field(default_factory=dict)
+    mixes: dict[str, executed.Mix] = dataclasses.field(default_factory=dict)
     emits: frozenset[str] = frozenset()  # The functions that an object has machine code for.
     sites: Sites = dataclasses.field(default_factory=dict)
     listings: tuple[Listing, ...] = ()
@@ -94,7 +94,7 @@ def _compile(trial: Trial, workspace: Workspace) -> Compiled:
     compiled = Compiled(
         object=output.content,
         frames=output.frames,
-        executed=executed.instructions(output.remarks),
+        mixes=executed.mixes(output.remarks),
         emits=frozenset(map(source_name, emits)),
     )
     if not trial.record:
