@@ -9,12 +9,11 @@ plugin, every function also gets a random recipe. Cortex-M4 programs run in QEMU
 follows from the seed, so a difference can be repeated.
 
 Lua is built in the same way for x86-64, by each route and kind of LTO in turn, and must pass its
-own test suite.
+own test suite. Its network is a shipped one with noise on its weights.
 """
 
 import argparse
 import collections
-import dataclasses
 import functools
 import itertools
 import os
@@ -46,6 +45,8 @@ LINK_FLAGS = ("-Oz", "-fuse-ld=lld", "-Wl,--gc-sections,--icf=safe")
 TRIPLES = {"x86-64": "x86_64", "cortex-m4": "thumb"}
 LTO_FLAGS = ("-fno-lto", "-flto=full", "-flto=thin")
 ROUTES = (route.PLUGIN, route.CHANNEL)
+# A wholly random network inlines a large program into functions that take minutes to compile.
+LARGE_SOURCE = 500_000
 RUN_SECONDS = 2  # Some of csmith's programs never end.
 SAME, ENDLESS = "print the same", "do not end when built by plain clang"
 PASSES = "builds of Lua pass its test suite"
@@ -54,10 +55,11 @@ PASSES = "builds of Lua pass its test suite"
 def random_result(seed: int, target: str, chosen_route: str, source: str) -> NamedPolicy:
     has_plugin, noise = chosen_route == route.PLUGIN, np.random.default_rng(seed)
     network = locate.load_network(shipped.PRETRAINED_IR if has_plugin else shipped.PRETRAINED)
-    layers = tuple(
-        dataclasses.replace(each, kernel=noise.normal(0, 0.3, each.kernel.shape).astype(np.float32))
-        for each in network.layers
-    )
+    weights = network.weights()
+    if len(source) > LARGE_SOURCE:
+        network = network.with_weights(weights + noise.normal(0, 0.05, len(weights)))
+    else:
+        network = network.with_weights(noise.normal(0, 0.3, len(weights)))
     chosen: list[options.Option] = []
     for each in candidates.for_target(TRIPLES[target]):
         if noise.random() < 0.5 and all(each.option.keys.isdisjoint(o.keys) for o in chosen):
@@ -67,9 +69,7 @@ def random_result(seed: int, target: str, chosen_route: str, source: str) -> Nam
         for progress_made in (0, 0, 0, 0.5, 1):
             steps[name] = recipes.varied(steps.get(name, ()), chance, progress_made, True)
     settings = {**options.as_metadata(chosen), "route": chosen_route}
-    return NamedPolicy(
-        Decisions(settings, recipes=steps), dataclasses.replace(network, layers=layers)
-    )
+    return NamedPolicy(Decisions(settings, recipes=steps), network)
 
 
 def launcher(folder: Path, seed: int, target: str, chosen_route: str, source: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""How much of the gain of `shrink` on Lua 5.4.6 is left on Lua 5.4.7, with no new search.
+"""How much of the gain of `shrink` on Lua 5.4.7 is left on Lua 5.4.8, with no new search.
 
     python benchmarks/next_release.py [--minutes 4] [--work runs/next_release]
 
@@ -17,10 +17,10 @@ from compiler_rl.llvm import toolchain
 from compiler_rl.programs import build, catalogue
 from compiler_rl.programs.executable import flash_bytes
 
-OLD = catalogue.Distribution(
-    "lupa", "2.1", "760030712d5273396f5e963dd8731aefb5ac65d92eff8bf8fd4124c1630fe950"
+OLD = catalogue.PROGRAMS["lua"].distribution
+NEW = catalogue.Distribution(
+    "lupa", "2.6", "9a770a6e89576be3447668d7ced312cd6fd41d3c13c2462c9dc2c2ab570e45d9"
 )
-NEW = catalogue.PROGRAMS["lua"].distribution
 PROJECT = """\
 cmake_minimum_required(VERSION 3.21)
 project(lua C)
@@ -57,7 +57,7 @@ def main() -> None:
     work, rows = options.work.absolute(), []
     work.mkdir(parents=True, exist_ok=True)
     (work / "CMakeLists.txt").write_text(PROJECT)
-    for release, distribution in (("5.4.6", OLD), ("5.4.7", NEW)):
+    for release, distribution in (("5.4.7", OLD), ("5.4.8", NEW)):
         shutil.rmtree(work / "src", ignore_errors=True)
         shutil.copytree(build.source_tree(distribution) / "third-party/lua54", work / "src")
         plain = built(work, "build")
