@@ -19,10 +19,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+from compiler_rl.advisors import inliners
 from compiler_rl.advisors.plugin import library
 from compiler_rl.corpus.compile_commands import CompileCommand
 from compiler_rl.evaluate import table
 from compiler_rl.llvm import toolchain
+from compiler_rl.policy import locate
 from compiler_rl.programs import build, catalogue, executable
 from compiler_rl.storage import scratch
 
@@ -42,12 +44,14 @@ def ways(policy: str, clang: toolchain.Toolchain, *more: str) -> dict[str, Way]:
     flags = shlex.split(
         subprocess.check_output([*command, f"--clang_path={clang.clang}"], text=True)
     )
-    return {
+    found = {
         PLAIN: Way(),
         "flags": Way(flags=flags),
         "launcher, plugin": Way("plugin", [LAUNCHER]),
-        "launcher, channel": Way("channel", [LAUNCHER]),
     }
+    if not inliners.needs_plugin(locate.load_network(policy), {}):
+        found["launcher, channel"] = Way("channel", [LAUNCHER])
+    return found
 
 
 def compile_seconds(source: CompileCommand, way: Way, output: Path) -> float:
