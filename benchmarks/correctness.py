@@ -41,6 +41,8 @@ from compiler_rl.tune.folder import Folder
 
 LAUNCHER = str(Path(sys.executable).with_name("compiler-rl-cc"))
 FLAGS = ("-Oz", "-w", "-ffunction-sections", "-fdata-sections", "-I/usr/include/csmith")
+# Without this, an endless program is undefined, and may print anything.
+KEEP_LOOPS = "-fno-finite-loops"
 LINK_FLAGS = ("-Oz", "-fuse-ld=lld", "-Wl,--gc-sections,--icf=safe")
 TRIPLES = {"x86-64": "x86_64", "cortex-m4": "thumb"}
 LTO_FLAGS = ("-fno-lto", "-flto=full", "-flto=thin")
@@ -112,7 +114,7 @@ def check_generated(clang: toolchain.Toolchain, names: list[str], seed: int) -> 
 
         def make(*prefix: str) -> None:
             compiler = [*prefix, str(clang.clang), *target.flags, lto]
-            run([*compiler, *target.compile_flags("a.c"), *FLAGS, "-c", "a.c"])
+            run([*compiler, *target.compile_flags("a.c"), *FLAGS, KEEP_LOOPS, "-c", "a.c"])
             libraries = [*script, *target.link_flags, *target.c_libraries]
             run([*compiler, *LINK_FLAGS, "a.o", *libraries, "-o", "a"])
 

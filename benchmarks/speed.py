@@ -100,7 +100,7 @@ class Subject:
 
 def correlate(name: str, options: argparse.Namespace) -> Iterator[Row]:
     subject, chance = Subject(name, options), random.Random(0)
-    costs, counts, unsteady = [], [], set[str]()
+    costs, counts, unsteady = list[float](), list[int](), set[str]()
     with LocalExecutor(subject.clang, options.num_workers) as executor:
         builder = Builder([subject.corpus], Collector(Inlining(), executor), None, counts=True)
         default = builder.by_heuristic(())
