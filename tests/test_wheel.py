@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from compiler_rl.cli.main import COMMANDS
+from compiler_rl.policy import shipped
 from tests import plugin_support, support
 
 
@@ -47,9 +48,9 @@ def files_in(folder, prefix=""):
 def test_the_wheel_holds_the_package_its_data_and_the_gin_files(site):
     wanted = files_in(support.ROOT / "compiler_rl")
     wanted |= files_in(support.ROOT / "gin_configs", "gin_configs/")
-    shipped = files_in(site / "compiler_rl")
-    assert shipped.keys() == wanted.keys()
-    assert [name for name in wanted if shipped[name] != wanted[name]] == []
+    held = files_in(site / "compiler_rl")
+    assert held.keys() == wanted.keys()
+    assert [name for name in wanted if held[name] != wanted[name]] == []
 
 
 def test_every_command_has_help_with_an_example(site):
@@ -96,7 +97,7 @@ def test_the_installed_launcher_applies_the_shipped_policy(site, clang, tmp_path
     run(site, site / "bin" / "compiler-rl-cc", *command, COMPILER_RL_POLICY="pretrained")
     plain, advised = (
         plugin_support.Build(clang, tmp_path, settings).compile(source).read_bytes()
-        for settings in (None, {"policy": plugin_support.PRETRAINED})
+        for settings in (None, {"policy": shipped.path(shipped.PRETRAINED)})
     )
     assert (site.parent / "hull.o").read_bytes() == advised != plain
 

@@ -16,6 +16,8 @@ from compiler_rl.storage import archive
 from tests import support, toy_problems
 
 FORMATS = support.ROOT / "tests" / "data" / "formats"
+# What the first release's gin files amounted to, where today's differ.
+FIRST_SETTINGS = {"inlining/dqn.gin": ("OffPolicy.kept_gap = 0.0", "DQNAgentConfig.epsilon = 0.1")}
 
 
 class Sample:
@@ -28,7 +30,11 @@ class Sample:
         self.later_weights = arrays["weights_two_updates_later"]
 
     def resumed(self, *bindings, policy=None, state=None):
-        bindings = (*self._meta["bindings"], *bindings)
+        bindings = (
+            *self._meta["bindings"],
+            *FIRST_SETTINGS.get(self._meta["gin_file"], ()),
+            *bindings,
+        )
         learner = toy_problems.learner(self.toy, self._meta["gin_file"], *bindings)
         learner.start_from(policy or self.policy)
         learner.restore(state or self.state)
@@ -43,10 +49,25 @@ def goes_on_as_the_first_release_did(sample):
     return learner
 
 
-@pytest.mark.parametrize("name", ["ppo", "bc_max", "es"])
-def test_version_1_resumes(name):
-    """test_train_locally.py resumes these learners from this release's checkpoints."""
-    goes_on_as_the_first_release_did(Sample(name))
+@pytest.mark.parametrize("name", ["bc_max", "es"])
+def test_a_learner_whose_update_has_changed_takes_up_version_1(name):
+    sample = Sample(name)
+    learner = sample.resumed()
+    state = learner.state()
+    # BC-Max keeps its decisions, but no longer the costs that it cannot compare.
+    for key in sample.state.keys() - {"keys", "costs", "lengths"}:
+        if not key.startswith("agent/"):
+            np.testing.assert_array_equal(state[key], sample.state[key])
+
+    toy_problems.train(learner, sample.toy, 2, first=2)
+
+    assert learner.state()["updates"] == 4
+    assert 0 < np.abs(learner.policy().weights() - sample.policy.weights()).max() < 0.2
+
+
+def test_version_1_of_ppo_resumes():
+    """test_train_locally.py resumes it from this release's checkpoints."""
+    goes_on_as_the_first_release_did(Sample("ppo"))
 
 
 @pytest.mark.parametrize("name", ["vpg", "dqn", "discrete_sac", "sac", "ddpg_her", "td3_dac"])
