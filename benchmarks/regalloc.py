@@ -156,7 +156,7 @@ def keep_crowded(corpus: Corpus, output: Path) -> None:
             workspace = Workspace(clang, paths, folder)
             episodes = RegallocEviction().play(module, Play(), workspace, TIMEOUT).episodes
             optimised = backend.prepare(
-                module, objective.named(objective.STATIC), workspace, TIMEOUT
+                module, objective.named("static"), workspace, TIMEOUT
             ).optimised
         if episodes and optimised:
             names.append(str(index))

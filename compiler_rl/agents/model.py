@@ -33,6 +33,7 @@ class Blueprint:
     normaliser: Normaliser
     metadata: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     constants: tuple[float, ...] = ()
+    models: Mapping[str, tuple[float, ...]] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def of(cls, policy: PortablePolicy) -> "Blueprint":

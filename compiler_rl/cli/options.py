@@ -6,7 +6,7 @@ from absl import flags
 
 from compiler_rl.collect import local
 from compiler_rl.library.setup import Common, Setup
-from compiler_rl.problems.regalloc import objective
+from compiler_rl.policy import objectives
 
 _TLS_FLAGS = {
     "tls_ca_file": "The certificate authority of a tls:// scheduler, as a PEM file.",
@@ -50,9 +50,10 @@ def define_problem(values: flags.FlagValues) -> None:
     text = "inlining, regalloc_eviction or regalloc_priority."
     flags.DEFINE_string("problem", Setup.problem, text, flag_values=values)
     text = (
-        "What register allocation is for. Default: as the policy says, else static; in tune, size."
+        f"What register allocation is for: {', '.join(objectives.NAMES)}, or several with commas. "
+        "Default: as the policy says, else static; in tune, size."
     )
-    flags.DEFINE_enum("objective", None, objective.NAMES, text, flag_values=values)
+    flags.DEFINE_string("objective", None, text, flag_values=values)
     text = "A gin file: a path, or a shipped name like inlining/dqn.gin. May be repeated."
     flags.DEFINE_multi_string("gin_files", [], text, flag_values=values)
     text = "A gin binding like Collector.timeout=600. May be repeated."

@@ -25,7 +25,7 @@ from compiler_rl.evaluate import table
 from compiler_rl.library import tuning
 from compiler_rl.llvm import cc1, lld
 from compiler_rl.llvm.toolchain import Toolchain
-from compiler_rl.problems.regalloc import objective
+from compiler_rl.policy import objectives
 from compiler_rl.shrink import advice, builds, corpora, use
 from compiler_rl.shrink.target import Target
 from compiler_rl.tune import report, summary
@@ -49,7 +49,7 @@ def run(values: flags.FlagValues, command: list[str]) -> None:
     setup = options.setup(values)
     settings = tuning.search_settings(**tuning_options.search_arguments(values))
     tuning.check_problem(values.problem)
-    if values.objective not in (None, objective.SIZE):
+    if values.objective not in (None, objectives.SIZE):
         raise InputError("shrink is for size. Use `compiler-rl tune --objective speed` instead.")
     if bool(values.build_dir) == bool(command):
         raise InputError("Give either --build_dir, or a build command after `--`.")

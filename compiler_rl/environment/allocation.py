@@ -11,7 +11,7 @@ from compiler_rl.environment.base import CompilerEnv, Subject
 from compiler_rl.environment.dialogue import Ask, Outcome, Question
 from compiler_rl.environment.isolation import isolated
 from compiler_rl.environment.program import Program
-from compiler_rl.errors import ToolError
+from compiler_rl.errors import InputError, ToolError
 from compiler_rl.llvm.wire import Header
 from compiler_rl.policy.interface import Action, Actor
 from compiler_rl.problems.episode import ModuleResult
@@ -44,6 +44,10 @@ class _Player:
         assert isinstance(program.problem, RegisterAllocation)
         self._program, self._problem = program, program.problem
         self._objective = objective.named(self._problem.objective)
+        if len(self._objective.names) > 1:
+            raise InputError(
+                f"An environment has one reward, so choose one of {self._problem.objective}."
+            )
 
     def note(self, default: ModuleResult) -> None:
         """A function's cost does not depend on other modules."""
@@ -64,7 +68,8 @@ class _Player:
                     code = backend.generate(*run, default.optimised, allocators)
             except ToolError as error:
                 return Outcome(failure=reproducer.describe(error, module, workspace))
-        saved = float(default.costs.get(function, 0) - code.costs.get(function, 0))
+        (costs,) = code.against(default).values()
+        saved = float(costs.default.get(function, 0) - costs.of(function))
         return Outcome(saved, tuple(saved / allocator.steps for _ in range(allocator.steps)))
 
 

@@ -33,7 +33,7 @@ def isolated(
             alone = backend.generate(module, objective, workspace, timeout, output.read_bytes())
         except ToolError:
             return None  # The whole module still works, so the short cut is all that is lost.
-        is_same = alone.costs.get(function) == default.costs.get(function)
+        is_same = all(each.ratio(function) == 1 for each in alone.against(default).values())
         return output.read_bytes() if is_same else None
 
     try:

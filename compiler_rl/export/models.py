@@ -22,8 +22,7 @@ def write_saved_model(policy: PortablePolicy, folder: Path) -> None:
     def action(**features: tf.Tensor) -> dict[str, tf.Tensor]:
         return {policy.action.name: graph.decide(policy, features)}
 
-    inputs = {spec.name: graph.input_spec(spec) for spec in policy.normaliser.layout.specs}
-    signatures = {SIGNATURE: action.get_concrete_function(**inputs)}
+    signatures = {SIGNATURE: action.get_concrete_function(**graph.input_specs(policy))}
     tf.saved_model.save(tf.Module(), str(folder), signatures)
 
 

@@ -10,8 +10,8 @@ from compiler_rl.advisors.plugin import features as feature_sets
 from compiler_rl.advisors.request import WAITS_FOR_LINK, Inliner
 from compiler_rl.errors import Error, InputError
 from compiler_rl.llvm import options
-from compiler_rl.llvm.cc1 import SIZE_LEVELS, SPEED_LEVELS
-from compiler_rl.policy import decisions, peek, shipped
+from compiler_rl.llvm.cc1 import SIZE_LEVELS
+from compiler_rl.policy import decisions, objectives, peek, shipped
 
 if TYPE_CHECKING:
     from compiler_rl.policy.interface import Policy
@@ -57,7 +57,7 @@ class Named(NamedTuple):
     @property
     def levels(self) -> tuple[str, ...]:
         if objective := self.metadata.get("objective"):
-            return SIZE_LEVELS if objective == "size" else SPEED_LEVELS
+            return objectives.levels(objective)
         return SIZE_LEVELS if self.problem_name == INLINING else self.problem().optimisation_levels
 
     @property
@@ -135,20 +135,35 @@ def _identify(name: str) -> Named:
         )
     if (path / decisions.FILE_NAME).exists():
         path /= decisions.FILE_NAME
-    if path.name == decisions.FILE_NAME:
+    if path.name == decisions.FILE_NAME and not sub_model:
         return _identify_text(name, path)
     if (path / peek.FILE_NAME).exists():
         path /= peek.FILE_NAME
     files = tuple(sorted(filter(Path.is_file, path.iterdir()))) if path.is_dir() else (path,)
     contents = list(map(peek.read_bounded, files))
-    digest = _digest(contents)
-    if not path.is_dir() and (meta := peek.description(contents[0])):
-        problem = str(meta.get("problem", INLINING))
-        read = feature_sets.smallest_set_with(peek.feature_names(meta))
-        return Named(name, files, digest, problem, meta["metadata"], contents[0], read)
-    policy = _load(name)  # Another format, or damage. The real reader knows which, and says so.
     digest = _digest(contents, sub_model)
+    if not path.is_dir() and (meta := peek.description(contents[0])):
+        content = contents[0]
+        if sub_model or "models" in meta:
+            content = _one_model(name)
+            meta = peek.description(content) or meta
+        problem, metadata = str(meta.get("problem", INLINING)), meta["metadata"]
+        read = feature_sets.smallest_set_with(peek.feature_names(meta))
+        return Named(name, files, digest, problem, metadata, content, read, sub_model=sub_model)
+    policy = _load(name)  # Another format, or damage. The real reader knows which, and says so.
     return Named(name, files, digest, policy.problem, policy.metadata, sub_model=sub_model)
+
+
+def _one_model(name: str) -> bytes:
+    """The file of the model that `name` chooses."""
+    _limit_threads()
+    from compiler_rl.policy import file, locate
+
+    policy = locate.load_network(name)
+    if policy.models:
+        choices = " or ".join(f"{name}@{each}" for each in policy.models)
+        raise InputError(f"{name} holds several models. Set COMPILER_RL_POLICY to {choices}.")
+    return file.encode(policy)
 
 
 def _identify_text(name: str, path: Path) -> Named:

@@ -19,10 +19,9 @@ from compiler_rl.errors import InputError
 from compiler_rl.library import arguments, policies
 from compiler_rl.library.arguments import PathLike
 from compiler_rl.llvm.toolchain import Toolchain
-from compiler_rl.policy import locate
+from compiler_rl.policy import locate, objectives
 from compiler_rl.policy.interface import Policy
 from compiler_rl.problems.problem import Problem
-from compiler_rl.problems.regalloc import objective as objectives
 from compiler_rl.problems.regalloc.problem import RegisterAllocation
 from compiler_rl.storage import cache
 
@@ -66,11 +65,8 @@ class Setup:
         return cls(**common)
 
     def __post_init__(self) -> None:
-        if self.objective not in (None, *objectives.NAMES):
-            raise InputError(
-                f"There is no objective {self.objective!r}. "
-                f"Choose from {', '.join(objectives.NAMES)}."
-            )
+        if self.objective is not None:
+            object.__setattr__(self, "objective", ",".join(objectives.split(self.objective)))
         arguments.workers(self.num_workers)
         cache.limit_bytes()  # A mistake in it is reported now, and not by a worker.
 

@@ -15,7 +15,7 @@ from compiler_rl.library import arguments, policies
 from compiler_rl.library.arguments import PathLike
 from compiler_rl.library.setup import Common, Setup, open_corpora
 from compiler_rl.llvm import options as llvm_options
-from compiler_rl.policy import locate, shipped
+from compiler_rl.policy import locate, objectives, shipped
 from compiler_rl.policy.interface import Policy
 from compiler_rl.policy.portable import PortablePolicy
 from compiler_rl.policy.table import NamedPolicy
@@ -82,13 +82,13 @@ def tune(
     paths = arguments.paths("data_path", data_path)
     if len(paths) > 1:
         raise InputError("tune works on one program. Give --data_path once.")
-    if setup.objective == objective.STATIC:
-        raise InputError("tune has no objective static. Choose size or speed.")
+    if setup.objective not in (None, objectives.SIZE, objectives.SPEED):
+        raise InputError(f"tune has no objective {setup.objective}. Choose size or speed.")
     with configuration.isolated():
         setup.load_gin()
         (corpus,) = open_corpora(paths)
         _check_link(corpus, settings.demands)
-        if setup.objective != objective.SPEED:
+        if setup.objective != objectives.SPEED:
             return _for_size(setup, corpus, policy, output, settings)
         bounds = {"max_frame_growth": max_frame_growth, "max_stack_growth": max_stack_growth}
         if given := [name for name, bound in bounds.items() if bound is not None]:
@@ -189,7 +189,7 @@ def _for_size(
 
 
 def _for_speed(setup: Setup, corpus: Corpus, output: Path, settings: run.Settings) -> TuningResult:
-    objective.named(objective.SPEED).check(corpus)
+    objective.named(objectives.SPEED).check(corpus)
     problem = configuration.problem("inlining")
     with (
         setup.open_collector(problem, [corpus], check=False) as collector,

@@ -12,9 +12,6 @@ from collections.abc import Mapping
 from compiler_rl.llvm import remarks
 
 PASS = "asm-printer"
-# Blocks that never ran are left out.
-COMPILE_FLAGS = ("-fdiagnostics-show-hotness", "-fdiagnostics-hotness-threshold=1")
-LINK_FLAGS = ("--opt-remarks-with-hotness", "--opt-remarks-hotness-threshold=1")
 
 _BLOCK = re.compile(
     rb"\nName: +InstructionMix\n(?:(?!Function:).*\n)*Function: +(.*)\nHotness: +(\d+)\n"
@@ -26,11 +23,20 @@ _TOLERANCE = 0.001
 Mix = collections.Counter[bytes]  # How often each mnemonic is executed.
 
 
+def flags(*, only_what_ran: bool) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """For a compile and for a link, the flags that put counts into all optimisation records."""
+    least = f"hotness-threshold={int(only_what_ran)}"
+    return (
+        ("-fdiagnostics-show-hotness", f"-fdiagnostics-{least}"),
+        ("--opt-remarks-with-hotness", f"--opt-remarks-{least}"),
+    )
+
+
 def mixes(records: bytes) -> dict[str, Mix]:
     """By function, from the optimisation records of `PASS`."""
     found = collections.defaultdict[str, Mix](Mix)
     for name, runs, block in _BLOCK.findall(records):
-        for mnemonic, count in _INSTRUCTIONS.findall(block):
+        for mnemonic, count in _INSTRUCTIONS.findall(block) if int(runs) else ():
             found[remarks.unquote(name)][mnemonic] += int(runs) * int(count)
     return dict(found)
 

@@ -41,9 +41,9 @@ def written(path: Path) -> list[Path]:
     return [each for each in (path, *ordered) if each.exists()]
 
 
-def frames(path: Path) -> dict[str, int]:
+def frames(records: bytes) -> dict[str, int]:
     """The bytes of each function's stack frame, without what it allocates at run time."""
-    return {unquote(name): int(size) for name, size in _FRAME.findall(path.read_bytes())}
+    return {unquote(name): int(size) for name, size in _FRAME.findall(records)}
 
 
 def call_sites(path: Path) -> list[CallSite]:

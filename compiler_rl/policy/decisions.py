@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from compiler_rl.errors import InputError
+from compiler_rl.policy.objectives import SPEED
 
 FILE_NAME = "decisions.txt"
 VERSION = 3  # Versions 1 and 2 are policy/tuned.py's archive.
 COMPILE, LINK = "compile", "link"
 ANY_SOURCE = "*"
-SPEED = "speed"
 
 _HEADING = "# Tuned by compiler-rl. Commit this folder; `compiler-rl shrink` refreshes it."
 _ROWS = {

@@ -29,7 +29,7 @@ def encode(policy: PortablePolicy) -> bytes:
         raise Error(
             "The policy's weights are not finite, so it is not saved. Lower the learning rate."
         )
-    meta = {
+    meta: dict[str, Any] = {
         "problem": policy.problem,
         "action": dataclasses.asdict(policy.action),
         "features": [spec.as_json() for spec in layout.features],
@@ -40,6 +40,8 @@ def encode(policy: PortablePolicy) -> bytes:
         "exploration": dataclasses.asdict(policy.exploration),
         "metadata": dict(policy.metadata),
     }
+    if policy.models:
+        meta["models"] = [[name, list(constants)] for name, constants in policy.models.items()]
     return archive.pack(_KIND, _VERSION, meta, arrays)
 
 
@@ -79,12 +81,15 @@ def _assemble(meta: dict[str, Any], arrays: archive.Arrays) -> PortablePolicy:
         constants=tuple(meta["constants"]),
         exploration=Exploration(**meta["exploration"]),
         metadata=dict(meta["metadata"]),
+        models={str(name): tuple(constants) for name, constants in meta.get("models", ())},
     )
 
 
 def _check(policy: PortablePolicy) -> None:
     if unknown := {layer.activation for layer in policy.layers} - set(ACTIVATIONS):
         raise ValueError(f"unknown activation {unknown}")
+    for name in policy.models:
+        _check(policy.select(name))
     ones = {spec.name: np.ones((1, spec.size)) for spec in policy.normaliser.layout.specs}
     outputs = policy.outputs(policy.normaliser(ones))
     width = policy.action.choices or (1 if policy.head == Head.DETERMINISTIC else 2)

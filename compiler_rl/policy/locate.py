@@ -59,6 +59,19 @@ def _read(path: Path) -> Policy:
                 "exported policy, the --root_dir of a run that has trained, MLGO's saved_policy "
                 "folder, `pretrained` or `default`."
             )
+    policy = _read_file(path)
+    if not sub_model:
+        return policy
+    if not (isinstance(policy, PortablePolicy) and policy.models):
+        raise InputError(f"{path} is one model. Leave out @{sub_model}.")
+    if sub_model not in policy.models:
+        raise InputError(
+            f"{path} has no model {sub_model}. Choose from {', '.join(policy.models)}."
+        )
+    return policy.select(sub_model)
+
+
+def _read_file(path: Path) -> Policy:
     data = file.read_bounded(path)
     if path.name == decisions.FILE_NAME:
         return _named(decisions.decode(data, path), path)

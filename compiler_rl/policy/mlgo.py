@@ -25,6 +25,7 @@ from compiler_rl.storage import files
 
 MODEL = "model.tflite"
 OUTPUT_SPEC = "output_spec.json"
+SELECTOR = "model_selector"
 
 _PROBLEMS = {
     "inlining_decision": "inlining",
@@ -34,7 +35,6 @@ _PROBLEMS = {
 _PREFIX = "action_"
 _ALWAYS_ZERO = ("step_type", "reward", "discount")  # LLVM never writes them either.
 _LABEL = "inlining_default"
-_SELECTOR = "model_selector"
 _BLIND = ("SHAPE", "ZEROS_LIKE")  # Operations that do not look at their input's values.
 _STDERR_LOCK = threading.Lock()
 
@@ -82,14 +82,20 @@ def load(folder: Path, sub_model: str | None = None) -> MlgoPolicy:
             f"{folder / OUTPUT_SPEC} takes the decision from {output}, but {MODEL} has no such "
             f"output of one element; it has {', '.join(outputs)}. Use the file made with the model."
         )
-    selectors = [index for index, spec in features.items() if spec.name == _SELECTOR]
+    selectors = [index for index, spec in features.items() if spec.name == SELECTOR]
     if selectors and not sub_model:
         raise InputError(f"{path} holds several models. Choose one, as in {folder}@NAME.")
     if sub_model and not selectors:
-        raise InputError(f"{path} has no {_SELECTOR}, so it is one model. Leave out @{sub_model}.")
-    supplied = {i: s for i, s in features.items() if s.name not in (*_ALWAYS_ZERO, _SELECTOR)}
+        raise InputError(f"{path} has no {SELECTOR}, so it is one model. Leave out @{sub_model}.")
+    supplied = {i: s for i, s in features.items() if s.name not in (*_ALWAYS_ZERO, SELECTOR)}
     selector = (selectors[0], sub_model) if sub_model else None
     return MlgoPolicy(problem, model, supplied, outputs[output]["index"], selector=selector)
+
+
+def selector_value(name: str) -> np.ndarray:
+    """As LLVM's release mode sets it: the two halves of the name's hash, the high one first."""
+    digest = hashlib.md5(name.encode(), usedforsecurity=False).digest()
+    return np.frombuffer(digest, "<u8")[::-1].copy()
 
 
 def conversion_advice(folder: Path) -> str:
@@ -109,10 +115,9 @@ class _Actor:
     def __init__(self, policy: MlgoPolicy, header: Header) -> None:
         self._interpreter = _interpreter(policy.model)
         self._decision = self._interpreter.tensor(policy.decision)
-        if policy.selector:  # As LLVM's release mode sets it: the high half of the hash first.
+        if policy.selector:
             index, name = policy.selector
-            digest = hashlib.md5(name.encode(), usedforsecurity=False).digest()
-            self._interpreter.tensor(index)().flat = np.frombuffer(digest, "<u8")[::-1]
+            self._interpreter.tensor(index)().flat = selector_value(name)
         offered = {spec.name: spec for spec in header.features}
         self._feeds = [
             (

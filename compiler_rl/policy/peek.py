@@ -59,7 +59,7 @@ def check(data: bytes, source: object) -> None:
 
 
 def sub_model(path: Path) -> tuple[Path, str | None]:
-    """Splits FOLDER@NAME, which chooses among the models of an MLGO policy with a selector."""
-    folder, _, name = str(path).rpartition("@")
-    is_split = name and not path.exists() and Path(folder, "model.tflite").exists()
-    return (Path(folder), name) if is_split else (path, None)
+    """Splits POLICY@NAME, which chooses among the models of a policy that has several."""
+    whole, _, name = str(path).rpartition("@")
+    is_split = whole and name and not path.exists() and Path(whole).exists()
+    return (Path(whole), name) if is_split else (path, None)

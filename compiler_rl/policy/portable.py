@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from compiler_rl.llvm.wire import Header
+from compiler_rl.policy import objectives
 from compiler_rl.policy.interface import LOC, LOGITS, SCALE, Action, require_features
 from compiler_rl.policy.normaliser import Features, Layout, Normaliser
 
@@ -69,6 +70,14 @@ class PortablePolicy:
     constants: tuple[float, ...] = ()  # Further inputs, such as a goal.
     exploration: Exploration = dataclasses.field(default_factory=Exploration)
     metadata: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    # If the network has several tasks or skills, the `constants` of each. It has the first's.
+    models: Mapping[str, tuple[float, ...]] = dataclasses.field(default_factory=dict)
+
+    def select(self, name: str) -> "PortablePolicy":
+        """One of `models`, as an ordinary policy. A task becomes its objective."""
+        task = {"objective": name} if name in objectives.NAMES else {}
+        metadata = {**self.metadata, **task}
+        return dataclasses.replace(self, constants=self.models[name], metadata=metadata, models={})
 
     def with_constants(self, inputs: np.ndarray) -> np.ndarray:
         if not self.constants:

@@ -42,6 +42,7 @@ class Episode:
     # Each step's complete credit, higher being better: later steps' rewards are not to be added.
     rewards: np.ndarray
     cost: float = 0.0  # Of the whole context, lower being better. Comparable between rollouts.
+    achieved: tuple[float, ...] = ()  # Of an allocation: by objective, cost over the default's.
     module: str = ""
     context: str = ""
     rollout: int = 0  # The index of its play in the task.

@@ -15,7 +15,7 @@ from compiler_rl.corpus.corpus import LINK, Corpus, Module
 from compiler_rl.errors import Error, InputError, ToolError
 from compiler_rl.llvm import cc1
 from compiler_rl.llvm.options import Option
-from compiler_rl.policy import decisions
+from compiler_rl.policy import decisions, objectives
 from compiler_rl.policy.decisions import Decisions, Recipes
 from compiler_rl.policy.interface import Policy
 from compiler_rl.policy.portable import PortablePolicy
@@ -136,7 +136,7 @@ class Builder:
 
     def for_speed(self, recipes: Recipes) -> Build:
         """The heuristic's build with `recipes`, which apply to code that is built for speed."""
-        policy = NamedPolicy(Decisions({"objective": decisions.SPEED}, recipes=recipes), None)
+        policy = NamedPolicy(Decisions({"objective": objectives.SPEED}, recipes=recipes), None)
         order = _Order(policy, recipes=recipes, record=False)
         return self._link(self._compile(dict.fromkeys(self.modules, order), ()), order, ())
 

@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import signal
+import statistics
 import time
 from collections.abc import Sequence
 
@@ -69,6 +70,8 @@ def tune(
     """Searches until the budget is spent. The first Ctrl-C still stores what has been found."""
     budget = Budget(settings.deadline)
     with budget.shown():
+        if network and network.models:
+            network = _smallest_model(corpora, network, collector)
         run = _Run(corpora, network, folder, collector, settings, budget)
         try:
             run.search_options()
@@ -82,6 +85,19 @@ def tune(
                 run.finish()
             raise
         return run.finish()
+
+
+def _smallest_model(
+    corpora: Sequence[Corpus], network: PortablePolicy, collector: Collector
+) -> PortablePolicy:
+    gains = {}
+    for name in network.models:
+        scores = [collector.problem.evaluate(c, network.select(name), collector) for c in corpora]
+        gains[name] = statistics.fmean(score.gain for score in scores)
+    best = max(gains, key=gains.__getitem__)
+    listed = ", ".join(f"{name} saves {gain:z.2%}" for name, gain in gains.items())
+    progress.say(f"Starting from the policy's model {best}: {listed}.")
+    return network.select(best)
 
 
 class _Run:

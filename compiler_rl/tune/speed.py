@@ -12,7 +12,7 @@ from compiler_rl.collect.task import derive_seed
 from compiler_rl.corpus.corpus import Corpus
 from compiler_rl.errors import Error, InputError
 from compiler_rl.llvm import executed
-from compiler_rl.policy import decisions
+from compiler_rl.policy import objectives
 from compiler_rl.policy.decisions import Decisions
 from compiler_rl.policy.table import NamedPolicy
 from compiler_rl.tune import candidates, store
@@ -43,7 +43,7 @@ def tune(
 ) -> Result:
     """Ctrl-C still stores what has been found."""
     stored = folder.load_policy()
-    _check(stored and stored.metadata.get("objective") != decisions.SPEED, folder, collector)
+    _check(stored and stored.metadata.get("objective") != objectives.SPEED, folder, collector)
     state, budget = folder.load_state(), Budget(settings.deadline)
     builder = Builder(corpora, collector, None, counts=True)
     lanes = Lanes.for_builds(collector.executor.workers, is_lto=builder.is_lto)
@@ -69,7 +69,7 @@ def tune(
         before, after = (round(sum(each.executed().values())) for each in (default, build))
         about = {
             **store.describe(builder, collector, settings.outputs),
-            "objective": decisions.SPEED,
+            "objective": objectives.SPEED,
             "needs_plugin": True,
             "default_instructions": before,
             "tuned_instructions": after,

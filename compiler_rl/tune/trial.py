@@ -15,6 +15,7 @@ from compiler_rl.errors import ToolError
 from compiler_rl.llvm import bitcode, elf, executed, tensors
 from compiler_rl.llvm.symbols import source_name
 from compiler_rl.policy.interface import Policy
+from compiler_rl.policy.objectives import SIZE, SPEED
 from compiler_rl.problems.episode import Workspace
 from compiler_rl.problems.inlining import Inlining, compilation
 from compiler_rl.problems.regalloc import objective
@@ -78,7 +79,7 @@ def _timed(trial: Trial, workspace: Workspace) -> Compiled:
 
 def _compile(trial: Trial, workspace: Workspace) -> Compiled:
     inliner = trial.problem.inliner(trial.policy, record=trial.record)
-    counting = objective.named(objective.SPEED if trial.counts else objective.SIZE)
+    counting = objective.named(SPEED if trial.counts else SIZE)
     output = compilation.run(
         trial.module,
         inliner._replace(explain=trial.explain) if trial.record or trial.policy else None,

@@ -22,7 +22,7 @@ from tests.regalloc_support import PRESSURE, make_corpus, random_policy
 
 EVICTION, PRIORITY = RegallocEviction(), RegallocPriority()
 both_problems = pytest.mark.parametrize("problem", [EVICTION, PRIORITY], ids=lambda p: p.name)
-STATIC = objective.named(objective.STATIC)
+STATIC = objective.named("static")
 VERIFY = ("-mllvm", "-verify-machineinstrs")
 
 
@@ -95,7 +95,7 @@ def test_random_eviction_is_valid_on_the_accepted_targets(tmp_path, clang, flags
 
     assert rollout.episodes
     for episode in rollout.episodes:
-        assert rollout.measurement.measured[episode.context] > 0
+        assert rollout.measurement["static"].measured[episode.context] > 0
 
 
 def test_a_target_with_too_many_registers_is_refused(tmp_path, clang, compile_with):
@@ -142,7 +142,7 @@ def test_eviction_episodes_are_functions_and_never_choose_a_masked_column(
     (rollout,) = compile_with(EVICTION, clang, pressure, [play]).rollouts
 
     assert [episode.context for episode in rollout.episodes] == ["mix", "branchy", "smooth"]
-    assert rollout.measurement.default["idle"] == 0
+    assert rollout.measurement["static"].default["idle"] == 0
     assert any(np.isnan(each.observations["use_def_density"]).any() for each in rollout.episodes)
     for episode in rollout.episodes:
         mask = episode.observations["mask"][:, 0]
@@ -212,7 +212,7 @@ def test_the_cheaper_rollout_of_a_function_gets_the_reward(clang, pressure, comp
     plays = [Play(policy=policy, seed=seed) for seed in (1, 2)]
     result = compile_with(EVICTION, clang, pressure, plays)
     first, second = (each for each in FunctionReward(0.5).assign(result) if each.context == "mix")
-    costs = result.rollouts[0].measurement
+    costs = result.rollouts[0].measurement["static"]
 
     assert first.cost == (costs.measured["mix"] + 1) / (costs.default["mix"] + 1) != second.cost
     assert (np.sign(first.rewards) == np.sign(second.cost - first.cost)).all()
@@ -239,7 +239,7 @@ def test_costs_follow_the_profile(tmp_path, clang, compile_with):
         flags = ("-O2", "-gline-tables-only", f"-fprofile-sample-use={profile}")
         corpus = support.make_corpus(tmp_path / f"corpus{trips}", clang, [source], flags)
         result = compile_with(PRIORITY, clang, corpus, [Play()], "loop.c")
-        costs.append(result.rollouts[0].measurement.measured["loop"])
+        costs.append(result.rollouts[0].measurement["static"].measured["loop"])
     assert costs[1] > 20 * costs[0] > 0
 
 

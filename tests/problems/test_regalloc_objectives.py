@@ -41,7 +41,7 @@ def test_the_smaller_rollout_of_a_function_earns_the_bytes(tmp_path, clang, coll
 
     episodes = SIZE.reward([corpus], playing).assign(result)
 
-    first, second = (each.measurement.measured["branchy"] for each in result.rollouts)
+    first, second = (each.measurement["size"].measured["branchy"] for each in result.rollouts)
     earned = [each.rewards.sum() for each in episodes if each.context == "branchy"]
     assert first != second and 200 < first < 2000
     assert earned[0] * (second - first) > 0 > earned[0] * earned[1]

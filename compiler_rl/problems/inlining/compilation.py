@@ -16,7 +16,7 @@ from compiler_rl.corpus.corpus import Module
 from compiler_rl.errors import ToolError
 from compiler_rl.llvm import cc1, ir2vec, options, process, remarks
 from compiler_rl.llvm.toolchain import Toolchain
-from compiler_rl.policy import decisions
+from compiler_rl.policy import objectives
 from compiler_rl.policy.interface import Actor
 from compiler_rl.problems.episode import Workspace
 from compiler_rl.storage import cache
@@ -70,7 +70,7 @@ def run(
     with tempfile.TemporaryDirectory(dir=workspace.scratch) as name:
         folder = Path(name)
         work = _ModuleWork(module, workspace, folder, timeout, flags)
-        is_for_speed = inliner and inliner.metadata.get("objective") == decisions.SPEED
+        is_for_speed = inliner and inliner.metadata.get("objective") == objectives.SPEED
         levels = cc1.SPEED_LEVELS if is_for_speed else cc1.SIZE_LEVELS
         is_waiting = inliner and inliner.waits_for_link and "-flto=full" in module.arguments
         session = Session(
@@ -89,14 +89,16 @@ def run(
         if not content:
             raise ToolError("the compiler wrote no object", work.plain.command)
         numbered = sorted(folder.glob(f"{_LTO_OBJECT}*"), key=lambda path: (len(path.name), path))
-        written = session.remark_files() if frames else ()
+        records = b""
+        if frames or remark_passes:
+            records = b"".join(each.read_bytes() for each in session.remark_files())
         return Output(
             content=content,
             lto_objects=tuple(filter(None, map(Path.read_bytes, numbered))),
             streams=[stream for stream in streams if stream.decisions],
             actors=session.actors,
-            frames={name: size for each in written for name, size in remarks.frames(each).items()},
-            remarks=b"".join(each.read_bytes() for each in session.remark_files() if remark_passes),
+            frames=remarks.frames(records) if frames else {},
+            remarks=records if remark_passes else b"",
         )
 
 

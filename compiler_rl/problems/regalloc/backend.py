@@ -11,7 +11,8 @@ from compiler_rl.advisors.channel.fifo import Advisor
 from compiler_rl.advisors.session import Allocator
 from compiler_rl.corpus.corpus import Module
 from compiler_rl.errors import ToolError
-from compiler_rl.llvm import cc1, process
+from compiler_rl.llvm import cc1, executed, process
+from compiler_rl.policy.objectives import SPEED
 from compiler_rl.problems.episode import Workspace
 from compiler_rl.problems.inlining import compilation
 from compiler_rl.problems.regalloc import cost
@@ -26,9 +27,18 @@ _EMIT_BITCODE = ("-emit-llvm-bc", "-emit-llvm-uselists")
 @dataclasses.dataclass(frozen=True)
 class Code:
     object: bytes  # Of a link, the image.
-    costs: Mapping[str, float]
+    costs: Mapping[str, Mapping[str, float]]  # By objective and function.
+    mixes: Mapping[str, executed.Mix]  # For the objective speed.
     # Of plain clang: the middle end's output, if generating code from that gives `object`.
     optimised: bytes | None = None
+
+    def against(self, default: "Code") -> dict[str, cost.Costs]:
+        """By objective."""
+        drifted = executed.drifted(default.mixes, self.mixes)
+        return {
+            name: cost.Costs(costs, default.costs[name], drifted if name == SPEED else frozenset())
+            for name, costs in self.costs.items()
+        }
 
 
 def prepare(module: Module, objective: Objective, workspace: Workspace, timeout: float) -> Code:
@@ -63,9 +73,11 @@ def generate(
     )
     if module.link:
         image = Image(output.content, module.link.arguments)
-        return Code(output.content, objective.costs(output.remarks, output.lto_objects, image))
-    objects = [] if cc1.emits_bitcode(module.arguments) else [output.content]
-    return Code(output.content, objective.costs(output.remarks, objects))
+        costs = objective.costs(output.remarks, output.lto_objects, image)
+    else:
+        objects = [] if cc1.emits_bitcode(module.arguments) else [output.content]
+        costs = objective.costs(output.remarks, objects)
+    return Code(output.content, costs, executed.mixes(output.remarks) if SPEED in costs else {})
 
 
 def _prepare(module: Module, objective: Objective, workspace: Workspace, timeout: float) -> Code:

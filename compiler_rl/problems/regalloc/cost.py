@@ -1,7 +1,7 @@
 """The static cost of an allocation, which stands in for run time."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 
 from compiler_rl.llvm import regalloc_remarks
 
@@ -30,9 +30,11 @@ class Costs:
 
     measured: Mapping[str, float]
     default: Mapping[str, float]
+    # Those whose two costs cannot be compared. They count at the default's.
+    unknown: Set[str] = frozenset()
 
     def of(self, function: str) -> float:
-        return self.measured.get(function, 0.0)
+        return (self.default if function in self.unknown else self.measured).get(function, 0.0)
 
     def ratio(self, function: str) -> float:
         """Adding 1 keeps a function that costs next to nothing from counting for much."""

@@ -1,40 +1,54 @@
-"""What an allocation is judged by: a static cost, the bytes of its code, or the work it does."""
+"""What an allocation is judged by: a static cost, its bytes, the work it does, or its frame."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from compiler_rl.advisors.request import Flags
 from compiler_rl.corpus.corpus import LINK, Corpus
 from compiler_rl.errors import InputError
-from compiler_rl.llvm import cc1, executed, regalloc_remarks
+from compiler_rl.llvm import executed, regalloc_remarks, remarks
+from compiler_rl.policy import objectives
+from compiler_rl.policy.objectives import SIZE, SPEED, STACK, STATIC
 from compiler_rl.problems.inlining.measurement import Measurement
 from compiler_rl.problems.regalloc import cost
 from compiler_rl.problems.size.image import Image
 from compiler_rl.problems.size.placement import Placement
 
-STATIC, SIZE, SPEED = NAMES = ("static", "size", "speed")
+_REMARK_PASSES = {
+    STATIC: regalloc_remarks.PASSES,
+    SIZE: (),
+    SPEED: (executed.PASS,),
+    STACK: (remarks.FRAMES,),
+}
 
 
 class Objective(NamedTuple):
-    name: str
-    levels: tuple[str, ...]  # The compiles that its policies are for.
+    """One objective, or several that one run of the compiler measures together."""
+
+    names: tuple[str, ...]
     remark_passes: tuple[str, ...] = ()
     flags: Flags = Flags()
 
     def costs(
         self, records: bytes, objects: Sequence[bytes], image: Image | None = None
-    ) -> dict[str, float]:
-        """By function, after a run that wrote these `records`, `objects` and perhaps `image`."""
-        if self.name == STATIC:
-            return cost.read(records)
-        if self.name == SPEED:
-            return executed.instructions(records)
-        priced = Measurement(objects=tuple(objects), image=image).costs(Placement())
-        return {name: each.size for name, each in priced.items() if each.is_function}
+    ) -> dict[str, Mapping[str, float]]:
+        """By objective and function, after a run that wrote `records`, `objects` and `image`."""
+
+        def sizes(_: bytes) -> dict[str, float]:
+            priced = Measurement(objects=tuple(objects), image=image).costs(Placement())
+            return {name: each.size for name, each in priced.items() if each.is_function}
+
+        readers: dict[str, Callable[[bytes], Mapping[str, float]]] = {
+            STATIC: cost.read,
+            SIZE: sizes,
+            SPEED: executed.instructions,
+            STACK: remarks.frames,
+        }
+        return {name: readers[name](records) for name in self.names}
 
     def check(self, corpus: Corpus) -> None:
         """Raises `InputError` if `corpus` cannot be judged this way."""
-        if self.name != SPEED:
+        if SPEED not in self.names:
             return
         for name in corpus.modules:
             if name != LINK and _has_profile(corpus, name):
@@ -47,15 +61,14 @@ class Objective(NamedTuple):
         )
 
 
-def named(name: str) -> Objective:
-    if name not in NAMES:
-        raise InputError(f"There is no objective {name!r}. Choose from {', '.join(NAMES)}.")
-    counted = Flags(executed.COMPILE_FLAGS, executed.LINK_FLAGS)
-    return {
-        STATIC: Objective(name, cc1.SPEED_LEVELS, regalloc_remarks.PASSES),
-        SIZE: Objective(name, cc1.SIZE_LEVELS),
-        SPEED: Objective(name, cc1.SPEED_LEVELS, (executed.PASS,), counted),
-    }[name]
+def named(objective: str) -> Objective:
+    names = objectives.split(objective)
+    passes = tuple(dict.fromkeys(each for name in names for each in _REMARK_PASSES[name]))
+    if SPEED not in names:
+        return Objective(names, passes)
+    # Any other objective needs the remarks of the functions that never ran, too.
+    flags = executed.flags(only_what_ran=names == (SPEED,))
+    return Objective(names, passes, Flags(*flags))
 
 
 def _has_profile(corpus: Corpus, name: str) -> bool:

@@ -13,12 +13,12 @@ from compiler_rl.errors import InputError
 from compiler_rl.llvm import cc1
 from compiler_rl.llvm.toolchain import Toolchain
 from compiler_rl.llvm.wire import Header
+from compiler_rl.policy import objectives
 from compiler_rl.policy.interface import Actor, Policy
 from compiler_rl.problems.episode import Play, Rollout, Workspace
 from compiler_rl.problems.problem import Problem, Score
 from compiler_rl.problems.regalloc import backend, score
-from compiler_rl.problems.regalloc import objective as objectives
-from compiler_rl.problems.regalloc.cost import Costs
+from compiler_rl.problems.regalloc.objective import named
 from compiler_rl.problems.regalloc.recording import Guard, Recording
 from compiler_rl.problems.regalloc.reward import FunctionReward
 from compiler_rl.problems.runner import Runner
@@ -33,7 +33,7 @@ class RegisterAllocation(Problem):
     objective: str = dataclasses.field(default=objectives.STATIC, kw_only=True)
 
     def __post_init__(self) -> None:
-        objectives.named(self.objective)
+        object.__setattr__(self, "objective", ",".join(objectives.split(self.objective)))
 
     @abc.abstractmethod
     def guard(self, actor: Actor, header: Header) -> Guard: ...
@@ -47,7 +47,7 @@ class RegisterAllocation(Problem):
     def check(self, toolchain: Toolchain, corpora: Sequence[Corpus]) -> None:
         probe.header(toolchain, self.advisor)
         for corpus in corpora:
-            objectives.named(self.objective).check(corpus)
+            named(self.objective).check(corpus)
             first = None
             with contextlib.suppress(InputError):  # Collecting reports that module.
                 first, _ = corpus.load(corpus.modules[0])
@@ -62,7 +62,7 @@ class RegisterAllocation(Problem):
         for each in (module, *module.sources):
             self._check_module(each)
         module = dataclasses.replace(module, sources=())  # Their bitcode is the same in any play.
-        objective = objectives.named(self.objective)
+        objective = named(self.objective)
         code = default = backend.prepare(module, objective, workspace, timeout)
 
         def start(header: Header) -> tuple[Actor, Guard]:
@@ -75,15 +75,18 @@ class RegisterAllocation(Problem):
             code = backend.generate(
                 module, objective, workspace, timeout, default.optimised, allocators
             )
+        measurement = code.against(default)
+        first = measurement[objective.names[0]]
         return Rollout(
             episodes=recording.episodes(self.action.dtype) if play.record else (),
-            measurement=Costs(code.costs, default.costs),
-            cost=sum(code.costs.values()),
+            measurement=measurement,
+            cost=sum(map(first.of, first.measured)),
             object=code.object if play.keep_object else None,
         )
 
     def reward(self, corpora: Sequence[Corpus], collector: Runner) -> FunctionReward:
-        if self.objective == objectives.STATIC:
+        # Only ratios can be averaged over several objectives.
+        if self.objective == objectives.STATIC or self.objective not in objectives.NAMES:
             return FunctionReward(self.noise_growth)
         # Bytes are bytes in any program, but a longer profiling run must not give one more say.
         is_speed = self.objective == objectives.SPEED
@@ -96,7 +99,9 @@ class RegisterAllocation(Problem):
     def evaluate(self, corpus: Corpus, policy: Policy | None, collector: Runner) -> Score:
         if self.objective == objectives.SIZE:
             return score.measure_size(corpus, policy, collector)
-        return score.measure(corpus, policy, collector, by_sum=self.objective == objectives.SPEED)
+        if self.objective in objectives.NAMES:
+            return score.measure(corpus, policy, collector, [self.objective])[self.objective]
+        return score.measure_several(corpus, policy, collector, objectives.split(self.objective))
 
     def _check_module(self, module: Module) -> None:
         if triple := cc1.value_of(module.arguments, "-triple"):

@@ -2,6 +2,8 @@
 
 import collections
 import dataclasses
+import math
+import statistics
 from collections.abc import Mapping
 
 import numpy as np
@@ -17,7 +19,7 @@ class FunctionReward:
 
     Every step of a function gets the same reward, so the noise in its gradient grows with their
     number, to the power of `noise_growth`. Dividing by that keeps a few huge functions from
-    drowning all others.
+    drowning all others. With several objectives, the reward is the mean over them.
     """
 
     noise_growth: float
@@ -32,24 +34,38 @@ class FunctionReward:
         episodes = []
         for row, rollout in enumerate(result.rollouts):
             for episode in rollout.episodes:
-                own = rollout.measurement.ratio(episode.context)
-                saving = self._saving(result, row, episode.context)
-                share = saving / (steps[episode.context] / recorded) ** self.noise_growth
-                rewards = np.full(len(episode), share, np.float32)
-                episodes.append(dataclasses.replace(episode, rewards=rewards, cost=own))
+                function = episode.context
+                achieved = tuple(each.ratio(function) for each in rollout.measurement.values())
+                savings = (
+                    self._saving(result, row, each, function) for each in rollout.measurement
+                )
+                share = (
+                    statistics.fmean(savings) / (steps[function] / recorded) ** self.noise_growth
+                )
+                episodes.append(
+                    dataclasses.replace(
+                        episode,
+                        rewards=np.full(len(episode), share, np.float32),
+                        cost=statistics.fmean(achieved),
+                        achieved=achieved,
+                    )
+                )
         return episodes
 
-    def _saving(self, result: ModuleResult, row: int, function: str) -> float:
+    def _saving(self, result: ModuleResult, row: int, objective: str, function: str) -> float:
         """Equal costs give exactly 0. A lone rollout is held against the default."""
-        others: list[Costs] = [each.measurement for each in result.rollouts]
+        others: list[Costs] = [each.measurement[objective] for each in result.rollouts]
         own = others.pop(row)
+        if function in own.unknown:
+            return 0.0
+        others = [each for each in others if function not in each.unknown]
         others = others or [Costs(own.default, own.default)]
         if self.units is None:
-            return float(
-                np.log([each.ratio(function) / own.ratio(function) for each in others]).mean()
+            return statistics.fmean(
+                math.log(c.ratio(function) / own.ratio(function)) for c in others
             )
-        saved = np.mean([each.of(function) - own.of(function) for each in others])
-        return float(saved) / self.units[result.program]
+        saved = statistics.fmean(each.of(function) - own.of(function) for each in others)
+        return saved / self.units[result.program]
 
     def state(self) -> Arrays:
         return {}

@@ -1,14 +1,17 @@
 """A policy's allocation cost against plain clang's."""
 
+import collections
 import dataclasses
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from compiler_rl.corpus.corpus import LINK, Corpus
 from compiler_rl.errors import Error, InputError
 from compiler_rl.policy.interface import Policy
+from compiler_rl.policy.objectives import SIZE, SPEED, STACK, STATIC
+from compiler_rl.policy.portable import PortablePolicy
 from compiler_rl.problems.episode import Play
 from compiler_rl.problems.inlining import image
 from compiler_rl.problems.inlining.score import SizeScore, largest_changes
@@ -16,6 +19,13 @@ from compiler_rl.problems.runner import Runner
 from compiler_rl.problems.size.image import Image
 
 _CHANGES_KEPT = 15  # Of those that got worst, and as many of those that got best.
+_NOTHING_TO_SAVE = {
+    STATIC: "has a spill, reload or copy to save. Extract the corpus from a build with -O2 or -O3, "
+    "for a target that has registers.",
+    SPEED: "ran in its profile. Make the profile again, from this source and with the same flags.",
+    SIZE: "has any code. Extract the corpus again.",
+    STACK: "has a stack frame. Leave out the objective stack.",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,7 +40,7 @@ class Change:
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class CostScore:
     name: str
-    cost_ratio: float  # The geometric mean over all functions, or for speed that of their sums.
+    cost_ratio: float  # For static, the geometric mean over functions, or else that of their sums.
     function_count: int
     cheaper: int
     dearer: int
@@ -51,6 +61,33 @@ class CostScore:
 
     def as_json(self) -> dict[str, Any]:
         return {**dataclasses.asdict(self), "gain": self.gain, "failed_modules": [*self.failures]}
+
+
+@dataclasses.dataclass(frozen=True)
+class JointScore:
+    name: str
+    objectives: Mapping[str, CostScore]
+
+    @property
+    def gain(self) -> float:
+        return statistics.fmean(each.gain for each in self.objectives.values())
+
+    @property
+    def failures(self) -> dict[str, str]:
+        return dict(collections.ChainMap(*(each.failures for each in self.objectives.values())))
+
+    def row(self) -> dict[str, str]:
+        return {f"{name} ratio": f"{each.cost_ratio:.4f}" for name, each in self.objectives.items()}
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "cost_ratio": 1 - self.gain,
+            "gain": self.gain,
+            "failures": self.failures,
+            "failed_modules": [*self.failures],
+            "objectives": {name: each.as_json() for name, each in self.objectives.items()},
+        }
 
 
 def default_total(corpus: Corpus, collector: Runner) -> float:
@@ -89,29 +126,41 @@ def _image(corpus: Corpus, objects: dict[str, bytes], collector: Runner) -> Imag
     return Image(result.rollouts[0].object or b"")
 
 
+def measure_several(
+    corpus: Corpus, policy: Policy | None, collector: Runner, names: Sequence[str]
+) -> JointScore:
+    """A policy that has a model for an objective is scored on it with that model."""
+    scores: dict[str, CostScore] = {}
+    if isinstance(policy, PortablePolicy):
+        for name in filter(policy.models.__contains__, names):
+            scores |= measure(corpus, policy.select(name), collector, [name])
+    if rest := [name for name in names if name not in scores]:
+        scores |= measure(corpus, policy, collector, rest)
+    return JointScore(corpus.name, {name: scores[name] for name in names})
+
+
 def measure(
-    corpus: Corpus, policy: Policy | None, collector: Runner, *, by_sum: bool = False
-) -> CostScore:
-    """With `by_sum`, a function counts by its cost, and not as much as any other."""
+    corpus: Corpus, policy: Policy | None, collector: Runner, names: Sequence[str]
+) -> dict[str, CostScore]:
+    """The score for each objective in `names`, from one compile of each module."""
     failures: dict[str, str] = {}
-    changes = []
+    changes: dict[str, list[Change]] = {name: [] for name in names}
     for module, _, rollout in collector.compare(corpus.select(corpus.episodes), policy, failures):
-        costs = rollout.measurement
-        changes += [
-            Change(name, module, default, costs.of(name), costs.ratio(name))
-            for name, default in costs.default.items()
-        ]
-    if by_sum and not changes:
-        raise InputError(
-            f"No function of {corpus.path} ran in its profile. Make the profile again, from this "
-            "source and with the same flags."
-        )
+        for name in names:
+            costs = rollout.measurement[name]
+            changes[name] += [
+                Change(function, module, default, costs.of(function), costs.ratio(function))
+                for function, default in costs.default.items()
+            ]
+    return {name: _score(corpus, name, changes[name], failures) for name in names}
+
+
+def _score(
+    corpus: Corpus, objective: str, changes: list[Change], failures: dict[str, str]
+) -> CostScore:
     if not any(change.default_cost for change in changes):
-        raise InputError(
-            f"No function of {corpus.path} has a spill, reload or copy to save. Extract the corpus "
-            "from a build with -O2 or -O3, for a target that has registers."
-        )
-    if by_sum:
+        raise InputError(f"No function of {corpus.path} {_NOTHING_TO_SAVE[objective]}")
+    if objective != STATIC:
         changes.sort(key=lambda each: each.default_cost - each.policy_cost)
         ratio = sum(each.policy_cost for each in changes) / sum(c.default_cost for c in changes)
     else:

@@ -19,6 +19,7 @@ from compiler_rl.settings import require_at_least, require_between
 from compiler_rl.storage import archive
 from compiler_rl.training.learner import Setup
 from compiler_rl.training.objectives import Objective
+from compiler_rl.training.objectives.priorities import Priority
 from compiler_rl.training.replay.buffer import ReplayBuffer, Transitions
 from compiler_rl.training.replay.steps import Steps
 
@@ -31,6 +32,8 @@ class OffPolicy:
 
     `kept_gap` is advantage learning (Bellemare et al., 2016), for a Q-network: an action's target
     is lowered by this share of the amount by which its value is below the best one's.
+
+    With a `priority`, steps rank for replay by their episode's score, and not by their own error.
     """
 
     def __init__(
@@ -42,12 +45,19 @@ class OffPolicy:
         replay_ratio: int = 16,
         batch_size: int = 256,
         kept_gap: float = 0.0,
+        priority: Callable[[Setup], Priority] | None = None,
     ) -> None:
         require_at_least("OffPolicy", 2, rollouts=rollouts, batch_size=batch_size)
         require_at_least("OffPolicy", 1, replay_ratio=replay_ratio)
         require_between("OffPolicy", 0, 1, kept_gap=kept_gap)
-        self._objective = objective(setup)
-        blueprint = dataclasses.replace(setup.blueprint, constants=self._objective.constants)
+        if priority and not setup.replay.priority_exponent:
+            raise InputError(
+                "OffPolicy.priority has no effect while Replay.priority_exponent is 0. Try 0.7."
+            )
+        self._objective, self._priority = objective(setup), priority(setup) if priority else None
+        blueprint = dataclasses.replace(
+            setup.blueprint, constants=self._objective.constants, models=self._objective.models
+        )
         # XLA would take seconds to compile a step, and save a millisecond on each.
         self._model = Model(blueprint, agent_config, setup.seed, xla=False)
         config = self._model.config
@@ -74,6 +84,10 @@ class OffPolicy:
         self.name = type(config).__name__
         if type(self._objective) is not Objective:
             self.name += f" + {type(self._objective).__name__}"
+        if self._objective.models:
+            self.name += f" ({', '.join(self._objective.models)})"
+        if self._priority:
+            self.name += f" by {type(self._priority).__name__}"
 
     def policy(self) -> PortablePolicy:
         return self._policy
@@ -83,15 +97,17 @@ class OffPolicy:
         self._read_policy()
 
     def plays(self, seed: int) -> Sequence[Play]:
+        tags = self._objective.choose(self._rollouts, np.random.default_rng(seed)).tolist()
         return [
-            Play(policy=self._policy, seed=derive_seed(seed, rollout))
-            for rollout in range(self._rollouts)
+            Play(policy=self._players[tag], seed=derive_seed(seed, rollout), tag=tag)
+            for rollout, tag in enumerate(tags)
         ]
 
     def update(self, episodes: Sequence[Episode]) -> Mapping[str, float]:
-        if not (fresh := self._store(episodes)):
-            return {}
         random = np.random.default_rng([self._seed, self._updates])
+        self._objective.observe(episodes)
+        if not (fresh := self._store(episodes, random)):
+            return {}
         statistics = self._objective.update(self._buffer.steps, self._demonstrations, random)
         count = math.ceil(fresh * self._replay_ratio / self._batch_size)
         training = self._replay(min(count, _MAX_GRADIENT_STEPS), random)
@@ -105,6 +121,7 @@ class OffPolicy:
             **archive.nest("agent", self._model.state()),
             **archive.nest("replay", self._buffer.state()),
             **archive.nest("objective", self._objective.state()),
+            **archive.nest("priority", self._priority.state() if self._priority else {}),
         }
 
     def restore(self, state: archive.Arrays) -> None:
@@ -112,11 +129,14 @@ class OffPolicy:
         self._model.restore(archive.unnest("agent", state), trained=self._updates > 0)
         self._buffer.restore(archive.unnest("replay", state))
         self._objective.restore(archive.unnest("objective", state))
+        if self._priority:
+            self._priority.restore(archive.unnest("priority", state))
 
     def _read_policy(self) -> None:
         self._policy = dataclasses.replace(self._model.policy(), exploration=self._exploration)
+        self._players = [*map(self._policy.select, self._policy.models)] or [self._policy]
 
-    def _store(self, episodes: Sequence[Episode]) -> int:
+    def _store(self, episodes: Sequence[Episode], random: np.random.Generator) -> int:
         """Returns the number of steps that were worth keeping."""
         if self._objective.uses_problem_reward and not self._settings.discount:
             # A reward of exactly 0 means that the rollouts did not put this decision to the test.
@@ -124,9 +144,14 @@ class OffPolicy:
             parts = [Steps.of(each, self._policy, each.rewards != 0) for each in rewarded]
         else:
             parts = [Steps.of(each, self._policy) for each in episodes]
-        if parts:
-            self._buffer.add(Steps.join(parts))
-        return sum(map(len, parts))
+        if not parts:
+            return 0
+        steps = Steps.join(parts)
+        if self._priority:
+            self._buffer.add(steps, self._priority.scores(steps, random)[steps.episode_numbers()])
+        else:
+            self._buffer.add(steps)
+        return len(steps)
 
     def _replay(self, count: int, random: np.random.Generator) -> dict[str, float]:
         """Makes `count` gradient steps. A batch has the agent's own steps first."""
@@ -141,10 +166,11 @@ class OffPolicy:
             steps = Steps.join([steps, self._demonstrations])
         steps = self._objective.label(steps, random)
         # Bytes and log ratios alike become about 1, so one set of learning rates serves all.
-        scale = float(np.sqrt(np.mean(np.square(steps.reward, dtype=np.float64)))) or 1.0
+        scale = steps.reward_scale()
         rewards = steps.reward / scale
         if self._kept_gap:
-            values = self._policy.outputs(steps.observation)
+            # The steps have their own constants by now.
+            values = dataclasses.replace(self._policy, constants=()).outputs(steps.observation)
             rewards -= self._kept_gap * (
                 values.max(axis=1) - values[range(len(steps)), steps.action]
             )
@@ -161,6 +187,7 @@ class OffPolicy:
                 if "inf or nan" not in error.message:
                     raise
                 return {"loss": math.nan}  # The loop explains it.
-            self._buffer.record_errors(index[:own], errors[:own])
+            if not self._priority:
+                self._buffer.record_errors(index[:own], errors[:own])
             losses.append(loss)
         return {"loss": float(np.mean(losses)), "gradient_steps": count, "reward_scale": scale}

@@ -42,7 +42,7 @@ class Novelty:
     def rewards(self, steps: Steps, random: np.random.Generator) -> np.ndarray:
         inputs = steps.decisions(self._action)
         errors = np.sqrt(self._errors(inputs))
-        for index in _batches(len(steps), random):
+        for index in batches(len(steps), random):
             self._step(inputs[index])
         return errors
 
@@ -80,7 +80,7 @@ class Influence:
         x = np.stack([np.hstack([now, later]), np.hstack([now, np.zeros_like(later)])])
         y = np.stack([steps.action_inputs(self._action)] * 2)
         with_later, alone = self._estimator.pointwise(x, y, random)
-        for index in _batches(len(steps), random):
+        for index in batches(len(steps), random):
             self._estimator.train(x[:, index], y[:, index], random)
         return (with_later - alone) * continues
 
@@ -91,5 +91,6 @@ class Influence:
         self._estimator.restore(state)
 
 
-def _batches(count: int, random: np.random.Generator) -> np.ndarray:
+def batches(count: int, random: np.random.Generator) -> np.ndarray:
+    """The indices of the steps for one update of a small network, by batch."""
     return random.integers(count, size=(_GRADIENT_STEPS, _BATCH_SIZE))

@@ -27,27 +27,43 @@ class Hindsight(Objective):
     uses_problem_reward = False
 
     def __init__(self, setup: Setup, goal: float = 0.95, relabelled: float = 0.8) -> None:
-        if setup.blueprint.action.is_discrete:
-            raise InputError(
-                f"Hindsight needs a continuous action, but {setup.blueprint.action.name} is "
-                "discrete. Use it with --problem regalloc_priority."
-            )
-        require_between("Hindsight", *_COST_RANGE, goal=goal)
-        require_between("Hindsight", 0, 1, relabelled=relabelled)
+        check(self, setup, goal, relabelled)
         self._goal, self._relabelled = np.float32(goal), relabelled
         self.constants = (float(_as_input(np.asarray(self._goal))),)
 
     def label(self, steps: Steps, random: np.random.Generator) -> Steps:
-        achieved = np.clip(steps.cost[steps.following == 0], *_COST_RANGE)
-        draw = random.random(len(achieved))
-        goals = np.where(draw < self._relabelled / 2, achieved, random.permutation(achieved))
-        goals = np.where(draw < self._relabelled, goals, self._goal)
+        achieved = steps.cost[steps.following == 0, None]
+        tasks = np.zeros(len(achieved), int)
+        goals, rewards = relabel(achieved, tasks, self._goal, self._relabelled, random)
         numbers = steps.episode_numbers()
-        return dataclasses.replace(
-            steps,
-            observation=np.column_stack([steps.observation, _as_input(goals)[numbers]]),
-            reward=np.where(achieved <= goals, 0, -1).astype(np.float32)[numbers],
+        observation = np.column_stack([steps.observation, _as_input(goals)[numbers]])
+        return dataclasses.replace(steps, observation=observation, reward=rewards[numbers])
+
+
+def check(objective: Objective, setup: Setup, goal: float, relabelled: float) -> None:
+    name, action = type(objective).__name__, setup.blueprint.action
+    if action.is_discrete:
+        raise InputError(
+            f"{name} needs a continuous action, but {action.name} is discrete. "
+            "Use it with --problem regalloc_priority."
         )
+    require_between(name, *_COST_RANGE, goal=goal)
+    require_between(name, 0, 1, relabelled=relabelled)
+
+
+def relabel(
+    achieved: np.ndarray,
+    tasks: np.ndarray,
+    goal: np.float32,
+    share: float,
+    random: np.random.Generator,
+) -> tuple[np.ndarray, np.ndarray]:
+    """A goal and a reward for each episode, at its task. `achieved` is [episodes, tasks]."""
+    achieved, count = np.clip(achieved, *_COST_RANGE), len(achieved)
+    draw = random.random(count)
+    own, other = achieved[np.arange(count), tasks], achieved[random.permutation(count), tasks]
+    goals = np.where(draw < share / 2, own, np.where(draw < share, other, goal))
+    return goals, np.where(own <= goals, 0, -1).astype(np.float32)
 
 
 def _as_input(cost: np.ndarray) -> np.ndarray:

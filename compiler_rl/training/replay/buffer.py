@@ -20,7 +20,7 @@ class Replay:
     discount: float = 0.0
     n_step: int | None = 1  # Rewards summed before the critic takes over; None for all of them.
     # Steps are drawn in proportion to rank ** -priority_exponent, ranked by their last error
-    # (Schaul et al., 2016). 0 is uniform.
+    # (Schaul et al., 2016) or by `OffPolicy.priority`. 0 is uniform.
     priority_exponent: float = 0.0
     correction_exponent: float = 0.5  # 1 undoes all the bias of prioritising.
 
@@ -52,10 +52,11 @@ class ReplayBuffer:
         """Oldest first."""
         return self._parts[0]
 
-    def add(self, steps: Steps) -> None:
+    def add(self, steps: Steps, priorities: np.ndarray | float = np.inf) -> None:
+        """The steps rank by `priorities` until they get an error."""
         self._keep_newest(
             Steps.join([*self._parts, steps]),
-            np.append(self._errors, np.full(len(steps), np.inf, np.float32)),
+            np.append(self._errors, np.full(len(steps), priorities, np.float32)),
         )
 
     def sample(
@@ -79,7 +80,8 @@ class ReplayBuffer:
 
     def restore(self, state: Arrays) -> None:
         if state:
-            steps = Steps(*(state[field.name] for field in dataclasses.fields(Steps)))
+            later = {name: state[name] for name in ("tag", "achieved") if name in state}
+            steps = Steps(*(state[field.name] for field in dataclasses.fields(Steps)[:5]), **later)
             self._keep_newest(steps, state["errors"].copy())
 
     def _keep_newest(self, steps: Steps, errors: np.ndarray) -> None:

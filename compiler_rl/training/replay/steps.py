@@ -19,6 +19,15 @@ class Steps:
     reward: np.ndarray
     cost: np.ndarray  # Of the step's episode.
     following: np.ndarray  # How many more steps of its episode come after it.
+    # These two are also of the step's episode. Left out, they are 0 and have no columns.
+    tag: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0))
+    achieved: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0))
+
+    def __post_init__(self) -> None:
+        if self.achieved.ndim == 1:
+            object.__setattr__(self, "achieved", np.zeros((len(self), 0), np.float32))
+        if not len(self.tag):
+            object.__setattr__(self, "tag", np.zeros(len(self), np.int64))
 
     @classmethod
     def of(
@@ -34,11 +43,21 @@ class Steps:
             reward=episode.rewards[keep].astype(np.float32),
             cost=np.full(len(actions), episode.cost, np.float32),
             following=np.arange(len(actions), dtype=np.int32)[::-1],
+            tag=np.full(len(actions), episode.tag, np.int64),
+            achieved=np.tile(np.array(episode.achieved, np.float32), (len(actions), 1)),
         )
 
     @classmethod
     def join(cls, parts: Sequence["Steps"]) -> "Steps":
-        columns = zip(*(vars(part).values() for part in parts), strict=True)
+        """Steps that do not tell what they achieved, such as a trace's, count as the default."""
+        width = max(part.achieved.shape[1] for part in parts)
+        filled = [
+            vars(part) | {"achieved": np.ones((len(part), width), np.float32)}
+            if part.achieved.shape[1] < width
+            else vars(part)
+            for part in parts
+        ]
+        columns = zip(*(each.values() for each in filled), strict=True)
         return cls(*map(np.concatenate, columns))
 
     def __len__(self) -> int:
@@ -50,6 +69,10 @@ class Steps:
     def episode_numbers(self) -> np.ndarray:
         ends = self.following == 0
         return np.cumsum(ends) - ends
+
+    def reward_scale(self) -> float:
+        """The rewards' root mean square, or 1 if they are all 0."""
+        return float(np.sqrt(np.mean(np.square(self.reward, dtype=np.float64)))) or 1.0
 
     def decisions(self, action: Action) -> np.ndarray:
         """Each observation with its action, as [steps, `decision_size`]."""
