@@ -14,6 +14,19 @@ from compiler_rl.policy.normaliser import Layout, Normaliser
 from compiler_rl.problems.episode import Episode
 from compiler_rl.training.settings import Settings
 
+# The toys give little data and need no protection for a warm start.
+BRISK = (
+    "Updates.actor_delay = 10",
+    "Updates.actor_rate = 3e-3",
+    "Updates.critic_rate = 3e-3",
+    "OffPolicy.replay_ratio = 8",
+    "VPGAgentConfig.learning_rate = 0.01",
+    "OnPolicy.batch_size = 256",
+    "Adversarial.steps = 10",
+    "DeterministicActorNetwork.fc_layer_params = (32, 32)",
+    "SquashedActorNetwork.fc_layer_params = (32, 32)",
+)
+
 
 def spec(name, size=1):
     return TensorSpec(name, "float", (size,))
@@ -62,7 +75,8 @@ class Toy:
         for play in plays:
             actor = play.policy.actor(header, play.seed)
             actions = [actor.act(each.tobytes()) for each in observations]
-            episodes.append(self._episode(observations, actions, actor.policy_info()))
+            episode = self._episode(observations, actions, actor.policy_info())
+            episodes.append(dataclasses.replace(episode, tag=play.tag))
         return self.reward(episodes)
 
     def reward(self, episodes):
@@ -101,10 +115,9 @@ class Costed(Threshold):
             dataclasses.replace(
                 episode,
                 cost=self.costs(episode.observations, episode.actions).sum(),
-                tag=play.tag,
                 module=str(seed),
             )
-            for play, episode in zip(plays, super().play(plays, seed), strict=True)
+            for episode in super().play(plays, seed)
         ]
 
 

@@ -4,20 +4,7 @@ import numpy as np
 import pytest
 
 from tests import toy_problems
-from tests.toy_problems import Columns, Line, Needle, Postponed, Threshold, Toy, Unrewarded
-
-# The toys give little data and need no protection for a warm start.
-BRISK = (
-    "Updates.actor_delay = 10",
-    "Updates.actor_rate = 3e-3",
-    "Updates.critic_rate = 3e-3",
-    "OffPolicy.replay_ratio = 8",
-    "VPGAgentConfig.learning_rate = 0.01",
-    "OnPolicy.batch_size = 256",
-    "Adversarial.steps = 10",
-    "DeterministicActorNetwork.fc_layer_params = (32, 32)",
-    "SquashedActorNetwork.fc_layer_params = (32, 32)",
-)
+from tests.toy_problems import BRISK, Columns, Line, Needle, Postponed, Threshold, Toy, Unrewarded
 
 
 class ShownThreshold(Unrewarded, Threshold):

@@ -1,11 +1,15 @@
 """The exported models against the NumPy policy."""
 
+import dataclasses
 import subprocess
 import sys
 
 import numpy as np
 import pytest
+from numpy.lib.recfunctions import merge_arrays
 
+from compiler_rl import export
+from compiler_rl.policy import mlgo
 from tests.export.routes import run_saved_model, run_tflite
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*tf.lite.Interpreter is deprecated")
@@ -62,3 +66,23 @@ for row in np.load("rows.npy"):
     printed = subprocess.check_output([sys.executable, "-c", script, case.folder], cwd=tmp_path)
 
     assert list(map(int, printed.split())) == case.policy.decide(rows).tolist()
+
+
+@pytest.mark.parametrize("kind", ["masked-q-constants", "squashed-constants"])
+def test_the_selector_chooses_among_a_policys_models(exported, tmp_path, kind):
+    case = exported(kind)
+    count, rows = len(case.policy.constants), case.observations[:200]
+    models = {"size": case.policy.constants, "stack": (-3.0,) * count}
+    policy = dataclasses.replace(case.policy, models=models)
+    export.export(policy, tmp_path / "both")
+    selector = np.dtype([(mlgo.SELECTOR, np.uint64, (2,))])
+
+    decisions = []
+    for name, meant in (("size", "size"), ("stack", "stack"), ("unknown", "size")):
+        chosen = np.array([(mlgo.selector_value(name),)] * len(rows), selector)
+        inputs = merge_arrays([rows, chosen], flatten=True)
+        one = dataclasses.replace(case, policy=policy.select(meant))
+        for run in (run_saved_model, run_tflite):
+            one.assert_same_decisions(run(tmp_path / "both", policy.action.name, inputs), rows)
+        decisions.append(one.policy.decide(rows))
+    assert not np.array_equal(decisions[0], decisions[1])

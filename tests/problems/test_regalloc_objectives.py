@@ -1,17 +1,21 @@
 """What an allocation policy is rewarded for, and where the launcher applies it."""
 
 import dataclasses
+import re
+import subprocess
 
 import pytest
 
 from compiler_rl.collect.collector import Collector, Request
 from compiler_rl.corpus.corpus import open_corpus
 from compiler_rl.errors import InputError
+from compiler_rl.llvm.executed import Mix
 from compiler_rl.policy import file
 from compiler_rl.problems.episode import Play
+from compiler_rl.problems.regalloc.backend import Code
 from compiler_rl.problems.regalloc.priority import RegallocPriority
 from tests.project_support import Pressure
-from tests.regalloc_support import make_corpus, random_policy
+from tests.regalloc_support import PRESSURE, make_corpus, random_policy
 
 SIZE = RegallocPriority(objective="size")
 
@@ -61,3 +65,39 @@ def test_speed_without_a_profile_says_how_to_make_one(tmp_path, clang):
     corpus = make_corpus(tmp_path / "pressure", clang, sources=["kernels.c"])
     with pytest.raises(InputError, match="-fprofile-generate"):
         RegallocPriority(objective="speed").check(clang, [corpus])
+
+
+def test_one_compile_measures_several_objectives_as_each_does_alone(tmp_path, clang, collector):
+    corpus = make_corpus(tmp_path / "pressure", clang, sources=["kernels.c"])
+    request = Request(corpus, "kernels.c", [Play(policy=random_policy(SIZE, clang), seed=1)])
+
+    def measure(objective):
+        playing = Collector(RegallocPriority(objective=objective), collector.executor)
+        return playing.submit(request).result().rollouts[0].measurement
+
+    together = measure("stack, size,static")
+
+    assert together == measure("size") | measure("static") | measure("stack")
+    command = [clang.clang, "-O2", "-fstack-usage", "-c", PRESSURE / "kernels.c", "-o", "k.o"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    frames = re.findall(r":(\w+)\t(\d+)\t", (tmp_path / "k.su").read_text())
+    assert together["stack"].default == {name: int(size) for name, size in frames}
+    assert together["stack"].measured != together["stack"].default
+
+
+def test_a_function_whose_block_counts_drifted_costs_what_the_default_does():
+    def code(drifting, steady):
+        mixes = {
+            "drifting": Mix({b"add": drifting, b"cmp": drifting, b"mov": 100}),
+            "steady": Mix({b"add": 100, b"cmp": 100, b"mov": steady}),
+        }
+        return Code(b"", {"speed": {name: mix.total() for name, mix in mixes.items()}}, mixes)
+
+    costs = code(70, 70).against(code(100, 100))["speed"]
+
+    assert (costs.of("drifting"), costs.of("steady")) == (300, 270)
+
+
+def test_an_unknown_objective_is_refused_with_the_choices():
+    with pytest.raises(InputError, match=r"no objective 'sise'\. Choose from static, size"):
+        RegallocPriority(objective="stack,sise")

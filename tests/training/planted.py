@@ -1,0 +1,61 @@
+"""Small C programs with a planted mistake of the compiler's, whose cost in bytes is known."""
+
+import random
+
+from tests import support
+
+MODULES = 4
+
+
+def inlining(folder, clang, seed):
+    """The heuristic takes a long `asm` for one instruction, and copies it into every caller.
+
+    It is right to inline the other callees, which a constant argument folds away. So neither
+    inlining everything nor inlining nothing gains. Returns that corpus, and one with the cure.
+    """
+
+    def module(name, chance, cure):
+        lines = ["void sink(int);"]
+        for n in range(3):
+            padding, cases = chance.randrange(30, 60), range(chance.randrange(40, 50))
+            body = " ".join(f"if (k == {c}) sink({chance.randrange(999)});" for c in cases)
+            lines.append(f'{cure} static void wide{n}(void) {{ asm volatile(".skip {padding}"); }}')
+            lines.append(f"static void folds{n}(int k) {{ {body} }}")
+            for caller in range(4):
+                calls = [f"wide{n}();", f"folds{n}({caller});", f"sink({caller});"]
+                chance.shuffle(calls)
+                lines.append(f"void {name}_{n}_{caller}(void) {{ {' '.join(calls)} }}")
+        return lines
+
+    return [
+        _corpus(folder / f"{name}{seed}", clang, seed, module, cure)
+        for name, cure in (("inlining", ""), ("cured", "__attribute__((noinline))"))
+    ]
+
+
+def priority(folder, clang, seed):
+    """Long-lived values that are used once, around short-lived ones that are used all the time.
+
+    Whichever are allocated first get the registers with the shortest encodings.
+    """
+
+    def module(name, chance):
+        lines = []
+        for n in range(4):
+            cold, hot = range(chance.randrange(4, 7)), range(4)
+            lines.append(f"void {name}_{n}(volatile int *p) {{")
+            lines += [f"int c{i} = p[{i}];" for i in cold] + [f"int h{i} = p[0];" for i in hot]
+            for _ in range(chance.randrange(6, 10)):
+                lines += [f'asm volatile("" : "+r"(h{i})); p[{i}] = h{i};' for i in hot]
+            lines += [f"p[{i}] = c{i};" for i in cold] + ["}"]
+        return lines
+
+    return _corpus(folder / f"priority{seed}", clang, seed, module)
+
+
+def _corpus(folder, clang, seed, module, *arguments):
+    chance, sources = random.Random(seed), folder.with_name(f"{folder.name}-sources")
+    sources.mkdir()
+    for number in range(MODULES):
+        (sources / f"m{number}.c").write_text("\n".join(module(f"m{number}", chance, *arguments)))
+    return support.make_corpus(folder, clang, sorted(sources.iterdir()))
