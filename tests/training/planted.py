@@ -11,7 +11,7 @@ def inlining(folder, clang, seed):
     """The heuristic takes a long `asm` for one instruction, and copies it into every caller.
 
     It is right to inline the other callees, which a constant argument folds away. So neither
-    inlining everything nor inlining nothing gains. Returns that corpus, and one with the cure.
+    inlining everything nor inlining nothing will do. Returns that corpus, and one with the cure.
     """
 
     def module(name, chance, cure):
@@ -19,12 +19,11 @@ def inlining(folder, clang, seed):
         for n in range(3):
             padding, cases = chance.randrange(30, 60), range(chance.randrange(40, 50))
             body = " ".join(f"if (k == {c}) sink({chance.randrange(999)});" for c in cases)
-            lines.append(f'{cure} static void wide{n}(void) {{ asm volatile(".skip {padding}"); }}')
+            lines.append(f'{cure} void {name}_wide{n}(void) {{ asm volatile(".skip {padding}"); }}')
             lines.append(f"static void folds{n}(int k) {{ {body} }}")
             for caller in range(4):
-                calls = [f"wide{n}();", f"folds{n}({caller});", f"sink({caller});"]
-                chance.shuffle(calls)
-                lines.append(f"void {name}_{n}_{caller}(void) {{ {' '.join(calls)} }}")
+                for kind, call in (("w", f"{name}_wide{n}()"), ("f", f"folds{n}({13 * caller})")):
+                    lines.append(f"void {name}_{kind}{n}_{caller}(void) {{ {call}; sink(0); }}")
         return lines
 
     return [
@@ -44,7 +43,8 @@ def priority(folder, clang, seed):
         for n in range(4):
             cold, hot = range(chance.randrange(4, 7)), range(4)
             lines.append(f"void {name}_{n}(volatile int *p) {{")
-            lines += [f"int c{i} = p[{i}];" for i in cold] + [f"int h{i} = p[0];" for i in hot]
+            lines += [f"int c{i} = p[{i}];" for i in cold] + ["p[9] = 0;"] * 20
+            lines += [f"int h{i} = p[0];" for i in hot]
             for _ in range(chance.randrange(6, 10)):
                 lines += [f'asm volatile("" : "+r"(h{i})); p[{i}] = h{i};' for i in hot]
             lines += [f"p[{i}] = c{i};" for i in cold] + ["}"]

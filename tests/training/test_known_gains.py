@@ -6,15 +6,17 @@ It is judged by its last policy, on a program that it never trained on.
 import dataclasses
 from pathlib import Path
 
+import gin
 import pytest
 
 import compiler_rl
+from compiler_rl.cli import main
 from compiler_rl.problems.regalloc.priority import most_used_first
 from compiler_rl.problems.rule import Rule
 from tests.training import planted
 
 NETWORKS = ("Q", "ActorDistribution", "DeterministicActor", "SquashedActor")
-# A few hundred decisions need larger steps than a real corpus does.
+# A few hundred decisions need larger steps and more exploring than a real corpus does.
 QUICK = (
     "Batching.modules = 2",
     "Batching.policy_lag = 0",
@@ -23,6 +25,9 @@ QUICK = (
     "Updates.actor_delay = 10",
     "Updates.actor_rate = 3e-3",
     "Updates.critic_rate = 3e-3",
+    "VPGAgentConfig.learning_rate = 0.03",
+    "DQNAgentConfig.epsilon = 0.3",
+    "BCMax.sigma = 0.3",
     "OffPolicy.batch_size = 64",
     "OffPolicy.replay_ratio = 8",
     *(f"{name}Network.fc_layer_params = (16, 16)" for name in NETWORKS),
@@ -41,24 +46,28 @@ class Case:
     def gain(self, policy):
         return compiler_rl.evaluate(self.held_out, policy, **self.options).scores[0].gain
 
-    def share_found(self, folder, agent, iterations, bindings):
-        compiler_rl.train(
+    def share_found(self, folder, agent, iterations):
+        result = compiler_rl.train(
             self.train,
             folder,
             policy=self.start,
             num_iterations=iterations,
             gin_files=[f"{self.options['problem']}/{agent}.gin"],
-            gin_bindings=[*QUICK, f"Demonstrations.traces = '{self.traces}'", *bindings],
+            gin_bindings=[*QUICK, f"Demonstrations.traces = '{self.traces}'"],
             **self.options,
         )
+        assert not result.failures
         return self.gain(folder / "last_policy.npz") / self.known_gain
 
 
 def prepare(folder, options, train, held_out, better, known_gain):
     """All agents start from one clone of the problem's teacher, which has none of the gain."""
     compiler_rl.collect_traces(train.path, folder / "traces", policy=better, **options)
-    gin = {"gin_bindings": [*QUICK, "PPOAgentConfig.learning_rate = 1e-9"]}
-    compiler_rl.train(train.path, folder / "start", num_iterations=1, **gin, **options)
+    compiler_rl.collect_traces(train.path, folder / "teacher", **options)
+    flags = [f"--problem={options['problem']}", *(f"--gin_bindings={each}" for each in QUICK)]
+    flags += [f"--data_path={folder / 'teacher'}", f"--root_dir={folder / 'start'}"]
+    assert main.run(["train_bc", *flags]) == 0
+    gin.clear_config()
     paths = (train.path, held_out.path, folder / "start", folder / "traces")
     case = Case(options, *paths, known_gain)
     assert known_gain > 0.05 and case.gain(case.start) < known_gain / 10
@@ -85,34 +94,11 @@ def priority(tmp_path_factory, clang):
     return prepare(folder, options, train, held_out, rule, gain)
 
 
-@pytest.mark.parametrize(
-    ("agent", "iterations", "bindings"),
-    [
-        ("ppo", 12, ()),
-        ("vpg", 12, ()),
-        ("dqn", 12, ()),
-        ("sac", 12, ()),
-        ("dac", 12, ()),
-        ("es", 12, ()),
-        ("bc_max", 12, ()),
-    ],
-)
-def test_an_inlining_agent_finds_the_gain(tmp_path, inlining, agent, iterations, bindings):
-    assert inlining.share_found(tmp_path, agent, iterations, bindings) > 0.6
+@pytest.mark.parametrize("agent", ["ppo", "vpg", "dqn", "sac", "dac", "es", "bc_max"])
+def test_an_inlining_agent_finds_the_gain(tmp_path, inlining, agent):
+    assert inlining.share_found(tmp_path, agent, 10) > 0.9
 
 
-@pytest.mark.parametrize(
-    ("agent", "iterations", "bindings"),
-    [
-        ("ppo", 12, ()),
-        ("vpg", 12, ()),
-        ("sac", 12, ()),
-        ("ddpg", 12, ()),
-        ("td3", 12, ()),
-        ("td3fd", 12, ()),
-        ("dac", 12, ()),
-        ("ddpg_her", 12, ()),
-    ],
-)
-def test_a_priority_agent_finds_the_gain(tmp_path, priority, agent, iterations, bindings):
-    assert priority.share_found(tmp_path, agent, iterations, bindings) > 0.6
+@pytest.mark.parametrize("agent", ["ppo", "vpg", "sac", "ddpg", "td3", "td3fd", "dac", "ddpg_her"])
+def test_a_priority_agent_finds_the_gain(tmp_path, priority, agent):
+    assert priority.share_found(tmp_path, agent, 6) > 0.7
