@@ -28,6 +28,8 @@ QUICK = (
     "VPGAgentConfig.learning_rate = 0.03",
     "DQNAgentConfig.epsilon = 0.3",
     "BCMax.sigma = 0.3",
+    "EvolutionStrategies.pairs = 6",
+    "EvolutionStrategies.learning_rate = 0.1",
     "OffPolicy.batch_size = 64",
     "OffPolicy.replay_ratio = 8",
     *(f"{name}Network.fc_layer_params = (16, 16)" for name in NETWORKS),
@@ -79,7 +81,8 @@ def inlining(tmp_path_factory, clang):
     folder, options = tmp_path_factory.mktemp("inlining"), {"problem": "inlining", "num_workers": 1}
     (train, _), both = (planted.inlining(folder, clang, seed) for seed in (0, 1))
     plain, cured = compiler_rl.evaluate([each.path for each in both], "default", **options).scores
-    compiler_rl.tune(train.path, folder / "tuned", policy="default", minutes=0.05, num_workers=1)
+    search = {"policy": "default", "num_iterations": 4, "options": False, "allocation": False}
+    compiler_rl.tune(train.path, folder / "tuned", **search, **options)
     gain = 1 - cured.default_bytes / plain.default_bytes
     return prepare(folder, options, train, both[0], folder / "tuned", gain)
 
