@@ -80,10 +80,13 @@ class Subject:
         lua = build.source_tree(catalogue.PROGRAMS["lua"].distribution) / "third-party/lua54"
         if name == "lua":
             return ["-e", "_soft=true math.randomseed(1)", str(lua / "testes/sort.lua")]
-        if name == "brotli":
-            return [*self.measured.arguments[:-1], str(lua / "lparser.c")]
-        pages = build.source_tree(catalogue.PROGRAMS["zstd"].distribution).glob("*.rst")
-        return list(map(str, sorted(pages)))
+        # A few kilobytes would profile little but the program's start.
+        libuv = build.source_tree(catalogue.PROGRAMS["libuv"].distribution)
+        pages = b"".join(path.read_bytes() for path in sorted(libuv.glob("vendor/libuv/*.md")))
+        sources = b"".join(path.read_bytes() for path in sorted(lua.glob("l[a-g]*.c")))
+        path = self.folder / "profiled.txt"
+        path.write_bytes(pages + sources if name == "brotli" else 10 * pages)
+        return [*self.measured.arguments[:-1], str(path)]
 
     def _profile(self, program: catalogue.Program, flags: Sequence[str], profile: Path) -> None:
         tree, instrumented = build.prepared_tree(program), self.folder / "instrumented"
