@@ -22,8 +22,7 @@ _MOMENT_DECAYS = np.array([[0.9], [0.999]])  # Adam's.
 class EvolutionStrategies:
     """Compiles each module greedily under `pairs` mirrored perturbations of deviation `sigma`.
 
-    With `layers`, only that many of the last layers change. A module gives one number for each
-    pair, which is too little to move thousands of weights.
+    With `layers`, only that many of the last layers change.
     """
 
     name = "EvolutionStrategies"
