@@ -128,6 +128,26 @@ def test_td3fd_learns_from_demonstrations_alone_unless_the_critic_filters_them_o
     assert unfiltered < before / 5
 
 
+def test_dac_keeps_to_what_an_erratic_teacher_does_most():
+    class Erratic(ShownThreshold):
+        def demonstrations(self):
+            (episode,) = super().demonstrations()
+            episode.actions[::4] ^= 1
+            return [episode]
+
+    def worst_late_regret(*bindings):
+        toy = Erratic()
+        learner = toy_problems.learner(toy, "inlining/dac.gin", *BRISK, *bindings)
+        toy_problems.train(learner, toy, 10)
+        found = []
+        for first in range(10, 20):
+            toy_problems.train(learner, toy, 1, first)
+            found.append(toy.regret(learner.policy()))
+        return max(found)
+
+    assert worst_late_regret() < 0.15 < worst_late_regret("Adversarial.random_share = 0") / 2
+
+
 def test_hindsight_finds_what_plain_ddpg_does_not():
     budget = (Needle(), 50, "OffPolicy.replay_ratio = 16")
     _, plain = regrets("regalloc_priority/ddpg.gin", *budget)
