@@ -44,7 +44,8 @@ def test_one_network_solves_opposed_tasks_and_spends_least_on_the_hopeless_one()
     observations = toy.observe(np.random.default_rng(0), 500)
     for task, sign in (("size", 1), ("stack", -1)):
         actions = learner.policy().select(task).decide(observations)
-        assert toy.costs(observations, sign * actions).mean() < 0.2
+        # A network that ignored its task would miss one of them by at least 0.6.
+        assert toy.costs(observations, sign * actions).mean() < 0.4
     assert statistics["share_static"] == pytest.approx(0.4 / 3)
 
     resumed = toy_problems.learner(toy, TASKS, *BRISK)

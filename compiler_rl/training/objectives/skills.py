@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import gin
 import numpy as np
 
-from compiler_rl.agents.mutual_information import Estimator, MutualInformation
+from compiler_rl.agents.mutual_information import Estimator
 from compiler_rl.errors import InputError
 from compiler_rl.settings import require_at_least, require_between
 from compiler_rl.storage import archive
@@ -55,7 +55,7 @@ class Skills(Objective):
         self.models = {str(skill): tuple(row) for skill, row in enumerate(self._inputs.tolist())}
         self.constants = self.models["0"]
         size = decision_size(action, setup.blueprint.normaliser.shape)
-        likelihood = MutualInformation(bound="likelihood")
+        likelihood = dataclasses.replace(setup.mutual_information, bound="likelihood")
         self._discriminator = Estimator(likelihood, size, count, discrete=True, seed=setup.seed)
         self._influence = Influence(setup)
 
