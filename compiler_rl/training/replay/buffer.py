@@ -80,8 +80,13 @@ class ReplayBuffer:
 
     def restore(self, state: Arrays) -> None:
         if state:
-            later = {name: state[name] for name in ("tag", "achieved") if name in state}
-            steps = Steps(*(state[field.name] for field in dataclasses.fields(Steps)[:5]), **later)
+            # An older checkpoint lacks the fields that have a default.
+            stored = (
+                field.name
+                for field in dataclasses.fields(Steps)
+                if field.name in state or field.default_factory is dataclasses.MISSING
+            )
+            steps = Steps(**{name: state[name] for name in stored})
             self._keep_newest(steps, state["errors"].copy())
 
     def _keep_newest(self, steps: Steps, errors: np.ndarray) -> None:
