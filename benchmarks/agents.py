@@ -148,13 +148,14 @@ class Arena:
         seconds: float,
         bindings: Sequence[str] = (),
         start: Policy | None = None,
+        minutes: float | None = None,
     ) -> Summary:
         if agent in IMITATORS:
             bindings = [f"Demonstrations.traces = {self.demonstrations}", *bindings]
         start = start or self.warm_start
         meter = Meter(self.executor)
         collector = dataclasses.replace(self.collector(agent, bindings), executor=meter)
-        budget = cpu_budget(seconds, meter)
+        budget = Budget(minutes) if minutes else cpu_budget(seconds, meter)
         return train(root_dir, self.corpora, collector, budget, seed=self.seed, warm_start=start)
 
 
@@ -176,6 +177,7 @@ def main() -> None:
     )
     parser.add_argument("agents", nargs="*", default=names, help=f"Default: {' '.join(names)}")
     parser.add_argument("--cpu_seconds", type=float, default=1200, help="For each agent.")
+    parser.add_argument("--minutes", type=float, help="Instead of --cpu_seconds.")
     parser.add_argument("--num_workers", type=int, default=2)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--gin_bindings", action="append", default=[])
@@ -192,7 +194,9 @@ def main() -> None:
             problem, agent = name.split("/")
             budget = (folder / str(number), options.cpu_seconds)
             try:
-                summary = arena(problem).run(agent, *budget, options.gin_bindings)
+                summary = arena(problem).run(
+                    agent, *budget, options.gin_bindings, minutes=options.minutes
+                )
                 rows.append({"agent": name, **row(summary)})
             except Error as error:
                 rows.append({"agent": name, "failure": str(error).splitlines()[0]})
