@@ -41,8 +41,8 @@ def mixes(records: bytes) -> dict[str, Mix]:
     return dict(found)
 
 
-def instructions(records: bytes) -> dict[str, float]:
-    return {name: mix.total() for name, mix in mixes(records).items()}
+def instructions(by_function: Mapping[str, Mix]) -> dict[str, float]:
+    return {name: mix.total() for name, mix in by_function.items()}
 
 
 def drifted(default: Mapping[str, Mix], other: Mapping[str, Mix]) -> set[str]:

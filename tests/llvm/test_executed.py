@@ -11,7 +11,7 @@ def block(function, runs, **counts):
 
 def test_a_function_executes_each_blocks_instructions_as_often_as_it_runs():
     records = block("f", 10, add=2, mov=1) + block("f", 3, ret=1) + block("g", 2, mov=4)
-    assert executed.instructions(records) == {"f": 33, "g": 8}
+    assert executed.instructions(executed.mixes(records)) == {"f": 33, "g": 8}
 
 
 def test_fewer_moves_are_a_saving_but_fewer_runs_of_everything_are_drift():

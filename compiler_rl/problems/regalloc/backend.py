@@ -71,13 +71,14 @@ def generate(
         remark_passes=objective.remark_passes,
         flags=objective.flags,
     )
+    mixes = executed.mixes(output.remarks) if SPEED in objective.names else {}
     if module.link:
         image = Image(output.content, module.link.arguments)
-        costs = objective.costs(output.remarks, output.lto_objects, image)
+        costs = objective.costs(output.remarks, mixes, output.lto_objects, image)
     else:
         objects = [] if cc1.emits_bitcode(module.arguments) else [output.content]
-        costs = objective.costs(output.remarks, objects)
-    return Code(output.content, costs, executed.mixes(output.remarks) if SPEED in costs else {})
+        costs = objective.costs(output.remarks, mixes, objects)
+    return Code(output.content, costs, mixes)
 
 
 def _prepare(module: Module, objective: Objective, workspace: Workspace, timeout: float) -> Code:

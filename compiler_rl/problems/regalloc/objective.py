@@ -30,21 +30,28 @@ class Objective(NamedTuple):
     flags: Flags = Flags()
 
     def costs(
-        self, records: bytes, objects: Sequence[bytes], image: Image | None = None
+        self,
+        records: bytes,
+        mixes: Mapping[str, executed.Mix],
+        objects: Sequence[bytes],
+        image: Image | None = None,
     ) -> dict[str, Mapping[str, float]]:
-        """By objective and function, after a run that wrote `records`, `objects` and `image`."""
+        """By objective and function, after a run that wrote `records`, `objects` and `image`.
 
-        def sizes(_: bytes) -> dict[str, float]:
+        `mixes` are those in `records`, which are slow to read.
+        """
+
+        def sizes() -> dict[str, float]:
             priced = Measurement(objects=tuple(objects), image=image).costs(Placement())
             return {name: each.size for name, each in priced.items() if each.is_function}
 
-        readers: dict[str, Callable[[bytes], Mapping[str, float]]] = {
-            STATIC: cost.read,
+        readers: dict[str, Callable[[], Mapping[str, float]]] = {
+            STATIC: lambda: cost.read(records),
             SIZE: sizes,
-            SPEED: executed.instructions,
-            STACK: remarks.frames,
+            SPEED: lambda: executed.instructions(mixes),
+            STACK: lambda: remarks.frames(records),
         }
-        return {name: readers[name](records) for name in self.names}
+        return {name: readers[name]() for name in self.names}
 
     def check(self, corpus: Corpus) -> None:
         """Raises `InputError` if `corpus` cannot be judged this way."""
