@@ -6,7 +6,7 @@ import functools
 from collections.abc import Iterator, Mapping
 
 from compiler_rl.corpus.corpus import LINK
-from compiler_rl.llvm.executed import Mix
+from compiler_rl.llvm.executed import Mix, instructions
 from compiler_rl.llvm.symbols import source_name
 from compiler_rl.llvm.toolchain import Toolchain
 from compiler_rl.policy.table import Table
@@ -79,7 +79,7 @@ class Build:
                     yield key.partition("/")[2], symbol, cost
 
     def executed(self) -> dict[str, float]:
-        return {name: mix.total() for name, mix in self.mixes().items()}
+        return instructions(self.mixes())
 
     def mixes(self) -> dict[str, Mix]:
         """By function, the instructions that it executes under the profile."""
