@@ -7,7 +7,7 @@ unexport PYTHONDONTWRITEBYTECODE
 BIN := .venv/bin
 PYTEST_FLAGS ?= --numprocesses 2 --dist loadfile
 QUICK_TESTS := tests/llvm tests/policy tests/storage tests/test_layering.py \
-	tests/launcher/test_launcher_command.py tests/problems/test_inlining_r*.py tests/tune/test_tune_search.py
+	tests/launcher/test_launcher_command.py tests/problems/test_inlining_r*.py tests/search/test_tune_search.py
 
 .PHONY: demo quick test lint
 

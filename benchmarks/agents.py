@@ -22,12 +22,12 @@ from compiler_rl import configuration
 from compiler_rl.collect.collector import Collector
 from compiler_rl.collect.local import LocalExecutor
 from compiler_rl.errors import Error
-from compiler_rl.evaluate import table
 from compiler_rl.llvm import toolchain
 from compiler_rl.policy.interface import Policy
 from compiler_rl.policy.portable import PortablePolicy
 from compiler_rl.problems.regalloc.priority import RegallocPriority
 from compiler_rl.programs import build, catalogue
+from compiler_rl.reports import table
 from compiler_rl.storage import scratch
 from compiler_rl.training.run.budget import Budget
 from compiler_rl.training.run.meter import Meter

@@ -22,10 +22,10 @@ from typing import NamedTuple
 from compiler_rl.advisors import inliners
 from compiler_rl.advisors.plugin import library
 from compiler_rl.corpus.compile_commands import CompileCommand
-from compiler_rl.evaluate import table
 from compiler_rl.llvm import toolchain
 from compiler_rl.policy import locate
 from compiler_rl.programs import build, catalogue, executable
+from compiler_rl.reports import table
 from compiler_rl.storage import scratch
 
 LAUNCHER = str(Path(sys.executable).with_name("compiler-rl-cc"))

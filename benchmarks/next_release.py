@@ -12,10 +12,10 @@ from pathlib import Path
 
 from commands import compiler_rl
 
-from compiler_rl.evaluate import table
 from compiler_rl.llvm import toolchain
 from compiler_rl.programs import build, catalogue
 from compiler_rl.programs.executable import flash_bytes
+from compiler_rl.reports import table
 
 OLD = catalogue.PROGRAMS["lua"].distribution
 NEW = catalogue.Distribution(

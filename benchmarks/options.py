@@ -72,7 +72,7 @@ def listed_trials() -> list[Trial]:
 
 
 def shipped_trials() -> list[Trial]:
-    table = tomllib.loads((Path(compiler_rl.__file__).parent / "tune/options.toml").read_text())
+    table = tomllib.loads((Path(compiler_rl.__file__).parent / "search/options.toml").read_text())
     return [
         Trial(
             each["stage"],

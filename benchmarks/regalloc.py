@@ -21,7 +21,6 @@ from compiler_rl import problems
 from compiler_rl.collect import local
 from compiler_rl.collect.collector import Collector
 from compiler_rl.corpus.corpus import DESCRIPTION, Corpus, open_corpus
-from compiler_rl.evaluate import builds, table
 from compiler_rl.llvm import process, toolchain
 from compiler_rl.policy import locate
 from compiler_rl.policy.interface import Policy
@@ -30,6 +29,7 @@ from compiler_rl.problems.regalloc import backend, objective
 from compiler_rl.problems.regalloc.eviction import RegallocEviction
 from compiler_rl.problems.regalloc.problem import RegisterAllocation
 from compiler_rl.programs import build, catalogue
+from compiler_rl.reports import builds, table
 from compiler_rl.storage import files, scratch
 
 SPEED_FLAGS = ("-O2", "-DNDEBUG")

@@ -12,9 +12,9 @@ from agents import Arena
 
 import compiler_rl
 from compiler_rl.collect.local import LocalExecutor
-from compiler_rl.evaluate import table
 from compiler_rl.llvm import toolchain
 from compiler_rl.policy import locate
+from compiler_rl.reports import table
 from compiler_rl.storage import scratch
 
 TASKS = ("size", "static", "stack")

@@ -27,13 +27,13 @@ from compiler_rl import problems
 from compiler_rl.collect.collector import Collector
 from compiler_rl.collect.local import LocalExecutor, available_cores
 from compiler_rl.corpus.corpus import Corpus
-from compiler_rl.evaluate import benchmark, builds, table
 from compiler_rl.llvm import executed, toolchain
 from compiler_rl.policy import locate
 from compiler_rl.problems.inlining import Inlining
 from compiler_rl.problems.problem import Problem
 from compiler_rl.programs import build, catalogue, executable
-from compiler_rl.tune.builder import Builder
+from compiler_rl.reports import benchmark, builds, table
+from compiler_rl.search.builder import Builder
 
 RANDOM_POLICIES = 30
 TIMED_PAIRS = 20

@@ -16,12 +16,12 @@ from regalloc import Workload, compare
 
 from compiler_rl.collect.collector import Collector
 from compiler_rl.collect.local import LocalExecutor, available_cores
-from compiler_rl.evaluate import builds, table
 from compiler_rl.llvm import toolchain
 from compiler_rl.policy import locate
 from compiler_rl.problems.inlining import Inlining
 from compiler_rl.programs import build
 from compiler_rl.programs.catalogue import PROGRAMS
+from compiler_rl.reports import builds, table
 from compiler_rl.storage import scratch
 
 Rows = Iterator[dict[str, str]]

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from compiler_rl.llvm.elf import Elf
+from compiler_rl.binary.elf import Elf
 from tests import support
 from tests.regalloc_support import PRESSURE
 

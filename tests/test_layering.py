@@ -21,9 +21,10 @@ UPPER = {
 }  # fmt: skip
 # A package imports only those before it.
 ORDER = (
-    "errors", "progress", "settings", "storage", "llvm", "policy", "advisors", "corpus", "problems",
-    "collect", "environment", "evaluate", "tune", "launcher", "shrink", "programs", "configuration",
-    "tensorflow_setup", "traces", "agents", "training", "export", "library", "cli", "__main__",
+    "errors", "progress", "settings", "storage", "llvm", "binary", "policy", "advisors", "corpus",
+    "problems", "collect", "environment", "reports", "search", "launcher", "builds", "programs",
+    "configuration", "tensorflow_setup", "traces", "agents", "training", "export", "library", "cli",
+    "__main__",
 )  # fmt: skip
 
 

@@ -6,11 +6,11 @@ import shutil
 
 import numpy as np
 
+from compiler_rl.binary.size.placement import Placement
 from compiler_rl.collect.collector import Request
 from compiler_rl.corpus.corpus import open_corpus
 from compiler_rl.policy import locate
 from compiler_rl.problems.episode import Play
-from compiler_rl.problems.size.placement import Placement
 from tests import support
 
 FORMATS = support.ROOT / "tests" / "data" / "formats"

@@ -17,13 +17,13 @@ from absl import flags
 from compiler_rl import progress
 from compiler_rl.cli import options, training_options
 from compiler_rl.errors import InputError
-from compiler_rl.evaluate import report, table
 from compiler_rl.library import arguments, evaluation
 from compiler_rl.llvm import toolchain
 from compiler_rl.policy import locate
 from compiler_rl.programs import build
 from compiler_rl.programs.catalogue import PROGRAMS
 from compiler_rl.programs.executable import Executable
+from compiler_rl.reports import report, table
 from compiler_rl.storage import files
 
 _MINUTES = 7.0

@@ -13,8 +13,8 @@ from absl import flags
 
 from compiler_rl.cli import budget_options
 from compiler_rl.errors import Error, InputError
-from compiler_rl.evaluate import diff
-from compiler_rl.evaluate.diff_formats import FORMATS
+from compiler_rl.reports import diff
+from compiler_rl.reports.diff_formats import FORMATS
 
 POSITIONAL = True
 

@@ -21,13 +21,13 @@ from compiler_rl.collect.collector import Collector, Request, check_most_succeed
 from compiler_rl.collect.task import derive_seed
 from compiler_rl.corpus.corpus import DESCRIPTION
 from compiler_rl.errors import InputError
-from compiler_rl.evaluate import inlined, report, table
 from compiler_rl.library.setup import open_corpora, showing_progress
 from compiler_rl.policy import locate, shipped
 from compiler_rl.policy.interface import Policy
 from compiler_rl.problems.episode import Episode, Play
 from compiler_rl.problems.problem import no_decisions
-from compiler_rl.tune.folder import Folder
+from compiler_rl.reports import inlined, report, table
+from compiler_rl.search.folder import Folder
 
 _MOST_MODULES = 200
 

@@ -13,12 +13,12 @@ from pathlib import Path
 from absl import flags
 
 from compiler_rl.cli import options
-from compiler_rl.evaluate import report
 from compiler_rl.llvm import toolchain
 from compiler_rl.policy import decisions
-from compiler_rl.tune import report as tuned_report
-from compiler_rl.tune import state, summary
-from compiler_rl.tune.folder import Folder
+from compiler_rl.reports import report
+from compiler_rl.search import report as tuned_report
+from compiler_rl.search import state, summary
+from compiler_rl.search.folder import Folder
 
 
 def define_flags(values: flags.FlagValues) -> None:

@@ -18,19 +18,19 @@ from pathlib import Path
 from absl import flags
 
 from compiler_rl import configuration, progress
+from compiler_rl.builds import advice, builds, corpora, use
+from compiler_rl.builds.target import Target
 from compiler_rl.cli import options, tuning_options
 from compiler_rl.corpus.corpus import Corpus
 from compiler_rl.errors import InputError
-from compiler_rl.evaluate import table
 from compiler_rl.library import tuning
 from compiler_rl.llvm import cc1, lld
 from compiler_rl.llvm.toolchain import Toolchain
 from compiler_rl.policy import objectives
-from compiler_rl.shrink import advice, builds, corpora, use
-from compiler_rl.shrink.target import Target
-from compiler_rl.tune import report, summary
-from compiler_rl.tune.folder import claim
-from compiler_rl.tune.run import tune
+from compiler_rl.reports import table
+from compiler_rl.search import report, summary
+from compiler_rl.search.folder import claim
+from compiler_rl.search.run import tune
 
 POSITIONAL = True
 

@@ -15,8 +15,8 @@ from absl import flags
 from compiler_rl.cli import options, tuning_options
 from compiler_rl.library.tuning import TuningResult, tune
 from compiler_rl.llvm.options import describe
-from compiler_rl.tune import speed
-from compiler_rl.tune.run import Result
+from compiler_rl.search import speed
+from compiler_rl.search.run import Result
 
 
 def define_flags(values: flags.FlagValues) -> None:

@@ -6,8 +6,8 @@ from typing import Any
 from absl import flags
 
 from compiler_rl.cli import options, training_options
-from compiler_rl.tune import check_command
-from compiler_rl.tune.run import Result
+from compiler_rl.search import check_command
+from compiler_rl.search.run import Result
 
 _SEARCH_FLAGS = (
     "minutes", "num_iterations", "max_frame_growth", "max_stack_growth", "options", "allocation",

@@ -11,11 +11,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from compiler_rl.binary.elf import Elf
 from compiler_rl.corpus import relink
 from compiler_rl.corpus.capture import Inputs
 from compiler_rl.errors import ToolError
 from compiler_rl.llvm import ar
-from compiler_rl.llvm.elf import Elf
 from compiler_rl.llvm.link import Input, Link, link_partially
 from compiler_rl.llvm.toolchain import Toolchain
 

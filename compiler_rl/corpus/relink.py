@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from compiler_rl.binary.elf import Elf
 from compiler_rl.corpus.capture import Inputs
 from compiler_rl.corpus.link_command import LinkCommand
 from compiler_rl.errors import InputError, ToolError
 from compiler_rl.llvm import lld, process
-from compiler_rl.llvm.elf import Elf
 from compiler_rl.llvm.link import TIMEOUT_SECONDS, Link
 from compiler_rl.llvm.toolchain import Toolchain
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from compiler_rl.advisors.channel.guard import DefaultBuild
 from compiler_rl.advisors.records import Decision
+from compiler_rl.binary.size.placement import Placement
 from compiler_rl.environment.base import CompilerEnv, Subject
 from compiler_rl.environment.dialogue import Ask, Outcome, Question
 from compiler_rl.environment.program import Program
@@ -16,7 +17,6 @@ from compiler_rl.llvm.wire import Header
 from compiler_rl.problems.episode import ModuleResult, Play
 from compiler_rl.problems.inlining import Inlining, census, image
 from compiler_rl.problems.inlining.reward import LinkAwareReward
-from compiler_rl.problems.size.placement import Placement
 
 
 class InliningEnv(CompilerEnv):

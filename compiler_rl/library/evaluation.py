@@ -8,9 +8,6 @@ from compiler_rl import configuration, progress
 from compiler_rl.collect.collector import Collector
 from compiler_rl.corpus.corpus import LINK, Corpus
 from compiler_rl.errors import Error, InputError
-from compiler_rl.evaluate import builds, depths, stack, table
-from compiler_rl.evaluate.benchmark import Comparison, Output, compare
-from compiler_rl.evaluate.budget import Budget, Footprint
 from compiler_rl.library import arguments, policies
 from compiler_rl.library.arguments import PathLike
 from compiler_rl.library.setup import Common, Setup, open_corpora, showing_progress
@@ -19,6 +16,9 @@ from compiler_rl.policy.interface import Policy
 from compiler_rl.problems.inlining import Inlining, image
 from compiler_rl.problems.inlining.score import SizeScore
 from compiler_rl.problems.problem import Problem, Score
+from compiler_rl.reports import builds, depths, stack, table
+from compiler_rl.reports.benchmark import Comparison, Output, compare
+from compiler_rl.reports.budget import Budget, Footprint
 from compiler_rl.storage import scratch
 
 BENCHMARK_RUNS = 10

@@ -21,10 +21,10 @@ from compiler_rl.policy.portable import PortablePolicy
 from compiler_rl.policy.table import NamedPolicy
 from compiler_rl.problems.inlining import image
 from compiler_rl.problems.regalloc import objective
-from compiler_rl.tune import run, speed
-from compiler_rl.tune.check_command import PROGRAM
-from compiler_rl.tune.demands import Demands
-from compiler_rl.tune.folder import Folder, claim
+from compiler_rl.search import run, speed
+from compiler_rl.search.check_command import PROGRAM
+from compiler_rl.search.demands import Demands
+from compiler_rl.search.folder import Folder, claim
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 from compiler_rl.errors import ToolError
 from compiler_rl.llvm import ar, lld, process, response
-from compiler_rl.llvm.elf import Elf
 from compiler_rl.llvm.toolchain import Toolchain
 from compiler_rl.storage import scratch
 
@@ -103,7 +102,7 @@ def link_partially(toolchain: Toolchain, objects: Sequence[Path]) -> bytes:
         return (folder / "joined.o").read_bytes()
 
 
-def link_objects(toolchain: Toolchain, objects: Sequence[Path], output: Path) -> Elf:
+def link_objects(toolchain: Toolchain, objects: Sequence[Path], output: Path) -> bytes:
     """Links `objects` in order, without garbage collection."""
     listing = response.write([str(each) for each in objects], output)
     command = [str(toolchain.tool("ld.lld")), *PLAIN_LINK, *listing, "-o", str(output)]
@@ -114,4 +113,4 @@ def link_objects(toolchain: Toolchain, objects: Sequence[Path], output: Path) ->
         if not re.search("undefined (hidden|protected|internal) symbol", error.cause):
             raise
         process.run([*command, "--noinhibit-exec"], timeout=TIMEOUT_SECONDS)
-    return Elf(output.read_bytes())
+    return output.read_bytes()

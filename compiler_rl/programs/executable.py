@@ -15,12 +15,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from compiler_rl import progress
+from compiler_rl.binary.elf import Elf
 from compiler_rl.corpus import extract, link_command
 from compiler_rl.corpus.compile_commands import CompileCommand
 from compiler_rl.corpus.corpus import LINK, Corpus, open_corpus
 from compiler_rl.errors import Error, InputError
 from compiler_rl.llvm import process
-from compiler_rl.llvm.elf import Elf
 from compiler_rl.llvm.toolchain import Toolchain
 from compiler_rl.programs import build, targets
 from compiler_rl.programs.catalogue import PROGRAMS, Program

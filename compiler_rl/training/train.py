@@ -11,8 +11,8 @@ from compiler_rl.agents.variables import CheckpointMismatch
 from compiler_rl.collect.collector import Collector
 from compiler_rl.corpus.corpus import Corpus
 from compiler_rl.errors import Error, InputError
-from compiler_rl.evaluate import report
 from compiler_rl.policy.interface import Policy
+from compiler_rl.reports import report
 from compiler_rl.storage import archive
 from compiler_rl.training.collection import validation
 from compiler_rl.training.collection.batches import OrderedBatches

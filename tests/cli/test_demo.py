@@ -1,8 +1,8 @@
 import json
 import shutil
 
+from compiler_rl.binary.elf import Elf
 from compiler_rl.cli import demo
-from compiler_rl.llvm.elf import Elf
 from compiler_rl.policy import locate
 from compiler_rl.programs.catalogue import Distribution, Linking, Program
 from compiler_rl.programs.executable import Executable

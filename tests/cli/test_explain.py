@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from compiler_rl.errors import InputError
-from compiler_rl.evaluate import report
 from compiler_rl.policy import file
 from compiler_rl.policy.portable import Dense
+from compiler_rl.reports import report
 from compiler_rl.training import explanation
 from compiler_rl.training.run.summary import Summary
 from compiler_rl.training.settings import Settings

@@ -7,10 +7,10 @@ import sys
 
 import pytest
 
+from compiler_rl.binary.elf import Elf
 from compiler_rl.corpus.corpus import DESCRIPTION, open_corpora, open_corpus, toolchain_for
 from compiler_rl.corpus.flags import CorpusFlags, with_paths
 from compiler_rl.errors import InputError
-from compiler_rl.llvm.elf import Elf
 from tests import support
 
 NAMES = ("hull", "walk")

@@ -7,8 +7,8 @@ import subprocess
 
 import pytest
 
+from compiler_rl.binary.elf import Elf
 from compiler_rl.corpus.corpus import open_corpus
-from compiler_rl.llvm.elf import Elf
 
 SOURCES = {
     "main.c": """

@@ -5,9 +5,9 @@ import shutil
 
 import pytest
 
+from compiler_rl.binary.elf import Elf
 from compiler_rl.collect.collector import Request
 from compiler_rl.corpus.corpus import open_corpus
-from compiler_rl.llvm.elf import Elf
 from compiler_rl.problems.episode import Play
 from compiler_rl.problems.inlining import Inlining
 from tests import support

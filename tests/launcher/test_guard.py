@@ -5,8 +5,8 @@ import re
 import pytest
 
 from compiler_rl.advisors.channel.guard import DefaultBuild
+from compiler_rl.binary.elf import Elf
 from compiler_rl.collect.collector import Collector, Request
-from compiler_rl.llvm.elf import Elf
 from compiler_rl.llvm.remarks import CallSite
 from compiler_rl.policy import locate
 from compiler_rl.problems.episode import Play

@@ -4,7 +4,7 @@ import dataclasses
 
 import pytest
 
-from compiler_rl.llvm.elf import Elf
+from compiler_rl.binary.elf import Elf
 from compiler_rl.policy import file
 
 SOURCES = "gaps.cpp hull.cpp main.cpp walk.cpp"

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from compiler_rl.binary.elf import Elf
 from compiler_rl.collect.collector import Request
-from compiler_rl.llvm.elf import Elf
 from compiler_rl.llvm.wire import TensorSpec
 from compiler_rl.policy import file, locate, tuned
 from compiler_rl.problems.episode import Play

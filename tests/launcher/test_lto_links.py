@@ -5,12 +5,12 @@ import json
 import pytest
 
 from compiler_rl.advisors.channel import full_lto
+from compiler_rl.binary import elf
+from compiler_rl.binary.elf import Elf
 from compiler_rl.collect.collector import Collector, Request
 from compiler_rl.collect.local import LocalExecutor
 from compiler_rl.corpus import link_command
 from compiler_rl.corpus.corpus import open_corpus
-from compiler_rl.llvm import elf
-from compiler_rl.llvm.elf import Elf
 from compiler_rl.policy import locate
 from compiler_rl.problems.episode import Play
 from compiler_rl.problems.inlining import Inlining, image

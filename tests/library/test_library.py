@@ -98,10 +98,7 @@ def test_train_gives_the_policy_that_its_command_gives(tmp_path, cli, corpus):
     ]
 
 
-def test_the_public_names_are_typed_and_the_old_packages_still_import():
-    import compiler_rl.tune.run
-
-    assert compiler_rl.tune.run.Settings
+def test_the_public_names_are_typed():
     assert (support.ROOT / "compiler_rl/py.typed").exists()
     for name in ("extract_corpus", "collect_traces", "train", "evaluate", "tune", "export_policy"):
         assert name in compiler_rl.__all__

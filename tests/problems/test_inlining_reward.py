@@ -3,10 +3,10 @@ import types
 import numpy as np
 
 from compiler_rl.advisors.records import Decision
+from compiler_rl.binary.size.linker import Cost
 from compiler_rl.problems.episode import Episode, ModuleResult, Rollout
 from compiler_rl.problems.inlining import census
 from compiler_rl.problems.inlining.reward import LinkAwareReward
-from compiler_rl.problems.size.linker import Cost
 
 
 def rollout(sites, **sizes):

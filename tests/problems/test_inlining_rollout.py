@@ -3,11 +3,11 @@ import subprocess
 import numpy as np
 import pytest
 
+from compiler_rl.binary.size.placement import Placement
 from compiler_rl.collect.collector import Collector, Request
 from compiler_rl.collect.local import LocalExecutor
 from compiler_rl.problems.episode import Play
 from compiler_rl.problems.inlining import Inlining
-from compiler_rl.problems.size.placement import Placement
 from tests import support
 from tests.support import Script
 

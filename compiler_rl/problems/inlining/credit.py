@@ -20,8 +20,8 @@ import numpy as np
 
 from compiler_rl.advisors.hosts import Hosts
 from compiler_rl.advisors.records import Decision
+from compiler_rl.binary.size.linker import Cost
 from compiler_rl.problems.inlining import census
-from compiler_rl.problems.size.linker import Cost
 
 _Site = tuple[str, str]  # (caller, callee)
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 
+from compiler_rl.binary.size.image import Image
 from compiler_rl.llvm.symbols import source_name
-from compiler_rl.problems.size.image import Image
 
 
 def of_program(modules: Iterable[Mapping[str, int]], image: Image) -> dict[str, int]:

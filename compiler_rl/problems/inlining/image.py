@@ -3,18 +3,19 @@
 import dataclasses
 from collections.abc import Mapping
 
+from compiler_rl.binary import elf
+from compiler_rl.binary.size import parts, placement
+from compiler_rl.binary.size.image import Image
+from compiler_rl.binary.size.placement import Placement
 from compiler_rl.corpus.corpus import LINK, Corpus
 from compiler_rl.errors import Error
-from compiler_rl.llvm import bitcode, elf, options
+from compiler_rl.llvm import bitcode, options
 from compiler_rl.llvm.link import link_objects
 from compiler_rl.llvm.symbols import source_name
 from compiler_rl.llvm.toolchain import Toolchain
 from compiler_rl.problems.episode import Play
 from compiler_rl.problems.inlining.measurement import Measurement
 from compiler_rl.problems.runner import Runner
-from compiler_rl.problems.size import parts, placement
-from compiler_rl.problems.size.image import Image
-from compiler_rl.problems.size.placement import Placement
 from compiler_rl.storage import scratch
 
 
@@ -41,8 +42,7 @@ def stand_in(toolchain: Toolchain, objects: Mapping[str, bytes]) -> Image:
         listed = [folder / f"{number}.o" for number in range(len(objects))]
         for path, code in zip(listed, objects.values(), strict=True):
             path.write_bytes(code)
-        link_objects(toolchain, listed, folder / "image")
-        return Image((folder / "image").read_bytes())
+        return Image(link_objects(toolchain, listed, folder / "image"))
 
 
 def stand_in_warning(corpus: Corpus) -> str | None:

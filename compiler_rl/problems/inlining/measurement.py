@@ -5,10 +5,10 @@ import dataclasses
 from collections.abc import Container, Mapping
 
 from compiler_rl.advisors.records import Decision
-from compiler_rl.problems.size import parts
-from compiler_rl.problems.size.image import Image
-from compiler_rl.problems.size.linker import Cost
-from compiler_rl.problems.size.placement import Placement
+from compiler_rl.binary.size import parts
+from compiler_rl.binary.size.image import Image
+from compiler_rl.binary.size.linker import Cost
+from compiler_rl.binary.size.placement import Placement
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

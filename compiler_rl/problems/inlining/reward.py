@@ -13,14 +13,14 @@ import numpy as np
 
 from compiler_rl import progress
 from compiler_rl.advisors.records import Decision
+from compiler_rl.binary.size.linker import Cost
+from compiler_rl.binary.size.placement import Placement
 from compiler_rl.llvm.symbols import source_name
 from compiler_rl.problems.episode import Episode, ModuleResult
 from compiler_rl.problems.inlining import credit
 from compiler_rl.problems.inlining.census import Census
 from compiler_rl.problems.inlining.credit import Credit
 from compiler_rl.problems.inlining.measurement import Measurement
-from compiler_rl.problems.size.linker import Cost
-from compiler_rl.problems.size.placement import Placement
 from compiler_rl.storage.archive import Arrays
 
 

@@ -7,14 +7,14 @@ import numpy as np
 
 from compiler_rl.advisors.records import Decision
 from compiler_rl.advisors.request import Inliner
+from compiler_rl.binary.elf import Elf
+from compiler_rl.binary.size.image import Image
 from compiler_rl.corpus.corpus import Module
 from compiler_rl.llvm import cc1, ir2vec, options, tensors
-from compiler_rl.llvm.elf import Elf
 from compiler_rl.policy.portable import PortablePolicy
 from compiler_rl.problems.episode import Episode, Play, Rollout, Workspace
 from compiler_rl.problems.inlining import compilation
 from compiler_rl.problems.inlining.measurement import Measurement
-from compiler_rl.problems.size.image import Image
 
 
 def play(

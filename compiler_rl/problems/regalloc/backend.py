@@ -9,6 +9,7 @@ from collections.abc import Mapping
 
 from compiler_rl.advisors.channel.fifo import Advisor
 from compiler_rl.advisors.session import Allocator
+from compiler_rl.binary.size.image import Image
 from compiler_rl.corpus.corpus import Module
 from compiler_rl.errors import ToolError
 from compiler_rl.llvm import cc1, executed, process
@@ -17,7 +18,6 @@ from compiler_rl.problems.episode import Workspace
 from compiler_rl.problems.inlining import compilation
 from compiler_rl.problems.regalloc import cost
 from compiler_rl.problems.regalloc.objective import Objective
-from compiler_rl.problems.size.image import Image
 from compiler_rl.storage import cache
 
 # Use-list order steers instruction selection, so it has to survive the round trip.

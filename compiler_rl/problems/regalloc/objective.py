@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from compiler_rl.advisors.request import Flags
+from compiler_rl.binary.size.image import Image
+from compiler_rl.binary.size.placement import Placement
 from compiler_rl.corpus.corpus import LINK, Corpus
 from compiler_rl.errors import InputError
 from compiler_rl.llvm import executed, regalloc_remarks, remarks
@@ -11,8 +13,6 @@ from compiler_rl.policy import objectives
 from compiler_rl.policy.objectives import SIZE, SPEED, STACK, STATIC
 from compiler_rl.problems.inlining.measurement import Measurement
 from compiler_rl.problems.regalloc import cost
-from compiler_rl.problems.size.image import Image
-from compiler_rl.problems.size.placement import Placement
 
 _REMARK_PASSES = {
     STATIC: regalloc_remarks.PASSES,

@@ -7,6 +7,7 @@ import statistics
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from compiler_rl.binary.size.image import Image
 from compiler_rl.corpus.corpus import LINK, Corpus
 from compiler_rl.errors import Error, InputError
 from compiler_rl.policy.interface import Policy
@@ -16,7 +17,6 @@ from compiler_rl.problems.episode import Play
 from compiler_rl.problems.inlining import image
 from compiler_rl.problems.inlining.score import SizeScore, largest_changes
 from compiler_rl.problems.runner import Runner
-from compiler_rl.problems.size.image import Image
 
 _CHANGES_KEPT = 15  # Of those that got worst, and as many of those that got best.
 _NOTHING_TO_SAVE = {

@@ -1,0 +1,1 @@
+"""One file for each processor, with all that differs by processor."""

@@ -1,0 +1,70 @@
+"""RISC-V instructions, of 32 and 64 bits."""
+
+import re
+
+from compiler_rl.binary.arch import operations as ops
+from compiler_rl.binary.arch.operations import Instruction, Kind, Machine, Operation
+
+_BRANCH = re.compile(r"b(eq|ne|lt|ge|gt|le)[uz]?")
+_WRITES_NO_REGISTER = ("sb", "sh", "sw", "sd", "fsh", "fsw", "fsd", "csrw", "csrs", "csrc")
+_MEMORY = re.compile(r"(-?\w+)\((\w+)\)")
+_MILLICODE_LINK = "t0"  # Outlined functions and -msave-restore return through it.
+
+
+def _decode(name: str, operands: str) -> Instruction:
+    words = operands.partition("#")[0].strip().split(", ")
+    if name in ("j", "jal", "jr", "jalr"):
+        return _jump(name, words)
+    if _BRANCH.fullmatch(name):
+        return (Operation(Kind.BRANCH, number=int(words[-1], 0)),)
+    if name in ("ret", "mret", "sret"):
+        return ops.RETURN
+    if name == "unimp":
+        return ops.STOP
+    if name == "nop":
+        return ops.PADDING
+    if name.startswith(("cm.push", "cm.pop")):
+        return ops.move_stack(int(words[-1], 0)) + (ops.RETURN if "ret" in name else ())
+    if name in _WRITES_NO_REGISTER or len(words) < 2:
+        return ()
+    return _arithmetic(name, words) or ops.forget(words[:1])
+
+
+def _jump(name: str, words: list[str]) -> Instruction:
+    kind = Kind.CALL if name.startswith("jal") else Kind.JUMP
+    if words[:-1] == [_MILLICODE_LINK]:
+        kind = Kind.MILLICODE
+    if name in ("j", "jal"):
+        return (Operation(kind, number=int(words[-1], 0)),)
+    if match := _MEMORY.fullmatch(words[-1]):
+        return (Operation(kind, source=match[2], number=int(match[1], 0)),)
+    if name == "jr" and words == [_MILLICODE_LINK]:
+        return ops.RETURN
+    return (Operation(kind, source=words[-1]),)
+
+
+def _arithmetic(name: str, words: list[str]) -> Instruction:
+    target, source, number = words[0], words[1], ops.immediate(words[-1])
+    if name in ("lw", "ld") and (match := _MEMORY.fullmatch(source)):
+        return (Operation(Kind.LOAD, target, match[2]),)
+    if name == "mv":
+        return (Operation(Kind.ADD, target, source),)
+    if name in ("add", "sub"):
+        return (Operation(Kind.SUM, target, source, 1 if name == "add" else -1, words[2]),)
+    if name in ("sh2add", "sh3add"):
+        return (Operation(Kind.SUM, target, words[2], 1, "a shifted register"),)
+    if number is None:
+        return ()
+    if name in ("lui", "auipc"):
+        upper = ((number ^ 0x80000) - 0x80000) << 12
+        return (Operation(Kind.SET if name == "lui" else Kind.RELATIVE, target, number=upper),)
+    if name == "li":
+        return (Operation(Kind.SET, target, number=number),)
+    if name in ("addi", "addiw"):
+        return (Operation(Kind.ADD, target, source, number),)
+    if name in ("slli", "srli"):
+        return (Operation(Kind.SHIFT, target, source, number if name == "slli" else -number),)
+    return ops.align(target, source, number, 32) if name == "andi" else ()
+
+
+MACHINE = Machine(_decode, frozenset(f"s{number}" for number in range(12)), splits_addresses=True)

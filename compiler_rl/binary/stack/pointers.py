@@ -1,0 +1,84 @@
+"""The addresses of code that an image's data holds: in the vector table, and anywhere else."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from compiler_rl.binary import elf
+from compiler_rl.binary.stack.code import Code
+
+_MOST_VECTORS = 512
+_RESERVED_VECTORS = (7, 8, 9, 10, 13)  # Vendors keep checksums there.
+_VECTOR_NAME = re.compile("vector", re.IGNORECASE)
+_WITHOUT_POINTERS = (".eh_frame", ".ARM.ex", ".gcc_except_table", ".gnu", ".hash", ".note")
+
+
+class Vectors(NamedTuple):
+    place: range  # The table's own addresses.
+    handlers: dict[int, int]  # By exception number, the handler's address. Reset is number 1.
+
+
+def vectors(code: Code) -> Vectors:
+    """A Cortex-M's vector table: a stack address, the reset handler, and then the others."""
+    file = code.file
+    if file.machine != elf.ARM:
+        return Vectors(range(0), {})
+    places = [
+        (each.name, file.sections[each.section], each.address, each.size)
+        for each in file.symbols
+        if each.section and each.type == elf.OBJECT
+    ]
+    places += [(each.name, each, each.address, 0) for each in file.sections]
+    for name, section, address, size in places:
+        offset = address - section.address
+        count = min((size or section.size - offset) // 4, _MOST_VECTORS)
+        if not _is_loaded(section) or count < 2 or not 0 <= offset <= section.size - 4 * count:
+            continue
+        stack, reset = file.pointers(section, offset, 2)
+        is_named = reset == file.entry or _VECTOR_NAME.search(name)
+        if not (is_named and stack and stack % 4 == 0 and _is_handler(code, reset)):
+            continue
+        handlers = {}
+        for number, word in enumerate(file.pointers(section, offset, count)):
+            if _is_handler(code, word):
+                handlers[number] = word - 1
+            elif word and number and not size and number not in _RESERVED_VECTORS:
+                break
+        return Vectors(range(address, address + 4 * max(handlers) + 4), handlers)
+    return Vectors(range(0), {})
+
+
+def in_data(code: Code, skipped: range) -> set[int]:
+    """What every aligned word outside functions and outside `skipped` would point to."""
+    size, words = 8 if code.file.is_wide else 4, set[int]()
+    for section in code.file.sections:
+        if _is_loaded(section) and not section.name.startswith(_WITHOUT_POINTERS):
+            for start, end in _gaps(code, section, skipped):
+                start += -start % size
+                count = max(0, end - start) // size
+                words.update(code.file.pointers(section, start - section.address, count))
+    if code.file.machine == elf.RISCV:  # Its jump tables have entries of 32 bits in any case.
+        words |= {half for word in words for half in divmod(word, 1 << 32)}
+    return code.code_addresses(words)
+
+
+def _gaps(code: Code, section: elf.Section, skipped: range) -> Iterator[tuple[int, int]]:
+    position, end = section.address, section.address + section.size
+    taken = [(skipped.start, skipped.stop)]
+    if section.flags & elf.EXECUTE:
+        taken += [(start, start + each.size) for start, each in code.functions.items()]
+    for start, stop in sorted(taken):
+        if section.address <= start < end:
+            if position < start:
+                yield position, start
+            position = max(position, stop)
+    if position < end:
+        yield position, end
+
+
+def _is_loaded(section: elf.Section) -> bool:
+    return bool(section.flags & elf.ALLOC) and section.type != elf.NOBITS
+
+
+def _is_handler(code: Code, word: int) -> bool:
+    return word % 2 == 1 and word - 1 in code.functions

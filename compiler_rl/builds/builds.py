@@ -1,0 +1,97 @@
+"""Finding the targets of an unmodified build, with their compiles and links."""
+
+import os
+import shlex
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from compiler_rl import progress
+from compiler_rl.builds import choice, cmake, invocation, meson, recording, target
+from compiler_rl.builds.choice import Candidate
+from compiler_rl.builds.cmake_makefiles import Makefiles
+from compiler_rl.builds.invocation import Invocation
+from compiler_rl.builds.ninja import Ninja
+from compiler_rl.builds.target import Target
+from compiler_rl.errors import InputError
+
+
+def from_directory(build_dir: Path, targets: Sequence[str]) -> list[Target]:
+    """Builds `targets` in a folder of CMake or Meson. Without any, it takes the programs."""
+    folder = Path(os.path.abspath(build_dir))
+    tool: Ninja | Makefiles
+    if (folder / meson.INFO).is_dir():
+        tool, candidates = meson.open_build(folder)
+    elif (folder / cmake.CACHE).is_file():
+        tool, candidates = cmake.open_build(folder)
+    else:
+        raise InputError(
+            f"{build_dir} is not a build folder of CMake or Meson: it has neither {cmake.CACHE} "
+            f"nor {meson.INFO}. Configure the build there, or give its command after `--`."
+        )
+    chosen = choice.choose(candidates, targets, folder)
+    tool.build(chosen)
+    return _targets(chosen, tool.invocations, are_named=bool(targets))
+
+
+def from_command(command: Sequence[str], targets: Sequence[str]) -> list[Target]:
+    """Runs `command` in the current folder. `targets` are files that it links."""
+    folder = Path.cwd()
+    steps = recording.record(command, folder)
+    if not steps:
+        raise InputError(
+            f"`{shlex.join(command)}` compiled and linked nothing. If the build was up to date, "
+            "give a command that builds everything, such as `make -B`."
+        )
+    candidates = [
+        Candidate(os.path.relpath(each.outputs[0], folder), each.outputs[0], not each.is_shared)
+        for each in steps
+        if each.links
+    ]
+    chosen = choice.choose(candidates, targets, folder)
+    found = _targets(chosen, lambda _: steps, are_named=bool(targets))
+    for each in found:
+        _note_gaps(each, steps, folder)
+    return found
+
+
+def _targets(
+    chosen: Sequence[Candidate],
+    steps_of: Callable[[Candidate], Sequence[Invocation]],
+    *,
+    are_named: bool,
+) -> list[Target]:
+    found, refused = [], []
+    for candidate in chosen:
+        steps = steps_of(candidate)
+        links = [each for each in steps if each.links and each.outputs[0] == candidate.image]
+        if not links:
+            raise InputError(
+                f"{candidate.name} is not linked by a command that runs clang or a linker. Choose "
+                "another with --target, or give the build's command after `--`."
+            )
+        try:
+            found.append(target.make(candidate.name, links[-1], steps))
+        except target.NotClang as error:  # A cross build may have tools for the host.
+            refused.append(error)
+    if refused and (are_named or not found):
+        raise refused[0]
+    for each in refused:
+        progress.say(f"Left out: {each}")
+    return found
+
+
+def _note_gaps(found: Target, steps: Sequence[Invocation], folder: Path) -> None:
+    """A recording has only what the command did this time."""
+    link = found.invocations[-1]
+    made = {output for each in steps for output in each.outputs}
+    read = [invocation.normal(link.directory / w) for w in link.words if w.endswith((".o", ".obj"))]
+    if old := [path for path in read if path.is_relative_to(folder) and path not in made]:
+        progress.say(
+            f"{found.name} links {len(old)} objects that this run did not compile, such as "
+            f"{old[0]}. They stay as they are. If they were up to date, use `make -B`."
+        )
+    if found.has_policy and not link.has_policy:
+        progress.say(
+            f"The compiles of {found.name} apply a result, but its link does not. Let the link run "
+            "$(CC), $(CXX) or $(LD)."
+        )

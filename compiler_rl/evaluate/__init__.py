@@ -1,1 +1,0 @@
-"""A policy against the default heuristic."""

@@ -1,0 +1,1 @@
+"""Tables, differences between images, and HTML pages."""

@@ -1,0 +1,59 @@
+"""The user's own test of a result, which has to pass before the result is stored."""
+
+import os
+import shlex
+import subprocess
+import threading
+
+from compiler_rl.llvm import process
+from compiler_rl.policy.table import NamedPolicy
+from compiler_rl.search.build import Build
+from compiler_rl.search.folder import Folder
+from compiler_rl.storage import scratch
+
+PROGRAM = "{program}"
+_NAME = "--check_command"
+_TIMEOUT = 3600.0
+_LINES_SHOWN = 10
+
+
+class CheckCommand:
+    """`{program}` stands for each image. One that builds by itself reads COMPILER_RL_POLICY."""
+
+    def __init__(self, script: str) -> None:
+        self._script = script
+        self._turn = threading.Lock()  # Two runs could share a build tree, or a board.
+        self._running: subprocess.Popen[bytes] | None = None
+
+    def failure(self, build: Build, policy: NamedPolicy | None) -> str | None:
+        """Why it fails, if it does. Without a `policy`, this is the plain build."""
+        targets = build.targets if PROGRAM in self._script else build.targets[:1]
+        return next(filter(None, (self._run(each.image.code, policy) for each in targets)), None)
+
+    def _run(self, image: bytes, policy: NamedPolicy | None) -> str | None:
+        with self._turn, scratch.directory() as folder, (folder / "log").open("w+b") as log:
+            program = folder / "program"
+            program.write_bytes(image)
+            program.chmod(0o700)
+            if policy:
+                Folder(folder).save_policy(policy)
+            with process.child(
+                ["sh", "-c", self._script.replace(PROGRAM, shlex.quote(str(program)))],
+                env={**os.environ, "COMPILER_RL_POLICY": str(folder) if policy else "default"},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            ) as self._running:
+                try:
+                    if not (status := self._running.wait(_TIMEOUT)):
+                        return None
+                    reason = process.describe_exit(_NAME, status)
+                except subprocess.TimeoutExpired:
+                    reason = process.describe_timeout(_NAME, _TIMEOUT)
+            log.seek(max(log.seek(0, os.SEEK_END) - process.STDERR_LIMIT, 0))
+            return "\n".join([reason, *os.fsdecode(log.read()).splitlines()[-_LINES_SHOWN:]])
+
+    def stop(self) -> None:
+        """Ends the run that is under way on another thread."""
+        if self._running:
+            self._running.kill()

@@ -1,0 +1,59 @@
+"""Running several builds at once. An LTO link uses one core, and would leave the others idle."""
+
+import collections
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+from compiler_rl.search.builder import BuildError
+
+T = TypeVar("T")
+
+_MOST_LANES = 4  # More builds at once would mostly make one another's findings stale.
+
+
+class Lanes:
+    """Results are handled in the order of their start, so a search repeats whatever the timing."""
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self._running = collections.deque[tuple[Future[Any], Callable[[Any], object]]]()
+
+    @classmethod
+    def for_builds(cls, workers: int, *, is_lto: bool) -> "Lanes":
+        """Without LTO, the compiles of one build keep all workers busy."""
+        return cls(min(workers, _MOST_LANES) if is_lto else 1)
+
+    def __len__(self) -> int:
+        return len(self._running)
+
+    def start(self, build: Callable[[], T], then: Callable[[T | BuildError], object]) -> None:
+        """`then` gets the result, on the thread that calls `finish_one`."""
+        future = Future[T | BuildError]()
+
+        def run() -> None:
+            try:
+                future.set_result(build())
+            except BuildError as error:
+                future.set_result(error)
+            except BaseException as error:  # Raised again in the thread that asks for the result.
+                future.set_exception(error)
+
+        self._running.append((future, then))
+        threading.Thread(target=run, daemon=True).start()
+
+    def finish_one(self) -> None:
+        future, then = self._running.popleft()
+        then(future.result())
+
+    def make_room(self) -> None:
+        while len(self) >= self.count:
+            self.finish_one()
+
+    def finish_all(self) -> None:
+        while self._running:
+            self.finish_one()
+
+    def abandon(self) -> None:
+        self._running.clear()

@@ -1,0 +1,168 @@
+"""What the search knows of a program: each module's decisions, and what the linker makes of them.
+
+Functions are told apart by name alone, across modules. So all copies of a template are tuned
+together, which is what lets the last of them go.
+"""
+
+import collections
+import dataclasses
+import functools
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from compiler_rl.advisors.hosts import Hosts
+from compiler_rl.binary.size.linker import Cost
+from compiler_rl.corpus.corpus import LINK
+from compiler_rl.policy.table import Table
+from compiler_rl.search.beliefs import EVERY, Flip
+
+
+class Site(NamedTuple):
+    callee: str
+    inlined: bool
+    growth: int  # A first guess at the bytes that inlining it adds to the caller.
+    fixed: bool = False  # The search has no say in it.
+
+
+Sites = Mapping[str, tuple[Site, ...]]  # By caller, in the order of their decisions.
+
+
+def table_of(sites: Sites, flips: Iterable[Flip] = ()) -> Table:
+    """The table that repeats `sites`, but for `flips`."""
+    table: Table = {}
+    for caller, own in sites.items():
+        for site in own:
+            if not site.fixed:
+                table.setdefault((caller, site.callee), []).append(site.inlined)
+    for flip in flips:
+        decisions = table.get((flip.caller, flip.callee), [])
+        for index in range(len(decisions)):
+            if flip.occurrence in (index, EVERY):
+                decisions[index] = flip.inline
+    return table
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    """A compile of one module."""
+
+    sites: Sites
+    functions: Mapping[str, Cost]  # Variables too, as they come and go with their users.
+    passed_on: frozenset[str] = frozenset()  # Instead of those, the functions left to LTO.
+
+
+class Program:
+    def __init__(self, modules: Mapping[str, Outcome]) -> None:
+        """`modules` are in the order of the link."""
+        self.modules = modules
+
+    def tables(self, flips: Iterable[Flip] = ()) -> dict[str, Table]:
+        """By module, the table that repeats it, but for `flips`."""
+        every = list(flips)
+        early = [flip for flip in every if not flip.late]
+        return {
+            name: table_of(outcome.sites, every if name == LINK else early)
+            for name, outcome in self.modules.items()
+        }
+
+    @functools.cached_property
+    def holders(self) -> dict[str, list[str]]:
+        """By function, the modules that emit it."""
+        holders: dict[str, list[str]] = {}
+        for module, outcome in self.modules.items():
+            for name in outcome.functions:
+                holders.setdefault(name, []).append(module)
+        return holders
+
+    @functools.cached_property
+    def kept(self) -> dict[str, dict[str, Cost]]:
+        """By function and module, the copies that the linker keeps."""
+        return {
+            name: kept_copies({module: self.modules[module].functions[name] for module in modules})
+            for name, modules in self.holders.items()
+        }
+
+    @functools.cached_property
+    def sizes(self) -> dict[str, float]:
+        """What each function adds to the linked program. The others add nothing."""
+        return {name: sum(each.size for each in kept.values()) for name, kept in self.kept.items()}
+
+    def size(self, function: str) -> float:
+        return self.sizes.get(function, 0)
+
+    @functools.cached_property
+    def bytes(self) -> float:
+        return sum(self.sizes.values())
+
+    @functools.cached_property
+    def twins(self) -> dict[str, tuple[str, ...]]:
+        """By function, all that the link folds into one with it, itself included."""
+        return {
+            name: each.twins
+            for name, kept in self.kept.items()
+            for each in kept.values()
+            if each.twins and each.is_function
+        }
+
+    @functools.cached_property
+    def hosts(self) -> Hosts:
+        return Hosts((caller, site.callee) for caller, site in self._sites() if site.inlined)
+
+    @functools.cached_property
+    def users(self) -> dict[str, set[str]]:
+        """By function or variable, the others whose code or data refers to it."""
+        users = collections.defaultdict(set)
+        for name, kept in self.kept.items():
+            for each in kept.values():
+                for target in each.references:
+                    users[target].add(name)
+        return dict(users)
+
+    def _sites(self) -> Iterator[tuple[str, Site]]:
+        for outcome in self.modules.values():
+            for caller, sites in outcome.sites.items():
+                for site in sites:
+                    yield caller, site
+
+    @functools.cached_property
+    def copies(self) -> dict[str, dict[str, float]]:
+        """By module, how often the linked program has each function's code, inlined or not."""
+        copies = {}
+        after_lto: dict[str, float] = {}
+        for module in sorted(self.modules, key=lambda module: module != LINK):
+            outcome = self.modules[module]
+            roots = {
+                name: 1 / max(len(each.twins), 1)
+                for name, each in outcome.functions.items()
+                if module in self.kept[name]
+            }
+            roots |= {name: after_lto.pop(name, 0) for name in outcome.passed_on}
+            copies[module] = _count_copies(outcome, roots)
+            if module == LINK:
+                after_lto = copies[module].copy()
+        return copies
+
+    @functools.cached_property
+    def all_copies(self) -> dict[str, float]:
+        total: dict[str, float] = {}
+        for module, copies in self.copies.items():
+            for name in copies.keys() - self.modules[module].passed_on:  # The link counts those.
+                total[name] = total.get(name, 0) + copies[name]
+        return total
+
+
+def _count_copies(outcome: Outcome, roots: Mapping[str, float]) -> dict[str, float]:
+    copies = dict(roots)
+    # The inliner goes from the leaves up, so this sees a function after all its callers.
+    for caller in reversed(list(outcome.sites)):
+        if count := copies.get(caller):
+            for site in outcome.sites[caller]:
+                if site.inlined and site.callee != caller:
+                    copies[site.callee] = copies.get(site.callee, 0) + count
+    return copies
+
+
+def kept_copies(copies: Mapping[str, Cost]) -> dict[str, Cost]:
+    """Of one function's copies, by module: all that cannot be merged, or else the first."""
+    strong = {module: copy for module, copy in copies.items() if not copy.mergeable}
+    return strong or dict(list(copies.items())[:1])

@@ -1,0 +1,239 @@
+"""The search: plan many experiments, build with all of them, keep those that won."""
+
+import dataclasses
+import functools
+import math
+import random
+from collections.abc import Callable, Mapping, Sequence
+
+from compiler_rl import progress
+from compiler_rl.binary.size.linker import Cost
+from compiler_rl.collect.task import derive_seed
+from compiler_rl.corpus.corpus import LINK
+from compiler_rl.llvm.options import Option
+from compiler_rl.policy.table import Table
+from compiler_rl.search import demands, judge, plan
+from compiler_rl.search.build import Build
+from compiler_rl.search.builder import Builder, BuildError
+from compiler_rl.search.experiments import FORBIDDEN, Experiments
+from compiler_rl.search.lanes import Lanes
+from compiler_rl.search.moves import Move
+from compiler_rl.search.program import Program, kept_copies
+from compiler_rl.search.state import State
+
+# The kinds of iteration. A late one changes only what an LTO link decides, and compiles nothing.
+_LATE, _WHOLE = "late", "whole"
+_WHOLE_COST = 3.0  # In late ones. Without a deadline it is not measured, so that a seed repeats.
+_REPAIRS = 3  # Builds in which to bring the start within the bound on the stack.
+_SETTLE_EVERY = 24  # Iterations, after which a build without experiments corrects any drift.
+
+
+@dataclasses.dataclass(eq=False)
+class _Pass:
+    """A build that is under way."""
+
+    kind: str
+    moves: Sequence[Move]
+    before: Program
+    since: set[str] = dataclasses.field(default_factory=set)  # What others have changed meanwhile.
+
+
+class Search:
+    def __init__(
+        self,
+        builder: Builder,
+        lanes: Lanes,
+        options: Sequence[Option],
+        experiments_for: Callable[[Build], Experiments],
+        state: State,
+        seed: int,
+    ) -> None:
+        """Starts from the tables of the state, or else the network, where they beat the default.
+
+        `experiments_for` gets the heuristic's build with `options`.
+        """
+        self._builder, self._lanes, self._state, self._seed = builder, lanes, state, seed
+        self._running: list[_Pass] = []
+        self._most_moves: int | None = None  # After a build has failed.
+        self._unsettled = 0
+        built = list[Build | BuildError]()
+        lanes.start(lambda: builder.by_heuristic(options, record=True), built.append)
+        lanes.start(lambda: builder.by_tables(state.tables, options), built.append)
+        lanes.finish_all()
+        plain, start = built
+        if isinstance(plain, BuildError):
+            raise plain
+        self._experiments = experiments_for(plain)
+        self._default = program = self._experiments.program(plain)
+        try:
+            program = min(self._improved(start), program, key=lambda each: each.bytes)
+        except BuildError as error:
+            progress.say(f"Starting from the default's decisions, because {error}")
+        self._program = self._settled = program
+
+    @property
+    def saving(self) -> float:
+        """Bytes against the default's decisions. Only a real build confirms it."""
+        return self._default.bytes - self._program.bytes
+
+    @property
+    def seconds(self) -> float:
+        """About the wall time of the cheapest kind of iteration."""
+        return self._builder.seconds(compiling=not self._builder.is_lto)
+
+    def tables(self) -> dict[str, Table]:
+        """The decisions that have been kept so far."""
+        return self._program.tables()
+
+    def default_tables(self) -> dict[str, Table]:
+        """The heuristic's decisions under the chosen options."""
+        return self._default.tables()
+
+    def start(self, seconds: float = math.inf) -> bool:
+        """Starts an iteration in a free lane. False if there is nothing left to try.
+
+        It is one that leaves time for a last check within `seconds`, if any kind does.
+        """
+        state = self._state
+        is_due = self._unsettled >= _SETTLE_EVERY and seconds > _SETTLE_EVERY / 2 * self.seconds
+        if is_due or self._program.bytes > FORBIDDEN / 2:
+            self._unsettled = 0
+            self._start(_Pass(_WHOLE, (), self._program))
+            self._lanes.make_room()
+        chance = random.Random(derive_seed(self._seed, state.iterations))
+        busy = {flip[:2] for each in self._running for move in each.moves for flip in move.flips}
+        for kind in self._kinds(seconds):
+            moves = plan.plan(self._program, state.beliefs, chance, late=kind == _LATE, busy=busy)
+            if moves:
+                state.iterations += 1
+                self._unsettled += 1
+                self._start(_Pass(kind, moves[: self._most_moves], self._program))
+                return True
+        return False
+
+    def _kinds(self, seconds: float) -> list[str]:
+        """The one that has saved most for its cost comes first."""
+        if not self._builder.is_lto:
+            return [_WHOLE]
+        # A whole iteration compiles twice: with its moves, and later with those that won.
+        whole = 2 * self._builder.seconds(compiling=True) - self.seconds
+        if 2 * (whole + self.seconds) > seconds:
+            return [_LATE]
+        cost = _WHOLE_COST if seconds == math.inf else whole / self.seconds
+        yields = self._state.yields
+        is_late_better = yields.get(_LATE, math.inf) >= yields.get(_WHOLE, 0) / cost
+        return [_LATE, _WHOLE] if is_late_better else [_WHOLE, _LATE]
+
+    def _start(self, started: _Pass) -> None:
+        flips = [flip for move in started.moves for flip in move.flips]
+        build = functools.partial(
+            self._builder.by_tables,
+            started.before.tables(flips),
+            self._experiments.options,
+            declined={flip.callee for flip in flips if not flip.inline},
+        )
+        self._running.append(started)
+        self._lanes.start(build, functools.partial(self._finish, started))
+
+    def _finish(self, finished: _Pass, build: Build | BuildError) -> None:
+        self._running.remove(finished)
+        moves, state = finished.moves, self._state
+        if isinstance(build, BuildError):  # The image no longer fits its memory, say.
+            progress.say(f"Trying fewer moves at once, because {str(build).splitlines()[0]}")
+            self._most_moves = max(len(moves) // 2, 1)
+            for move in moves:
+                state.beliefs.note_try(move.flips, conclusive=len(moves) == 1)
+            return
+        after, flips = self._experiments.program(build), [f for move in moves for f in move.flips]
+        too_deep = self._experiments.too_deep(build)
+        since = finished.since | too_deep if moves else finished.since
+        verdict = judge.judge(finished.before, after, flips, self._program, since)
+        program, changed = verdict.program, verdict.changed
+        if moves:
+            self._most_moves = self._most_moves and 2 * self._most_moves
+            self._learn(finished, verdict, after)
+            saved = max(min(self._program.bytes - program.bytes, self._default.bytes), 0)
+            state.yields[finished.kind] = (state.yields.get(finished.kind, saved) + saved) / 2
+            state.yields.setdefault(_WHOLE, saved / 2)  # A guess, until one has run.
+        elif program.bytes < FORBIDDEN / 2:
+            self._settled = program
+        else:  # A frame has grown too much as a side effect of moves elsewhere.
+            program, changed = self._settled, {*program.sizes, *self._settled.sizes}
+        for other in self._running:
+            other.since |= changed
+        self._program = program
+
+    def _improved(self, build: Build | BuildError) -> Program:
+        """The program of `build`, with the default's decisions where those are better or needed."""
+        if isinstance(build, BuildError):
+            raise build
+        experiments, default = self._experiments, self._default.tables()
+        program, tables = experiments.program(build), build.tables()
+        if worse := _worse_than_default(program, self._default):
+            tables |= {name: default[name] for name in worse}
+            build = self._builder.by_tables(tables, experiments.options)
+        guilty = set[str]()
+        for _ in range(_REPAIRS):
+            if not (more := experiments.too_deep(build)):
+                break
+            guilty |= more
+            repaired = demands.reverted(tables, default, guilty)
+            build = self._builder.by_tables(repaired, experiments.options)
+        if experiments.too_deep(build):
+            raise BuildError("the stack gets too deep with the others")
+        return experiments.program(build) if worse or guilty else program
+
+    def _learn(self, finished: _Pass, verdict: judge.Verdict, after: Program) -> None:
+        beliefs, moves, before = self._state.beliefs, finished.moves, finished.before
+        move_of = {flip: index for index, move in enumerate(moves) for flip in move.flips}
+        confounded = set()
+        for unit in verdict.units:
+            involved = {move_of[flip] for flip in unit.flips}
+            is_mixed = len({flip.callee for flip in unit.flips}) > 1 and len(involved) > 1
+            if is_mixed or unit in verdict.stale:
+                confounded |= involved
+            # A pair that lost says nothing about either of its moves alone.
+            telling = unit in verdict.kept or not any(moves[index].paired for index in involved)
+            if telling and abs(unit.change) < FORBIDDEN / 2:
+                # Beliefs are about calls, so a callee that came or went does not count.
+                own = {flip.callee for flip in unit.flips}.intersection(unit.functions)
+                whole = (name for name in own if bool(before.size(name)) != bool(after.size(name)))
+                bodies = sum(after.size(name) - before.size(name) for name in whole)
+                beliefs.observe(unit.flips, unit.change - bodies)
+        for index, move in enumerate(moves):
+            beliefs.note_try(move.flips, conclusive=index not in confounded)
+            if move.whole and not move.paired and move.flips[0].inline:
+                beliefs.stuck.update(filter(after.size, move.whole))
+        for unit in verdict.kept:
+            beliefs.edits.update(unit.functions)
+        for program in (after, verdict.program):
+            beliefs.sizes |= {name: n for name, n in program.sizes.items() if n < FORBIDDEN}
+
+
+def _worse_than_default(program: Program, default: Program) -> set[str]:
+    """The modules that make the link smaller by going back to the default, taken one by one."""
+    if LINK in program.modules:  # Under LTO no function's size is one module's doing.
+        return set()
+    order = {name: index for index, name in enumerate(program.modules)}
+    chosen = {name: outcome.functions for name, outcome in program.modules.items()}
+    holders = {
+        name: sorted(
+            {*program.holders.get(name, ()), *default.holders.get(name, ())}, key=order.__getitem__
+        )
+        for name in {*program.holders, *default.holders}
+    }
+
+    def linked_bytes(names: set[str], functions: Mapping[str, Mapping[str, Cost]]) -> float:
+        copies = ({m: functions[m][n] for m in holders[n] if n in functions[m]} for n in names)
+        return sum(copy.size for each in copies for copy in kept_copies(each).values())
+
+    worse = set()
+    for module, outcome in default.modules.items():
+        own = chosen[module]
+        names = {*own, *outcome.functions}
+        before, chosen[module] = linked_bytes(names, chosen), outcome.functions
+        if linked_bytes(names, chosen) < before:
+            worse.add(module)
+        else:
+            chosen[module] = own
+    return worse

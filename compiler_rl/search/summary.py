@@ -1,0 +1,91 @@
+"""What a tuned folder holds: the gain by lever, and each target before and after."""
+
+import contextlib
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from compiler_rl.binary.elf import Elf
+from compiler_rl.errors import InputError
+from compiler_rl.llvm.toolchain import Toolchain
+from compiler_rl.reports import depths, symbol_sizes, table
+from compiler_rl.search.folder import PLAIN, TUNED, Folder
+from compiler_rl.search.state import DECISIONS, OPTIONS, RECIPES, Point
+
+
+class Target(NamedTuple):
+    name: str
+    plain: Elf
+    tuned: Elf
+    stacks: Sequence[depths.Change]  # Empty if the depth cannot be computed.
+
+    def figures(self) -> list[tuple[str, str, str, int]]:
+        """What is measured, its value before and after, and the growth."""
+        pairs = {
+            "flash": (self.plain.sizes().flash, self.tuned.sizes().flash),
+            "RAM": (self.plain.ram_bytes(), self.tuned.ram_bytes()),
+        }
+        rows = [(name, f"{a:,}", f"{b:,}", b - a) for name, (a, b) in pairs.items()]
+        for name, old, new in self.stacks:
+            if old and new and (old.bytes or new.bytes):
+                cells = depths.cell(old), depths.cell(new)
+                rows.append((f"stack of {name}", *cells, new.bytes - old.bytes))
+        return rows
+
+    def changes(self) -> list[symbol_sizes.Row]:
+        return [row for row in symbol_sizes.compare(self.plain, self.tuned) if row.flash_growth]
+
+
+class Summary(NamedTuple):
+    settings: Mapping[str, Any]
+    # These two are empty where only the committed files are there.
+    targets: Sequence[Target]
+    curve: Sequence[Point]
+
+    def levers(self) -> dict[str, int]:
+        """The bytes that each saves on top of those before it."""
+        default, tuned = self.settings["default_bytes"], self.settings["tuned_bytes"]
+        with_options = self.settings.get("options_bytes", default)
+        sizes = (default, with_options, self.settings.get("inlining_bytes", tuned), tuned)
+        steps = (before - after for before, after in itertools.pairwise(sizes))
+        return dict(zip((OPTIONS, DECISIONS, RECIPES), steps, strict=True))
+
+    def share(self, saved: int) -> float:
+        return saved / max(self.settings["default_bytes"], 1)
+
+
+def read(folder: Folder, toolchain: Toolchain) -> Summary:
+    stored = folder.load_policy()
+    if not stored or "tuned_bytes" not in stored.metadata:
+        raise InputError(f"{folder.path} holds no result for size. Run `compiler-rl shrink` first.")
+    targets = []
+    for number, name in enumerate(str(stored.metadata["program"]).split(" + ")):
+        paths = [folder.image(kind, number) for kind in (PLAIN, TUNED)]
+        if all(path.exists() for path in paths):
+            plain, tuned = (path.read_bytes() for path in paths)
+            stacks: Sequence[depths.Change] = ()
+            with contextlib.suppress(InputError):  # It is for a machine that cannot be followed.
+                stacks = depths.compare(toolchain, plain, tuned)
+            targets.append(Target(name, Elf(plain), Elf(tuned), stacks))
+    if sum(each.tuned.sizes().flash for each in targets) != stored.metadata["tuned_bytes"]:
+        targets = []  # Git has brought another result since.
+    return Summary(stored.metadata, targets, folder.load_state().curve if targets else ())
+
+
+def describe(summary: Summary) -> str:
+    parts = [
+        table.format_rows(
+            [
+                {target.name: what, "plain": before, "tuned": after, "change": f"{growth:+,}"}
+                for what, before, after, growth in target.figures()
+            ]
+        )
+        for target in summary.targets
+    ]
+    levers = summary.levers()
+    shares = ", ".join(f"{name} {summary.share(saved):z.2%}" for name, saved in levers.items())
+    parts.append(f"Flash is {summary.share(sum(levers.values())):z.2%} smaller: {shares}.")
+    entries = (each.new for target in summary.targets for each in target.stacks)
+    if any(each and each.unbounded for each in entries):
+        parts[-1] += "\nA depth with + leaves out recursion, indirect calls or library code."
+    return "\n\n".join(parts)

@@ -1,0 +1,132 @@
+"""Compiling or linking one module for the search. It runs on a worker."""
+
+import dataclasses
+import os
+import sys
+import time
+from collections.abc import Sequence
+
+import numpy as np
+
+from compiler_rl.advisors.records import Stream
+from compiler_rl.binary import elf
+from compiler_rl.binary.size import parts
+from compiler_rl.binary.size.parts import Part
+from compiler_rl.collect import reproducer
+from compiler_rl.corpus.corpus import Module
+from compiler_rl.errors import ToolError
+from compiler_rl.llvm import bitcode, executed, tensors
+from compiler_rl.llvm.symbols import source_name
+from compiler_rl.policy.interface import Policy
+from compiler_rl.policy.objectives import SIZE, SPEED
+from compiler_rl.problems.episode import Workspace
+from compiler_rl.problems.inlining import Inlining, compilation
+from compiler_rl.problems.regalloc import objective
+from compiler_rl.search import listing
+from compiler_rl.search.listing import Listing
+from compiler_rl.search.program import Site, Sites
+from compiler_rl.storage import cache
+
+_LAST_CALL_BONUS = 15_000  # LLVM takes it off the cost of the only call to a static function.
+_TRIAL_GROWTH = "ir_trial_growth"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Trial:
+    module: Module
+    policy: Policy | None  # Without one, the heuristic decides.
+    problem: Inlining
+    timeout: float
+    record: bool  # Whether sites and parts are wanted.
+    explain: bool = False  # Whether listings are wanted too.
+    frames: bool = False
+    counts: bool = False  # Whether executed instructions are wanted.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Compiled:
+    object: bytes  # Of a link, the image.
+    frames: dict[str, int]
+    seconds: float = 0.0  # Of wall time, also if this comes from the cache.
+    mixes: dict[str, executed.Mix] = dataclasses.field(default_factory=dict)
+    emits: frozenset[str] = frozenset()  # The functions that an object has machine code for.
+    sites: Sites = dataclasses.field(default_factory=dict)
+    listings: tuple[Listing, ...] = ()
+    parts: tuple[dict[str, Part], ...] = ()  # Of the object, or of each that LTO generated.
+    passed_on: frozenset[str] = frozenset()  # Instead of those, what bitcode leaves to LTO.
+
+
+def run(trial: Trial, workspace: Workspace) -> tuple[Compiled | str, float]:
+    """The result or the cause of the failure, and the CPU time that it took."""
+    start = sum(os.times()[:4])
+    result: Compiled | str
+    try:
+        if trial.policy:
+            result = _timed(trial, workspace)
+        else:
+            settings = (trial.problem, trial.record, trial.frames, trial.counts)
+            key = ("tune compile", workspace.identity, trial.module.content, settings)
+            result = cache.cached(key, lambda: _timed(trial, workspace))
+    except ToolError as error:
+        result = reproducer.describe(error, trial.module, workspace)
+    return result, sum(os.times()[:4]) - start
+
+
+def _timed(trial: Trial, workspace: Workspace) -> Compiled:
+    start = time.monotonic()
+    compiled = _compile(trial, workspace)
+    return dataclasses.replace(compiled, seconds=time.monotonic() - start)
+
+
+def _compile(trial: Trial, workspace: Workspace) -> Compiled:
+    inliner = trial.problem.inliner(trial.policy, record=trial.record)
+    counting = objective.named(SPEED if trial.counts else SIZE)
+    output = compilation.run(
+        trial.module,
+        inliner._replace(explain=trial.explain) if trial.record or trial.policy else None,
+        workspace,
+        trial.timeout,
+        vocabulary=trial.problem.vocabulary,
+        frames=trial.frames,
+        remark_passes=counting.remark_passes,
+        flags=counting.flags,
+    )
+    is_object = output.content.startswith(elf.MAGIC)
+    emits = elf.Elf(output.content).function_names() if is_object else ()
+    compiled = Compiled(
+        object=output.content,
+        frames=output.frames,
+        mixes=executed.mixes(output.remarks),
+        emits=frozenset(map(source_name, emits)),
+    )
+    if not trial.record:
+        return compiled
+    listings = tuple(map(listing.of, output.streams)) if trial.explain else ()
+    compiled = dataclasses.replace(compiled, sites=_sites(output.streams), listings=listings)
+    if not is_object:
+        (path := workspace.scratch / "module.bc").write_bytes(output.content)
+        defined = bitcode.defined_names(workspace.toolchain, path)
+        return dataclasses.replace(compiled, passed_on=frozenset(map(source_name, defined)))
+    known = {name for each in output.streams for step in each.decisions for name in step[:2]}
+    objects = output.lto_objects if trial.module.link else [output.content]
+    return dataclasses.replace(compiled, parts=tuple(parts.read(each, known) for each in objects))
+
+
+def _sites(streams: Sequence[Stream]) -> Sites:
+    sites: dict[str, list[Site]] = {}
+    for stream in streams:
+        for step, growth in zip(stream.decisions, _growth(stream).tolist(), strict=True):
+            caller, callee = (sys.intern(source_name(name)) for name in step[:2])
+            if callee:
+                sites.setdefault(caller, []).append(Site(callee, step.answer, growth, step.unnamed))
+    return {caller: tuple(each) for caller, each in sites.items()}
+
+
+def _growth(stream: Stream) -> np.ndarray:
+    """What trial inlining says, or else a line fitted to sizes in Lua, Box2D and marisa."""
+    features = tensors.to_records(stream.header.features, [stream.observations])
+    if _TRIAL_GROWTH in stream.header.offsets:
+        return features[_TRIAL_GROWTH][:, 0]
+    cost, calls = (features[name][:, 0] for name in ("cost_estimate", "call_penalty"))
+    cost = np.where(cost < -_LAST_CALL_BONUS // 2, cost + _LAST_CALL_BONUS, cost)
+    return (0.7 * cost - 0.3 * calls + 8).round().astype(int)

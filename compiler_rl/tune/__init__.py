@@ -1,1 +1,0 @@
-"""Searching the inlining decisions of one program. docs/tune.md explains the method."""

@@ -1,0 +1,231 @@
+"""The parts of the search: the model of the link, the planner, the judge and the builder."""
+
+import dataclasses
+import random
+
+import numpy as np
+import pytest
+
+from compiler_rl.binary.size.linker import Cost
+from compiler_rl.collect.collector import Request
+from compiler_rl.errors import InputError
+from compiler_rl.llvm import options
+from compiler_rl.policy import locate
+from compiler_rl.policy.decisions import Decisions
+from compiler_rl.policy.table import NamedPolicy
+from compiler_rl.problems.episode import Play
+from compiler_rl.problems.inlining import Inlining
+from compiler_rl.search import experiments, judge, listing, moves, plan, state
+from compiler_rl.search.beliefs import EVERY, Beliefs, Flip
+from compiler_rl.search.builder import Builder, BuildError
+from compiler_rl.search.demands import Demands
+from compiler_rl.search.folder import Folder
+from compiler_rl.search.lanes import Lanes
+from compiler_rl.search.program import Outcome, Program, Site
+from compiler_rl.search.search import Search
+from tests import support
+
+FORMATS = support.ROOT / "tests" / "data" / "formats"
+
+
+def module(calls, **sizes):
+    """`calls` are "f>g" where f calls g, and "f+g" where it inlines it. Templates start with t."""
+    sites = {}
+    for call in calls.split():
+        caller, callee = call.replace("+", ">").split(">")
+        sites[caller] = (*sites.get(caller, ()), Site(callee, "+" in call, 10))
+    return Outcome(sites, {name: Cost(size, name[0] == "t") for name, size in sizes.items()})
+
+
+def flips(callee, inline, *callers):
+    return [Flip(caller, callee, inline, EVERY, 1, 10) for caller in callers]
+
+
+def test_the_first_template_wins_and_statics_add_up():
+    program = Program({"a": module("", t=30, s=5), "b": module("", t=50, s=7)})
+    assert program.sizes == {"t": 30, "s": 12}
+
+
+@pytest.mark.parametrize(
+    ("f", "g", "kept", "total"),
+    [(110, 115, {"f", "g"}, 225), (96, 160, {"f"}, 236), (130, 130, set(), 240)],
+)
+def test_a_template_goes_only_if_every_module_inlines_it(f, g, kept, total):
+    before = Program({"a": module("f>t", f=100, t=40), "b": module("g>t", g=100, t=40)})
+    after = Program({"a": module("f+t", f=f), "b": module("g+t", g=g)})
+
+    verdict = judge.judge(before, after, flips("t", True, "f", "g"))
+
+    assert {flip.caller for unit in verdict.kept for flip in unit.flips} == kept
+    assert verdict.program.bytes == total
+    assert verdict.program.tables()["b"] == {("g", "t"): ["g" in kept]}
+
+
+@pytest.mark.parametrize(("t", "total"), [(40, 190 + 100), (60, 300)])
+def test_a_template_comes_back_only_if_its_callers_pay_for_it(t, total):
+    before = Program({"a": module("f+t g+t h+t", f=100, g=100, h=100)})
+    after = Program({"a": module("f>t g>t h>t", f=75, g=75, h=104, t=t)})
+    verdict = judge.judge(before, after, flips("t", False, "f", "g", "h"))
+    assert verdict.program.bytes == total
+
+
+def test_a_change_is_charged_to_all_that_it_was_inlined_into():
+    before = Program({"a": module("s>x f+s g+s", s=20, f=50, g=50, x=9)})
+    after = Program({"a": module("s+x f+s g+s", s=15, f=54, g=54, x=9)})
+    verdict = judge.judge(before, after, flips("x", True, "s"))
+    assert [unit.change for unit in verdict.units] == [3]
+    assert not verdict.kept
+
+
+def test_doubtful_moves_do_not_share_a_function_and_are_not_tried_twice():
+    exported = {name: Cost(50, pinned=True) for name in "fgxy"}
+    program = Program({"a": dataclasses.replace(module("f>x f>y g>x"), functions=exported)})
+    beliefs, tried = Beliefs(), []
+    while planned := plan.plan(program, beliefs, random.Random(0)):
+        callers = [move.flips[0].caller for move in planned]
+        assert len(callers) == len(set(callers))
+        for move in planned:
+            tried.append(sorted(flip.caller + flip.callee for flip in move.flips))
+            beliefs.note_try(move.flips, conclusive=True)
+    assert sorted(tried) == [["fx"], ["fx", "fy"], ["fy"], ["gx"]]
+
+
+def with_twins(outcome, *names):
+    """`outcome`, where the link folds the functions `names` into one."""
+    own = outcome.functions
+    folded = {name: Cost(own[name].size / len(names), twins=names) for name in names}
+    return dataclasses.replace(outcome, functions={**own, **folded})
+
+
+def test_a_change_pays_for_the_fold_that_it_breaks():
+    before = Program({"a": with_twins(module("f>x g>x", f=60, g=60, x=9), "f", "g")})
+    after = Program({"a": module("f+x g>x", f=25, g=60, x=9)})
+    verdict = judge.judge(before, after, flips("x", True, "f"))
+    assert not verdict.kept
+    assert verdict.program.bytes == before.bytes == 69
+
+
+def test_twins_and_what_they_inlined_move_together():
+    twins = with_twins(module("x>u y>u f+x g+y", f=60, g=60, u=30), "f", "g")
+    offered = moves.single_moves(Program({"a": twins}), Beliefs())
+    pairs = {tuple(sorted(flip.caller + flip.callee for flip in each.flips)) for each in offered}
+    assert pairs == {("fx", "gy"), ("xu", "yu")}
+
+
+def test_a_build_that_ends_second_keeps_only_what_the_first_left_alone():
+    before = Program({"a": module("f>x f>y g>y", f=100, g=100, x=9, y=9)})
+    one = Program({"a": module("f+x f>y g>y", f=90, g=100, x=9, y=9)})
+    other = Program({"a": module("f>x f+y g+y", f=95, g=95, x=9, y=9)})
+    first = judge.judge(before, one, flips("x", True, "f"))
+
+    second = judge.judge(before, other, flips("y", True, "f", "g"), first.program, first.changed)
+
+    assert second.program.sizes == {"f": 90, "g": 95, "x": 9, "y": 9}
+    assert second.program.tables()["a"] == {
+        ("f", "x"): [True], ("f", "y"): [False], ("g", "y"): [True],
+    }  # fmt: skip
+
+
+def test_the_model_foresees_the_next_build_and_a_failed_build_is_survived(
+    corpus, collector, policy, monkeypatch
+):
+    builder, lanes = Builder([corpus], collector, policy), Lanes(1)
+    default = builder.by_heuristic(())
+    search = Search(
+        builder,
+        lanes,
+        experiments.options_for((), Demands()),
+        lambda plain: experiments.Experiments(plain, (), Demands(), default),
+        state.State(),
+        seed=0,
+    )
+    start, tables = search.saving, search.tables()
+
+    def step():
+        assert search.start()
+        lanes.finish_all()
+
+    def overflow(*arguments, **keywords):
+        raise BuildError("the image does not fit")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(builder, "by_tables", overflow)
+        step()
+    assert search.tables() == tables
+
+    step(), step()
+    real = default.flash_bytes - builder.by_tables(search.tables(), ()).flash_bytes
+    assert 0 <= start < search.saving
+    assert search.saving == pytest.approx(real, abs=16)  # The last unwind entry is padded.
+
+
+def test_modules_that_differ_about_one_call_each_replay_their_own(
+    tmp_path, clang, collector, policy
+):
+    for name in "ab":
+        (tmp_path / f"{name}.c").write_text(
+            "int use(int); static int g(int x) { return use(x) + use(2); }"
+            "__attribute__((noinline)) static int f(int x) { return g(x) + g(1) + g(3); }"
+            f"int {name}(int x) {{ return f(x); }}"
+        )
+    corpus = support.make_corpus(tmp_path / "twins", clang, sorted(tmp_path.glob("*.c")))
+    tables = {"a.c": {("f", "g"): [True] * 3}, "b.c": {("f", "g"): [False] * 3}}
+    build = Builder([corpus], collector, policy).by_tables(tables, (), explain=True)
+
+    merged = listing.merge([("compile", each.listings[0]) for each in build.compiles.values()])
+
+    stored = NamedPolicy(Decisions({}, merged.calls, merged.modules), policy)
+    assert merged.is_exact
+    for name, table in tables.items():
+        result = collector.submit(Request(corpus, name, [Play(policy=stored, seed=1)])).result()
+        assert result.rollouts[0].episodes[0].actions.tolist() == table["f", "g"]
+
+
+@pytest.mark.parametrize("version", [1, 2, 3])
+def test_the_stored_samples_open(corpus, collector, version):
+    folder = Folder(FORMATS / f"tuned_v{version}")
+    policy, searched = locate.load(folder.path), folder.load_state()
+    score = Inlining().evaluate(corpus, policy, collector)
+    assert score.policy_bytes == policy.metadata["tuned_bytes"] < score.default_bytes
+    assert searched.iterations == 2
+    assert searched.options == options.stored(policy.metadata)
+    assert bool(searched.options) == (version > 1)
+    assert set(searched.tables) == set(corpus.modules)
+
+
+def test_the_state_survives_storage_and_damage_is_named(tmp_path):
+    searched, folder = Folder(FORMATS / "tuned_v2").load_state(), Folder(tmp_path)
+    folder.save_state(searched)
+    assert searched.beliefs.measured and searched.beliefs.tried
+    assert folder.load_state() == searched
+
+    path = folder.private / state.FILE_NAME
+    path.write_bytes(path.read_bytes()[:-200])
+    with pytest.raises(InputError, match=r"search\.npz is damaged"):
+        folder.load_state()
+
+
+def test_an_old_result_whose_keys_are_out_of_order_is_refused(tmp_path):
+    policy = locate.load(FORMATS / "tuned_v1")
+    with np.load(FORMATS / "tuned_v1" / "policy.npz") as archive:
+        arrays = {name: each[::-1] if name == "keys" else each for name, each in archive.items()}
+    assert len(arrays["keys"]) == len(policy.keys) > 1
+    np.savez(tmp_path / "policy.npz", **arrays)
+    with pytest.raises(InputError, match="damaged tuned policy"):
+        locate.load(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["policy.npz", state.FILE_NAME])
+def test_a_damaged_file_gets_an_error_and_no_traceback(tmp_path, name):
+    data, chance = (FORMATS / "tuned_v2" / name).read_bytes(), random.Random(0)
+    folder, refused = Folder(tmp_path), 0
+    for _ in range(200):
+        damaged = bytearray(data)
+        damaged[chance.randrange(len(data))] ^= 1 << chance.randrange(8)
+        (tmp_path / name).write_bytes(damaged)
+        try:
+            folder.load_policy(), folder.load_state()
+        except InputError as error:
+            assert name in str(error)
+            refused += 1
+    assert refused > 150
