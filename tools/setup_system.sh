@@ -11,7 +11,10 @@ PATH=$PWD/.venv/bin:$PATH
 # A Debian package, and the program or folder that shows it is there.
 TEST_TOOLS=(
   bear:bear ccache:ccache cmake:cmake g++:g++ meson:meson ninja-build:ninja
-  picolibc-arm-none-eabi:/usr/lib/picolibc/arm-none-eabi qemu-system-arm:qemu-system-arm
+  gcc-arm-none-eabi:arm-none-eabi-gcc gcc-riscv64-unknown-elf:riscv64-unknown-elf-gcc
+  picolibc-arm-none-eabi:/usr/lib/picolibc/arm-none-eabi
+  picolibc-riscv64-unknown-elf:/usr/lib/picolibc/riscv64-unknown-elf
+  qemu-system-arm:qemu-system-arm qemu-system-misc:qemu-system-riscv32
   sccache:sccache valgrind:valgrind libclang-rt-22-dev:/usr/lib/llvm-22/lib/clang/22/lib
 )
 
