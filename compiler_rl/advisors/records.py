@@ -1,5 +1,6 @@
 """What a session gives back: every inlining decision, with the names of its call site."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from compiler_rl.llvm.wire import Header
@@ -15,6 +16,7 @@ class Decision(NamedTuple):
     default: bool | None  # The heuristic's answer, or with a table its fallback's, if known.
     inlined: bool  # LLVM can still fail to inline a call after a yes.
     unnamed: bool = False  # The policy goes by names, and this site's came only afterwards.
+    protected: bool = False  # Under any policy, the guard gives the plain build's answer here.
 
 
 class Stream(NamedTuple):
@@ -27,3 +29,6 @@ class Stream(NamedTuple):
     triple: str = ""
     fallbacks: int = 0  # How many decisions a tuned policy left to its network.
     source: str = ""  # The name of the module's source file, without its folder.
+    # With `Inliner.explain` and the plugin, by each callee's source name: its uses, its
+    # instructions and the bytes of its allocas, before any inlining.
+    premises: Mapping[str, tuple[int, int, int]] = {}

@@ -57,6 +57,8 @@ class Inliner(NamedTuple):
     name: str = "the policy"
     seed: int | None = None  # Without a seed, the policy is greedy.
     exclude: tuple[str, ...] = ()
+    placed: tuple[str, ...] = ()  # What a linker script places: excluded, and never outlined from.
+    mark: str | None = None  # If set, each compile's object carries a mark with this text.
     skip_hot: bool = False  # Whether calls in a profile's hot functions are left to the heuristic.
     waits_for_link: bool = False  # Whether compiles for full LTO are left to the heuristic.
     features: str = "llvm"  # One of `plugin.features.SETS`: what the policy reads, or is recorded.

@@ -50,7 +50,8 @@ class ChannelInlining:
         self.answers = Answers(inliner, work.subject)
         self._inliner, self._vocabulary = inliner, vocabulary
         self._work, self._folder, self._alias = work, folder, alias
-        self._key = work.identity and hash((work.identity, inliner.exclude, inliner.skip_hot))
+        self._exclude = (*inliner.exclude, *inliner.placed)
+        self._key = work.identity and hash((work.identity, self._exclude, inliner.skip_hot))
         self._guard: Guard | None = None
         self._names_itself = False  # Whether the compile prints each site's names before it asks.
         self._defaults: Iterator[bool] | None = None  # Learned from an earlier run.
@@ -185,7 +186,7 @@ class ChannelInlining:
         return Guard(
             self._folder,
             work.job,
-            exclude=self._inliner.exclude,
+            exclude=self._exclude,
             demangler=lambda: work.toolchain().tool("llvm-cxxfilt"),
             always_name=always_name,
             skip_hot=self._inliner.skip_hot,

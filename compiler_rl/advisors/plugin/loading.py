@@ -53,7 +53,7 @@ def installed(plugin: Plugin, inliner: Inliner, root: Path | None = None) -> Fla
 
 def _rules(inliner: Inliner) -> dict[str, object]:
     return {
-        "exclude": list(inliner.exclude),
+        "exclude": [*inliner.exclude, *inliner.placed],
         "strict": inliner.strict,
         "seed": inliner.seed,
         "skip_hot": inliner.skip_hot,
