@@ -1,7 +1,7 @@
-"""Editing a linker script for a link whose files have been moved below another root."""
+"""The text of linker scripts: its words and brackets, and the names of files in it."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
 
 _COMMAND = re.compile(rb"\b(SECTIONS|INCLUDE|SEARCH_DIR|OUTPUT_FORMAT)\b")
 _PIECE = re.compile(
@@ -18,6 +18,51 @@ _PIECE = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
+_TOKEN = re.compile(
+    r"""
+    /\*.*?(?:\*/|\Z) | \#[^\n]*
+    | (?P<token> "[^"]*" | (?:<<|>>|[-+*/&|^])?= | (?:(?![-+*/^]=)[\w.$/\\~+\[\]*?!^:@-])+ | \S )
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+
+
+class Group(list["str | Group"]):
+    """What a pair of brackets holds. A whole script is one too."""
+
+    def __init__(self, bracket: str = "") -> None:
+        self.bracket = bracket
+
+    def words(self) -> Iterator[str]:
+        """At any depth."""
+        for item in self:
+            if isinstance(item, Group):
+                yield from item.words()
+            elif item != ",":
+                yield item
+
+
+def parse(text: str, included: Callable[[str], str]) -> Group:
+    """`included` gives the text of a file that the script includes. Errors are the linker's job."""
+    open_groups = [Group()]
+    for token in _tokens(text, included, ()):
+        if token in ("(", "{"):
+            open_groups[-1].append(group := Group(token))
+            open_groups.append(group)
+        elif token not in (")", "}"):
+            open_groups[-1].append(token.strip('"'))
+        elif len(open_groups) > 1:
+            open_groups.pop()
+    return open_groups[0]
+
+
+def _tokens(text: str, included: Callable[[str], str], within: tuple[str, ...]) -> Iterator[str]:
+    tokens = (match["token"] for match in _TOKEN.finditer(text) if match["token"])
+    for token in tokens:
+        if token != "INCLUDE":
+            yield token
+        elif (name := next(tokens, "").strip('"')) not in within:
+            yield from _tokens(included(name), included, (*within, name))
 
 
 def relocated(data: bytes, root: bytes, files: Collection[bytes]) -> bytes:
