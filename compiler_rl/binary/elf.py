@@ -11,22 +11,28 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from compiler_rl.binary import memory
 from compiler_rl.errors import InputError
 
 MAGIC = b"\x7fELF"
 # Types of sections.
 SYMTAB, RELA, NOBITS, REL, DYNSYM, CREL, ARM_EXIDX = 2, 4, 8, 9, 11, 0x40000014, 0x70000001
-_SYMTAB_SHNDX = 18
+PROGBITS, NOTE = 1, 7
+_DYNAMIC, _SYMTAB_SHNDX = 6, 18
 # Flags of sections.
-WRITE, ALLOC, EXECUTE, MERGE = 1, 2, 4, 16
+WRITE, ALLOC, EXECUTE, MERGE, THREAD_LOCAL = 1, 2, 4, 16, 0x400
 # Types and bindings of symbols.
 NO_TYPE, OBJECT, FUNC, SECTION, TLS = 0, 1, 2, 3, 6
 LOCAL, GLOBAL, WEAK = 0, 1, 2
 # Machines.
 ARM, X86_64, AARCH64, RISCV = 40, 62, 183, 243
 
-_LOAD = 1
-_RELOCATABLE = 1
+_LOAD, _INTERPRETER = 1, 3  # Types of segments.
+_RELOCATABLE, _POSITION_INDEPENDENT = 1, 3  # Types of files.
+_NEEDED, _FLAGS_1, _IS_EXECUTABLE = 1, 0x6FFFFFFB, 0x8000000  # In the dynamic section.
+_SYSTEM_NOTES = frozenset(
+    f".note.{name}" for name in ("ABI-tag", "tag", "android.ident", "netbsd.ident", "openbsd.ident")
+)
 _FIRST_RESERVED_INDEX, _EXTENDED_INDEX = 0xFF00, 0xFFFF
 
 
@@ -41,10 +47,13 @@ class Section(NamedTuple):
     info: int
     alignment: int
 
-    @property
-    def is_bss(self) -> bool:
-        """Whether it is zeroed memory, which takes no flash."""
-        return self.type == NOBITS and self.flags & (WRITE | EXECUTE) == WRITE
+
+class Segment(NamedTuple):
+    type: int
+    offset: int
+    address: int
+    load_address: int
+    stored_size: int
 
 
 class Symbol(NamedTuple):
@@ -64,7 +73,7 @@ class Relocation(NamedTuple):
 
 
 class Sizes(NamedTuple):
-    """The columns of `llvm-size`."""
+    """The columns of `llvm-size`, but `text` and `data` have only what takes flash."""
 
     text: int
     data: int
@@ -98,8 +107,8 @@ class Elf:
             self._order = "<" if data[5] == 1 else ">"
             header = self._unpack("18xH20xQI8xHH", "18xH12xII8xHH", 0)
             self.machine, table, self.flags, count, names = header
-            kind, self.entry = self._unpack("16xH6xQ", "16xH6xI", 0)
-            self.is_linked = kind != _RELOCATABLE
+            self.type, self.entry = self._unpack("16xH6xQ", "16xH6xI", 0)
+            self.is_linked = self.type != _RELOCATABLE
             layouts = ("IIQQQQIIQ8x", "IIIIIIIII4x")
             first = self._unpack(*layouts, table)
             count, names = count or first[5], first[6] if names == _EXTENDED_INDEX else names
@@ -109,48 +118,69 @@ class Elf:
 
     def sizes(self) -> Sizes:
         text = data = bss = 0
-        for section in self.sections:
-            if not section.flags & ALLOC:
-                continue
-            if section.flags & EXECUTE or not section.flags & WRITE:
-                text += section.size
-            elif section.type == NOBITS:
-                bss += section.size
+        for number, use in self.memory_use.items():
+            section = self.sections[number]
+            if not use.flash:
+                bss += use.ram
+            elif section.flags & (WRITE | EXECUTE) == WRITE:
+                data += use.flash
             else:
-                data += section.size
+                text += use.flash
         return Sizes(text, data, bss)
 
     def ram_bytes(self) -> int:
-        return sum(section.size for section in self.ram_sections())
+        """Variables, reserved space such as a stack, and code that start-up copies to RAM."""
+        return sum(use.ram for use in self.memory_use.values())
 
-    def ram_sections(self) -> list[Section]:
-        """Of a linked image: what is writable, and code that start-up copies to where it runs."""
+    @functools.cached_property
+    def memory_use(self) -> dict[int, memory.Use]:
+        """By the index of each section that takes flash or RAM."""
+        extents = {
+            number: self._extent(section)
+            for number, section in enumerate(self.sections)
+            # lld's padding to the end of a page changes with every byte of code.
+            if section.flags & ALLOC and section.size and section.name != ".relro_padding"
+        }
+        if self.is_linked and is_bare_metal(self):
+            return dict(zip(extents, memory.bare_metal(list(extents.values())), strict=True))
+        return {number: memory.hosted(extent) for number, extent in extents.items()}
+
+    def _extent(self, section: Section) -> memory.Extent:
+        is_code = bool(section.flags & EXECUTE)
+        # A script that puts .init_array among the code makes that section look writable.
+        has_entry = is_code and 0 <= self.entry - section.address < section.size
+        is_writable = bool(section.flags & WRITE) and not has_entry
+        place = section.address, self.load_address(section), section.size, section.alignment
+        return memory.Extent(*place, is_writable, is_code)
+
+    def load_address(self, section: Section) -> int | None:
+        """Where its bytes are stored, or None if it has none. Overlays differ only in this."""
+        if section.type == NOBITS:
+            return None
+        for each in self.segments:
+            if each.type == _LOAD and 0 <= section.offset - each.offset < each.stored_size:
+                return each.load_address + section.offset - each.offset
+        return section.address
+
+    @functools.cached_property
+    def segments(self) -> list[Segment]:
         with naming_damage():
             table, count = self._unpack("32xQ16xH", "28xI12xH", 0)
             size = count * (56 if self.is_wide else 32)
-            headers = list(self._rows("I12xQQ8xQ8x", "I4xII4xI8x", table, size))
-        copied = [
-            range(address, address + size)
-            for kind, address, load_address, size in headers
-            if kind == _LOAD and address != load_address
-        ]
-
-        def is_in_ram(section: Section) -> bool:
-            # A script that puts .init_array among the code makes that section look writable.
-            has_entry = section.flags & EXECUTE and 0 <= self.entry - section.address < section.size
-            is_writable = section.flags & WRITE and not has_entry
-            return bool(is_writable or any(section.address in each for each in copied))
-
-        return [each for each in self.sections if each.flags & ALLOC and is_in_ram(each)]
+            return [Segment(*row) for row in self._rows("I4xQQQQ16x", "IIIII12x", table, size)]
 
     @functools.cached_property
     def symbols(self) -> list[Symbol]:
         """The symbol table, in the order by which relocations refer to it."""
         return self._symbols(SYMTAB)
 
+    @functools.cached_property
+    def dynamic_symbols(self) -> list[Symbol]:
+        return self._symbols(DYNSYM)
+
     def exported_names(self) -> frozenset[str]:
         """What a linked image offers to the dynamic loader."""
-        return frozenset(symbol.name for symbol in self._symbols(DYNSYM) if symbol.section)
+        return frozenset(symbol.name for symbol in self.dynamic_symbols if symbol.section)
 
     def function_names(self) -> frozenset[str]:
         """Every name of every function defined here."""
@@ -183,6 +213,21 @@ class Elf:
                 section.info: self._relocations(section)
                 for section in self.sections
                 if section.type in (RELA, REL, CREL) and self.sections[section.info].flags & ALLOC
+            }
+
+    def dynamic_relocations(self) -> list[Relocation]:
+        """Those that the loader applies. Their offsets are addresses."""
+        tables = (each for each in self.sections if each.type in (RELA, REL) and each.flags & ALLOC)
+        with naming_damage():
+            return [each for table in tables for each in self._relocations(table)]
+
+    def dynamic_tags(self) -> dict[int, int]:
+        tables = (each for each in self.sections if each.type == _DYNAMIC)
+        with naming_damage():
+            return {
+                tag: value
+                for table in tables
+                for tag, value in self._rows("QQ", "II", table.offset, table.size)
             }
 
     def _relocations(self, section: Section) -> list[Relocation]:
@@ -238,6 +283,17 @@ class Elf:
 
     def _string(self, offset: int) -> str:
         return self._data[offset : self._data.index(0, offset)].decode(errors="replace")
+
+
+def is_bare_metal(file: Elf) -> bool:
+    """Whether a linked image shows no sign of an operating system, whatever its triple was."""
+    tags = file.dynamic_tags()
+    return not (
+        _NEEDED in tags
+        or (file.type == _POSITION_INDEPENDENT and not tags.get(_FLAGS_1, 0) & _IS_EXECUTABLE)
+        or any(each.type == _INTERPRETER for each in file.segments)
+        or any(each.name in _SYSTEM_NOTES for each in file.sections)
+    )
 
 
 def _compact_relocations(data: bytes) -> list[Relocation]:

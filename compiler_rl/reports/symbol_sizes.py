@@ -13,7 +13,6 @@ from compiler_rl.llvm.demangle import demangle
 from compiler_rl.llvm.symbols import source_name
 
 _OUTLINED = re.compile(r"^OUTLINED_FUNCTION_\d+$")  # The numbers differ from build to build.
-_THREAD_LOCAL = 0x400  # A flag of sections.
 
 
 class Kind(enum.StrEnum):
@@ -75,28 +74,27 @@ def has_symbols(file: Elf) -> bool:
 
 def _pieces(file: Elf, by_symbol: bool) -> Iterator[_Piece]:
     places = _places(file) if by_symbol else {}
-    in_ram = set(file.ram_sections())
-    for number, section in enumerate(file.sections):
-        if not section.flags & elf.ALLOC:
-            continue
-        flash, ram = not section.is_bss, section in in_ram
-        position, rest = 0, section.size
+    for number, use in file.memory_use.items():
+        section, position = file.sections[number], 0
+        flash_left, ram_left = use.flash, use.ram
         for offset, symbols in sorted(places.get(number, {}).items()):
+            start = max(offset, position)  # Routines in assembly may overlap.
             end = min(offset + max(symbol.size for symbol in symbols), section.size)
-            size = max(0, end - max(offset, position))  # Routines in assembly may overlap.
-            position, rest = max(position, end), rest - size
+            flash = max(0, end - start) if use.flash else 0
+            ram = max(0, end - max(start, use.shared)) if use.ram else 0
+            position, flash_left, ram_left = max(position, end), flash_left - flash, ram_left - ram
             names = tuple(
                 _OUTLINED.sub("OUTLINED_FUNCTION_*", source_name(symbol.name)) for symbol in symbols
             )
             kind = Kind.FUNCTION if symbols[0].type == elf.FUNC else Kind.VARIABLE
-            yield _Piece(names, kind, size * flash, size * ram)
-        yield _Piece((section.name,), Kind.SECTION, rest * flash, rest * ram)
+            yield _Piece(names, kind, flash, ram)
+        yield _Piece((section.name,), Kind.SECTION, flash_left, ram_left)
 
 
 def _places(file: Elf) -> dict[int, dict[int, list[elf.Symbol]]]:
     """The functions and variables, by section and by their offset in it."""
     # A thread-local symbol's value counts from the first thread-local section.
-    locals_start = min((s.address for s in file.sections if s.flags & _THREAD_LOCAL), default=0)
+    locals_start = min((s.address for s in file.sections if s.flags & elf.THREAD_LOCAL), default=0)
     places: dict[int, dict[int, list[elf.Symbol]]] = {}
     for symbol in file.symbols:
         if symbol.section and symbol.size and symbol.type in (elf.FUNC, elf.OBJECT, elf.TLS):
