@@ -14,6 +14,7 @@ from pathlib import Path
 
 from absl import flags
 
+from compiler_rl import progress
 from compiler_rl.advisors import route
 from compiler_rl.advisors.plugin import library, loading
 from compiler_rl.advisors.request import Flags
@@ -52,6 +53,8 @@ def run(values: flags.FlagValues) -> None:
             "tuned over the channel. Build with compiler-rl-cc, or run `compiler-rl setup` and "
             "then `tune` again in the same folder."
         )
+    if note := policy.withdrawal(strict=values.strict):
+        progress.say(note)
     plugin = library.build(toolchain.find(values.clang_path))
     inliner = policy.inliner(
         tuple(values.exclude.split()), strict=values.strict, skip_hot=values.skip_hot

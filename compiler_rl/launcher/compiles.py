@@ -11,6 +11,7 @@ from compiler_rl.launcher.command import Command
 from compiler_rl.launcher.plan import Plan, note_other_level
 from compiler_rl.launcher.policies import Named
 from compiler_rl.llvm import options
+from compiler_rl.policy import withdrawn
 
 _FAMILIES = {
     "x86_64": "x86_64h?|amd64",
@@ -30,11 +31,12 @@ def add_to(plan: Plan, named: Sequence[Named], *, strict: bool) -> None:
         level, target = driver.level(command), driver.triple(command)
     waiting = [each for each in named if each.waits_for_link and command.lto == "full"]
     for policy in named:
+        fitting = _fitting_options(policy, command, target, strict=strict)
         if policy in waiting:
             continue
         if level in policy.levels:
             plan.policies[policy.problem_name], plan.advises_compiles = policy, True
-            flags = options.for_compile(policy.options, command.arguments, lto=bool(command.lto))
+            flags = options.for_compile(fitting, command.arguments, lto=bool(command.lto))
             plan.option_flags = Flags([*plan.option_flags.compile, *flags])
             _warn_of_architecture(policy, target)
         elif strict and (tuned := _tuned_sources(policy, command)):
@@ -44,6 +46,20 @@ def add_to(plan: Plan, named: Sequence[Named], *, strict: bool) -> None:
             )
     if not plan.policies and not waiting:
         note_other_level(named, command.sources[0], level)
+
+
+def _fitting_options(
+    policy: Named, command: Command, target: str, *, strict: bool
+) -> list[options.Option]:
+    if unfit := withdrawn.unfit(policy.options, command.arguments, target):
+        cause = (
+            f"the option {unfit[0].name} of {policy.name} is unsafe with -fcf-protection and on "
+            f"Windows, and so for {command.sources[0]}. {policy.how_to_refresh}"
+        )
+        if strict or command.lto:  # The link would apply it, and cannot see a compile's flags.
+            raise InputError(cause[0].upper() + cause[1:])
+        notes.say_once(f"unfit {policy.digest}", f"note: {cause} Until then it is left out.")
+    return [each for each in policy.options if each not in unfit]
 
 
 def _tuned_sources(policy: Named, command: Command) -> list[str]:

@@ -12,6 +12,9 @@ def make(
 ) -> Plan:
     plan = Plan(command)
     named = [each for each in policies.named(setting) if _is_for(each, command)]
+    for policy in named:
+        if note := policy.withdrawal(strict=strict):
+            notes.say_once(f"withdrawn {policy.digest}", note)
     inlining = next((each for each in named if each.problem_name == policies.INLINING), None)
     if inlining and not route.needs_channel(inlining.metadata) and command.can_load_plugin:
         plan.plugin = route.plugin_for(command.clang_path)

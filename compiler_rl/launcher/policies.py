@@ -11,7 +11,7 @@ from compiler_rl.advisors.request import WAITS_FOR_LINK, Inliner
 from compiler_rl.errors import Error, InputError
 from compiler_rl.llvm import options
 from compiler_rl.llvm.cc1 import SIZE_LEVELS
-from compiler_rl.policy import decisions, objectives, peek, shipped
+from compiler_rl.policy import decisions, objectives, peek, shipped, withdrawn
 
 if TYPE_CHECKING:
     from compiler_rl.policy.interface import Policy
@@ -61,11 +61,29 @@ class Named(NamedTuple):
         return SIZE_LEVELS if self.problem_name == INLINING else self.problem().optimisation_levels
 
     @property
-    def options(self) -> tuple[options.Option, ...]:
+    def stored_options(self) -> tuple[options.Option, ...]:
         try:
             return options.stored(self.metadata)
         except ValueError as error:
             raise InputError(f"{self.name} is damaged: {error}. Run `tune` again.") from None
+
+    @property
+    def options(self) -> tuple[options.Option, ...]:
+        return withdrawn.options(self.stored_options)[0]
+
+    def withdrawal(self, *, strict: bool) -> str | None:
+        """A note on what is left out of an old result. If `strict`, that is an error."""
+        if not (names := withdrawn.names(self.stored_options, self.text or b"")):
+            return None
+        cause = f"{self.name} uses what was withdrawn as unsafe: {', '.join(names)}."
+        if strict:
+            raise InputError(f"{cause} {self.how_to_refresh}")
+        return f"note: {cause} The build goes on without that. {self.how_to_refresh}"
+
+    @property
+    def how_to_refresh(self) -> str:
+        folder = self.files[0].parent
+        return f"To refresh it, run `compiler-rl shrink --output_path {folder}` on your build."
 
     def inliner(
         self, exclude: tuple[str, ...], *, strict: bool, skip_hot: bool, output: str | None = None
@@ -75,7 +93,8 @@ class Named(NamedTuple):
 
         def settings() -> Mapping[str, object]:
             assert self.text
-            return decisions.decode(self.text, self.files[0]).as_settings(name)
+            stored = decisions.decode(self.text, self.files[0])
+            return stored._replace(recipes=withdrawn.recipes(stored.recipes)[0]).as_settings(name)
 
         def load() -> "Policy":
             import dataclasses
@@ -87,7 +106,8 @@ class Named(NamedTuple):
             load,
             self.content,
             settings if self.text else None,
-            f"{self.digest} {name}",
+            # Flags that an earlier release made from the same file must not be found again.
+            " ".join([self.digest, str(name), *withdrawn.names((), self.text or b"")]),
             needs_names=bool(self.text),
             needs_plugin=bool(self.metadata.get("needs_plugin"))
             or self.features != feature_sets.LLVM,

@@ -1,10 +1,13 @@
 """What `--policy_path` and COMPILER_RL_POLICY can name."""
 
+import dataclasses
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from compiler_rl.errors import InputError
 from compiler_rl.llvm import options
-from compiler_rl.policy import decisions, file, peek, shipped, tuned
+from compiler_rl.policy import decisions, file, peek, shipped, tuned, withdrawn
 from compiler_rl.policy.interface import Policy
 from compiler_rl.policy.portable import PortablePolicy
 from compiler_rl.policy.table import NamedPolicy
@@ -75,14 +78,23 @@ def _read_file(path: Path) -> Policy:
     data = file.read_bounded(path)
     if path.name == decisions.FILE_NAME:
         return _named(decisions.decode(data, path), path)
-    return tuned.decode(data, path) if tuned.is_tuned(data) else file.decode(data, path)
+    if not tuned.is_tuned(data):
+        return file.decode(data, path)
+    stored = tuned.decode(data, path)
+    return dataclasses.replace(stored, metadata=_without_withdrawn(stored.metadata))
+
+
+def _without_withdrawn(metadata: Mapping[str, Any]) -> Mapping[str, Any]:
+    kept, dropped = withdrawn.options(options.stored(metadata))
+    return {**metadata, **options.as_metadata(kept)} if dropped else metadata
 
 
 def _named(stored: decisions.Decisions, path: Path) -> NamedPolicy:
     try:
-        options.stored(stored.settings)
+        settings = _without_withdrawn(stored.settings)
     except ValueError as error:
         raise InputError(f"{path} is damaged: {error}. Restore it or tune again.") from None
+    stored = stored._replace(settings=settings, recipes=withdrawn.recipes(stored.recipes)[0])
     network = decisions.network_path(stored.settings, path)
     return NamedPolicy(
         stored, file.decode(file.read_bounded(network), network) if network else None

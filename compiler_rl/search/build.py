@@ -5,7 +5,7 @@ import dataclasses
 import functools
 from collections.abc import Iterator, Mapping
 
-from compiler_rl.binary.size.image import Image, Merging, Objects
+from compiler_rl.binary.size.image import Image, Objects
 from compiler_rl.binary.size.linker import Cost
 from compiler_rl.binary.stack import depth
 from compiler_rl.corpus.corpus import LINK
@@ -71,10 +71,10 @@ class Build:
     def tables(self) -> dict[str, Table]:
         return {name: table_of(sites) for name, sites in self.sites.items()}
 
-    def costs(self, merging: Merging | None = None) -> Iterator[tuple[str, str, Cost]]:
+    def costs(self) -> Iterator[tuple[str, str, Cost]]:
         """The module, the symbol and the cost of each part of each image."""
         for target in self.targets:
-            for key, costs in target.image.costs(target.objects, merging=merging).items():
+            for key, costs in target.image.costs(target.objects).items():
                 for symbol, cost in costs.items():
                     yield key.partition("/")[2], symbol, cost
 

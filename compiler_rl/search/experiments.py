@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Sequence
 
-from compiler_rl.binary.size import image
 from compiler_rl.binary.size.linker import Cost
 from compiler_rl.llvm import options
 from compiler_rl.llvm.options import Option
@@ -15,18 +14,15 @@ from compiler_rl.search.program import Outcome, Program
 # What a function counts as if its stack frame has grown too much: more than any move can save.
 FORBIDDEN = 1 << 40
 
-_MERGING = "enable-merge-functions"
 # The outliner changes functions that no experiment touched.
 _NO_OUTLINER = Option("no outliner", options.LATE, ("-enable-machine-outliner=never",))
 
 
 def options_for(chosen: Sequence[Option], demands: Demands) -> list[Option]:
     """Those of the experiments, if the real build has `chosen`."""
-    # A merged function leaves no trace, so merging is left to the model of the link.
-    kept = [option for option in chosen if _MERGING not in option.keys]
     if demands.max_frame_growth is not None:  # Outlining a call makes a frame grow.
-        return kept
-    return [*(each for each in kept if each.keys.isdisjoint(_NO_OUTLINER.keys)), _NO_OUTLINER]
+        return list(chosen)
+    return [*(each for each in chosen if each.keys.isdisjoint(_NO_OUTLINER.keys)), _NO_OUTLINER]
 
 
 class Experiments:
@@ -38,12 +34,6 @@ class Experiments:
         self._limits = {}
         if (growth := demands.max_frame_growth) is not None:
             self._limits = {name: size + growth for name, size in default.frames.items()}
-        # LLVM merges by IR. Inlining can give two functions the same machine code but not the same
-        # IR, so a function only counts as merged while its code is the heuristic's.
-        self._merging: dict[tuple[str, int], str] = {}
-        if any(_MERGING in option.keys for option in chosen):
-            for target in plain.targets:
-                self._merging |= image.mergeable(target.objects)
 
     def too_deep(self, build: Build) -> set[str]:
         return self._demands.too_deep(self.plain, build)
@@ -51,7 +41,7 @@ class Experiments:
     def program(self, build: Build) -> Program:
         functions: dict[str, dict[str, Cost]] = {name: {} for name in build.sites}
         frames = build.frames if self._limits else {}
-        for module, symbol, cost in build.costs(self._merging):
+        for module, symbol, cost in build.costs():
             name, own = sys.intern(source_name(symbol)), functions[module]
             size = cost.size + (own[name].size if name in own else 0)
             is_forbidden = frames.get(name, 0) > self._limits.get(name, FORBIDDEN)

@@ -20,20 +20,20 @@ from compiler_rl.search.lanes import Lanes
 
 OLDEST_LLVM = 21  # The first to install the header of the allocator's advisor.
 
-# All are in LLVM's own pipelines, so they are as well tested as those.
-_PASSES = (
-    "simplifycfg<hoist-common-insts;sink-common-insts>",
-    "simplifycfg<switch-range-to-icmp;switch-to-lookup;forward-switch-cond>",
-    "gvn",
-    "early-cse<memssa>",
-    "jump-threading",
-    "correlated-propagation",
-    "reassociate",
-    "instcombine<no-verify-fixpoint>",
-    "mldst-motion",
-    "sink",
-    "loop(loop-rotate)",
-    "loop-mssa(licm)",
+# Default pipelines run each of these, with these parameters, and leave out another run only for its
+# compile time. Beside each is where they run it. A pass that they do not run has no place here.
+PASSES = (
+    "simplifycfg<hoist-common-insts;sink-common-insts>",  # After the vectorisers.
+    "simplifycfg<switch-range-to-icmp;switch-to-lookup;forward-switch-cond>",  # There too.
+    "gvn",  # After inlining, and at an LTO link.
+    "early-cse<memssa>",  # After inlining.
+    "jump-threading",  # After inlining, and at an LTO link. It can make a branch of a select.
+    "correlated-propagation",  # After inlining.
+    "reassociate",  # After inlining.
+    "instcombine<no-verify-fixpoint>",  # Throughout.
+    "mldst-motion",  # Beside gvn.
+    "loop(loop-rotate)",  # Ahead of the vectorisers. It copies headers, as at -Os and -O2.
+    "loop-mssa(licm)",  # After inlining, and after unrolling.
 )
 _TIDYING = ("instcombine<no-verify-fixpoint>", "simplifycfg")
 _MOST_PASSES = 6
@@ -113,7 +113,7 @@ def varied(
     weights = (with_passes * early**2, 0.15 + 0.7 * early, 1.5 * progress_made)
     (kind,) = chance.choices(("pass", "order", "tweak"), weights)
     if kind == "pass":
-        added = [*chance.sample(_PASSES, 2), *_TIDYING[: chance.randrange(3)]]
+        added = [*chance.sample(PASSES, 2), *_TIDYING[: chance.randrange(3)]]
         passes, tweaks = [*passes, *(f"pass:{name}" for name in added)][-_MOST_PASSES:], []
     elif kind == "order":
         order, tweaks = [f"order:{chance.randrange(_SEEDS)}"], []

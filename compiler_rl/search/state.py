@@ -11,6 +11,7 @@ import numpy as np
 from compiler_rl.errors import InputError
 from compiler_rl.llvm import options
 from compiler_rl.llvm.options import Option
+from compiler_rl.policy import withdrawn
 from compiler_rl.policy.table import Table
 from compiler_rl.search.beliefs import Beliefs
 from compiler_rl.storage import archive
@@ -105,15 +106,18 @@ def _from_json(meta: dict[str, Any], search: dict[str, Any]) -> State:
         stuck=set(search["stuck"]),
         tried={identity: tuple(value) for identity, value in search["tried"]},
     )
+    chosen, dropped = withdrawn.options(options.stored(search))
+    recipes = {name: tuple(steps) for name, steps in search.get("recipes", {}).items()}
     return State(
         tables,
         beliefs,
         int(meta["iterations"]),
         float(meta["cpu_seconds"]),
-        options.stored(search),
-        set(search.get("tried_options", ())),
+        chosen,
+        # What was tried was judged beside the options that are gone.
+        set() if dropped else set(search.get("tried_options", ())),
         {kind: float(saved) for kind, saved in search.get("yields", {}).items()},
-        {name: tuple(steps) for name, steps in search.get("recipes", {}).items()},
+        withdrawn.recipes(recipes)[0],
         int(search.get("recipe_tries", 0)),
         [Point(*each) for each in search.get("curve", ())],
     )

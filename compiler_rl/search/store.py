@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import importlib.metadata
 import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -83,7 +84,10 @@ class Store:
         }
         links = [corpus.load(LINK)[0] for corpus in builder.corpora if corpus.link]
         contents = [each.content for each in (*builder.modules.values(), *links)]
-        described = ascii((contents, collector.problem, demands, sorted(self._settings.items())))
+        # An earlier release's result may owe its size to what has since been withdrawn.
+        release = importlib.metadata.version("compiler-rl")
+        inputs = (release, contents, collector.problem, demands, sorted(self._settings.items()))
+        described = ascii(inputs)
         weights = file.encode(network) if network else b""
         self._build_key = hashlib.sha256(described.encode() + weights).hexdigest()
         self.check = CheckCommand(demands.check_command) if demands.check_command else None

@@ -9,7 +9,7 @@ import pytest
 from compiler_rl.binary import elf
 from compiler_rl.binary.elf import Elf
 from compiler_rl.binary.size import parts, placement
-from compiler_rl.binary.size.image import Image, mergeable
+from compiler_rl.binary.size.image import Image
 from compiler_rl.errors import Error
 
 # Each module has a static namesake, dead code, a variable, and templates of which some fold.
@@ -97,22 +97,6 @@ def test_a_module_is_priced_alone_as_the_link_prices_it(tmp_path, clang):
     assert {n: c.size for n, c in alone.items()} == {n: c.size for n, c in together.items()}
     assert "_Z6dead_bi" in read["b"].keys() - alone.keys()
     assert len(together["_Z4sameILi1EEvi"].twins) > 20
-
-
-def test_identical_functions_count_as_merged_until_their_code_changes(tmp_path, clang):
-    objects = compiled(clang, TARGETS["x86-64"])
-    read = {name: parts.read(code) for name, code in objects.items()}
-    image, name = linked(clang, tmp_path, objects, ()), "_Z4sameILi1EEvi"
-    whole = image.costs(read)["b"][name]
-    merging = mergeable(read)
-
-    merged = image.costs(read, merging=merging)["b"][name]
-    assert not whole.twins and len(merged.twins) > 20
-    assert merged.size == pytest.approx(whole.size / len(merged.twins))
-
-    for part in read["b"].values():  # As if a move had changed them all alike.
-        part.shape += 1
-    assert image.costs(read, merging=merging)["b"][name] == whole
 
 
 @pytest.mark.parametrize("target", ["x86-64 with CREL", "Thumb with unwinding", "RISC-V"])

@@ -64,7 +64,7 @@ def test_tuned_options_suit_a_shell_and_a_strict_build(sh, clang, cli, policy, l
     chosen = [
         Option("licm", "late", ("-disable-machine-licm",)),
         Option("rotation", "optimiser", ("-enable-pre=false",)),
-        *[Option("merge", "linker", ("--lto-newpm-passes=mergefunc,lto<O2>",))] * bool(lto),
+        *[Option("passes", "linker", ("--lto-newpm-passes=lto<O2>,forceattrs",))] * bool(lto),
     ]
     metadata = {"route": "plugin", "lto": lto, **options.as_metadata(chosen)}
     (sh.folder / "tuned").write_bytes(tuned.encode(tuned.TunedPolicy.of({}, policy, metadata)))

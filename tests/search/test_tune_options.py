@@ -10,7 +10,7 @@ import pytest
 from compiler_rl.corpus.corpus import open_corpus
 from compiler_rl.llvm import options
 from compiler_rl.llvm.options import LATE, LINKER, OPTIMISER, Option
-from compiler_rl.policy import locate
+from compiler_rl.policy import locate, withdrawn
 from compiler_rl.problems.inlining import Inlining
 from compiler_rl.search import candidates
 from compiler_rl.search.search import Search
@@ -148,11 +148,12 @@ def test_a_stored_option_yields_to_a_flag_that_the_user_adds(stage, flag, users)
 
 
 def test_every_shipped_candidate_is_well_formed_and_known_to_llvm(clang):
-    table = (support.ROOT / "compiler_rl" / "tune" / "options.toml").read_text()
+    table = candidates._TABLE.read_text()
     entries = tomllib.loads(table)["candidate"]
     known = {
         "name",
         "why",
+        "safe",
         "stage",
         "flags",
         "targets",
@@ -162,8 +163,9 @@ def test_every_shipped_candidate_is_well_formed_and_known_to_llvm(clang):
         "calls",
         "unless",
     }
-    assert all(each["why"] and set(each) <= known for each in entries)
+    assert all(each["why"] and each["safe"] and set(each) <= known for each in entries)
     shipped = options.stored({"options": entries})
+    assert withdrawn.options(shipped) == (shipped, ())
     assert len({each.name for each in shipped}) == len(shipped)
     assert [each.name for each in shipped if not candidates.exists(each, clang)] == []
     for triple in ("x86_64-pc-linux-gnu", "armv7em-none-eabi", "riscv32"):

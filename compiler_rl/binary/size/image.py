@@ -12,8 +12,6 @@ from compiler_rl.binary.size.parts import Part
 from compiler_rl.llvm.symbols import source_name
 
 Objects = Mapping[str, Mapping[str, Part]]  # By module, in the order of the link.
-# By the name and shape of each function that LLVM may merge, one that stands for its group.
-Merging = Mapping[tuple[str, int], str]
 
 
 class Image:
@@ -113,16 +111,13 @@ class Image:
             for module, parts in kept.items()
         }
 
-    def costs(
-        self, objects: Objects, *, merging: Merging | None = None
-    ) -> dict[str, dict[str, Cost]]:
+    def costs(self, objects: Objects) -> dict[str, dict[str, Cost]]:
         """By module, the cost of each part that the image kept.
 
-        Every copy of a mergeable part is listed, though only the first is in the image. Identical
-        functions of one object and one group of `merging` count as if LLVM had merged them.
+        Every copy of a mergeable part is listed, though only the first is in the image.
         """
         kept = {module: self.kept(parts) for module, parts in objects.items()}
-        pinned, shares = self.pinned(kept), self.shares(kept, merging=merging)
+        pinned, shares = self.pinned(kept), self.shares(kept)
         costs = {}
         for module, parts in kept.items():
             sizes = self.linker.sizes(parts)
@@ -132,12 +127,10 @@ class Image:
             costs[module] = linker.costs(parts, sizes, pinned[module], twins)
         return costs
 
-    def shares(
-        self, kept: Objects, *, merging: Merging | None = None
-    ) -> dict[str, dict[str, tuple[float, tuple[str, ...]]]]:
+    def shares(self, kept: Objects) -> dict[str, dict[str, tuple[float, tuple[str, ...]]]]:
         """By module, each folded part's share of the one copy, and the names of all that share."""
         shares: dict[str, dict[str, tuple[float, tuple[str, ...]]]] = {name: {} for name in kept}
-        for group in self._folded(kept, merging or {}):
+        for group in self._folded(kept):
             # The copies of a mergeable function are one member, and static namesakes are several.
             members = {
                 (name, "" if kept[module][name].binding == elf.WEAK else module)
@@ -148,7 +141,7 @@ class Image:
                 shares[module][name] = 1 / len(members), names
         return shares
 
-    def _folded(self, kept: Objects, merging: Merging) -> list[list[tuple[str, str]]]:
+    def _folded(self, kept: Objects) -> list[list[tuple[str, str]]]:
         """The parts, as module and name, that share an address with another."""
         places: dict[tuple[str, str], object] = {}
         namesakes = collections.Counter[str]()
@@ -158,42 +151,10 @@ class Image:
                 if self.folds and part.size and (addresses := self.addresses.get(name)):
                     places[module, name] = addresses[min(namesakes[name], len(addresses) - 1)]
                     namesakes[name] += part.binding == elf.LOCAL
-        moved: dict[object, object] = {}
-
-        def final(place: object) -> object:
-            while place in moved:
-                place = moved[place]
-            return place
-
-        for module, parts in kept.items() if merging else ():
-            for first, *others in _merged(parts, merging):
-                target = final(places[module, first])
-                moved |= dict.fromkeys(
-                    {final(places[module, n]) for n in others} - {target}, target
-                )
         groups = collections.defaultdict(list)
         for key, place in places.items():
-            groups[final(place)].append(key)
+            groups[place].append(key)
         return [group for group in groups.values() if len(group) > 1]
-
-
-def mergeable(objects: Objects) -> Merging:
-    """The functions that are identical in `objects`, which were built without merging."""
-    return {
-        (source_name(name), parts[name].shape): source_name(names[0])
-        for parts in objects.values()
-        for names in linker.identical(parts, with_handlers=True)
-        for name in names
-    }
-
-
-def _merged(parts: Mapping[str, Part], merging: Merging) -> list[list[str]]:
-    groups = collections.defaultdict(list)
-    for names in linker.identical(parts, with_handlers=True):
-        for name in names:
-            if group := merging.get((source_name(name), parts[name].shape)):
-                groups[names[0], group].append(name)
-    return list(groups.values())
 
 
 def _last_of(arguments: Sequence[str], on: str | tuple[str, ...], off: str) -> bool:

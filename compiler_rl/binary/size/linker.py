@@ -75,15 +75,15 @@ def reachable(parts: Mapping[str, Part], roots: Iterable[str]) -> dict[str, Part
     return {name: part for name, part in parts.items() if name in kept}
 
 
-def identical(parts: Mapping[str, Part], *, with_handlers: bool) -> list[list[str]]:
+def identical(parts: Mapping[str, Part]) -> list[list[str]]:
     """The groups of functions with the same code, which call the same or identical functions.
 
-    lld does not fold a function that has an exception table, but LLVM's function merging does.
+    lld does not fold a function that has an exception table.
     """
     by_shape = collections.defaultdict(list)
     for name, part in parts.items():
         has_handlers = part.entry and part.entry.handlers and part.entry.is_frame
-        if part.is_function and not part.shares_section and (with_handlers or not has_handlers):
+        if part.is_function and not part.shares_section and not has_handlers:
             by_shape[part.shape].append(name)
     alike = [name for names in by_shape.values() if len(names) > 1 for name in names]
     first: dict[str, str] = {}

@@ -29,7 +29,7 @@ class Placement(NamedTuple):
             if name in parts and parts[name].shape == shape:
                 sizes[name] *= share
                 del changed[name]
-        for names in linker.identical(changed, with_handlers=False) if self.folds else ():
+        for names in linker.identical(changed) if self.folds else ():
             for name in names:
                 sizes[name] /= len(names)
         return linker.costs(parts, sizes)
