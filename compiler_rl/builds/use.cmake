@@ -1,14 +1,17 @@
 # Written by `compiler-rl shrink`, format version 1. Applies the result in this folder:
 #   cmake -DCMAKE_PROJECT_INCLUDE=path/to/use.cmake ...
+# If the project sets that variable itself, use CMAKE_PROJECT_<its name>_INCLUDE.
 
 if(CMAKE_VERSION VERSION_LESS 3.19)
   message(FATAL_ERROR "${CMAKE_CURRENT_LIST_FILE} needs CMake 3.19 or newer. Upgrade CMake.")
 endif()
 
 # A nested project() would look for a relative name in its own folder.
-if(CMAKE_PROJECT_INCLUDE MATCHES "^[^;]*use\\.cmake$")
-  set(CMAKE_PROJECT_INCLUDE "${CMAKE_CURRENT_LIST_FILE}")
-endif()
+foreach(_compiler_rl_hook CMAKE_PROJECT_INCLUDE CMAKE_PROJECT_INCLUDE_BEFORE)
+  if("${${_compiler_rl_hook}}" MATCHES "^([^;]*/)?use\\.cmake$")
+    set(${_compiler_rl_hook} "${CMAKE_CURRENT_LIST_FILE}")
+  endif()
+endforeach()
 
 get_property(_compiler_rl_in_check GLOBAL PROPERTY IN_TRY_COMPILE)
 get_property(_compiler_rl_included GLOBAL PROPERTY COMPILER_RL_FOLDER SET)

@@ -63,6 +63,42 @@ def test_cmake_from_a_plain_build_to_one_result_and_the_next(
     assert ("compiler-rl-cc ccache " in log) == ("ccache" in setting)
 
 
+@pytest.mark.parametrize(
+    ("generator", "own", "is_cached", "free"),
+    [
+        ("Ninja", "# set(CMAKE_PROJECT_INCLUDE x)", False, "CMAKE_PROJECT_INCLUDE"),
+        ("Ninja", "SET(CMAKE_PROJECT_INCLUDE ${board})", False, "CMAKE_PROJECT_outer_INCLUDE"),
+        (
+            "Unix Makefiles",
+            "set(CMAKE_PROJECT_${PROJECT_NAME}_INCLUDE ${board})",
+            True,
+            "CMAKE_PROJECT_INCLUDE_BEFORE",
+        ),
+    ],
+)
+def test_the_setting_for_cmake_displaces_no_other(project, generator, own, is_cached, free):
+    settings = [f"-DCMAKE_PROJECT_INCLUDE={project.folder}/board.cmake"] * is_cached
+    project.write(
+        {
+            "board.cmake": "add_compile_definitions(BOARD)",
+            "tools.cmake": "set(board ${CMAKE_CURRENT_LIST_DIR}/board.cmake)\n"
+            f"include(${{CMAKE_CURRENT_LIST_DIR}}/cross.cmake)\n{own}",
+            "tuned/decisions.txt": "a result",
+        }
+    )
+    project.cmake(generator, "-DCMAKE_TOOLCHAIN_FILE=tools.cmake", *settings)
+    use.write(Path("tuned"), [])
+
+    setting = use.cmake_setting(Path("tuned"), Path("build"))
+
+    assert setting == f"-D{free}=tuned/use.cmake"
+    project.run("cmake", setting, "build")
+    rules = "build.ninja" if generator == "Ninja" else "lib/CMakeFiles/mix.dir/flags.make"
+    text = Path("build", rules).read_text()
+    assert "COMPILER_RL_RESULT" in text and ("-DBOARD" in text) == (own[0] != "#")
+    assert use.cmake_setting(Path("tuned"), Path("build")) == setting
+
+
 def test_make_applies_a_result_to_compiles_and_a_bare_linker(project, tmp_path, always, never):
     project.makefile()
     [target] = builds.from_command(["make"], [])
