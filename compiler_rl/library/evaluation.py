@@ -28,7 +28,7 @@ BENCHMARK_RUNS = 10
 class Evaluation:
     problem: str
     scores: list[Score]  # One per corpus, in their order.
-    stack_depths: dict[str, list[depths.Change]]  # By program, for those with their own link.
+    stack_depths: dict[str, depths.Comparison]  # By program, for those with their own link.
     excesses: list[str]  # A sentence for each limit of the budget that a program is past.
     benchmark: Comparison | None = None
 
@@ -61,7 +61,7 @@ class Evaluation:
         result = table.scores_as_json(self.problem, self.scores)
         for score, program in zip(self.scores, result["programs"], strict=True):
             if changes := self.stack_depths.get(score.name):
-                program["stack_depths"] = [each.as_json("default", "policy") for each in changes]
+                program |= changes.as_json("default", "policy")
         if self.benchmark:
             result["programs"][0]["benchmark"] = self.benchmark.as_json()
         return result
@@ -143,14 +143,14 @@ def _measure(
     )
 
 
-def _depths(score: Score, toolchain: Toolchain) -> list[depths.Change]:
+def _depths(score: Score, toolchain: Toolchain) -> depths.Comparison | None:
     if not (isinstance(score, SizeScore) and score.images):
-        return []
+        return None
     try:
         return depths.compare(toolchain, *score.images)
     except Error as error:
         progress.say(f"The stack depth of {score.name} is left out. {error}")
-        return []
+        return None
 
 
 def _check_budget(budget: Budget, problem: Problem, corpora: Sequence[Corpus]) -> None:

@@ -17,7 +17,7 @@ class Difference:
     old: Footprint
     new: Footprint
     rows: Sequence[symbol_sizes.Row]  # Those that changed, the largest change first.
-    stacks: Sequence[depths.Change]  # Empty if a note says why.
+    stacks: depths.Comparison | None  # None if a note says why.
     notes: Sequence[str]
 
 
@@ -26,7 +26,7 @@ def compare(old_path: Path, new_path: Path, clang_path: str | None = None) -> Di
     (old_image, old), (new_image, new) = _read(old_path), _read(new_path)
     if clang_path:
         toolchain.find(clang_path)  # A wrong flag is a mistake, and not a reason to leave it out.
-    notes, stacks = [], []
+    notes, stacks = [], None
     if old.machine != new.machine:
         notes.append("The two images are for different machines.")
     stripped = [side for side, f in (("old", old), ("new", new)) if not symbol_sizes.has_symbols(f)]

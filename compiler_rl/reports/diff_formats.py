@@ -5,9 +5,7 @@ import json
 import re
 from collections.abc import Callable, Mapping, Sequence
 
-from compiler_rl.binary.stack.depth import OTHERS
-from compiler_rl.llvm.demangle import demangle
-from compiler_rl.reports import depths, table
+from compiler_rl.reports import table
 from compiler_rl.reports.diff import Difference
 from compiler_rl.reports.symbol_sizes import Kind, Row
 
@@ -41,7 +39,7 @@ def as_json(difference: Difference, excesses: Sequence[str]) -> str:
         "old": difference.old._asdict(),
         "new": difference.new._asdict(),
         "symbols": [dataclasses.asdict(row) for row in difference.rows],
-        "stack_depths": [change.as_json("old", "new") for change in difference.stacks],
+        **(difference.stacks.as_json("old", "new") if difference.stacks else {"stack_depths": []}),
         "notes": list(difference.notes),
         "over_budget": list(excesses),
     }
@@ -61,16 +59,9 @@ def _totals(difference: Difference, quote: Quote) -> Rows:
         {"bytes": name, "old": f"{before:,}", "new": f"{after:,}", "change": _change(before, after)}
         for name, before, after in (("flash", old.flash, new.flash), ("RAM", old.ram, new.ram))
     ]
-    names = demangle(change.name for change in difference.stacks)
-    for name, before, after in difference.stacks:
-        rows.append(
-            {
-                "bytes": f"stack of {name if name == OTHERS else quote(names[name])}",
-                "old": depths.cell(before),
-                "new": depths.cell(after),
-                "change": _change(before.bytes, after.bytes) if before and after else "",
-            }
-        )
+    for label, before, after, both in difference.stacks.rows(quote) if difference.stacks else ():
+        change = _change(*both) if both else ""
+        rows.append({"bytes": label, "old": before, "new": after, "change": change})
     return rows
 
 
@@ -97,11 +88,10 @@ def _sum(label: str, rows: Sequence[Row]) -> dict[str, str]:
 
 
 def _notes(difference: Difference) -> list[str]:
-    entries = (entry for change in difference.stacks for entry in (change.old, change.new))
     notes = [*difference.notes]
     if not difference.rows:
         notes.append("Nothing changed in size.")
-    if any(entry and entry.unbounded for entry in entries):
+    if difference.stacks and not difference.stacks.is_bounded():
         notes.append(_UNBOUNDED)
     return notes
 

@@ -17,7 +17,7 @@ class Target(NamedTuple):
     name: str
     plain: Elf
     tuned: Elf
-    stacks: Sequence[depths.Change]  # Empty if the depth cannot be computed.
+    stacks: depths.Comparison | None  # None if the depth cannot be computed.
 
     def figures(self) -> list[tuple[str, str, str, int]]:
         """What is measured, its value before and after, and the growth."""
@@ -26,10 +26,9 @@ class Target(NamedTuple):
             "RAM": (self.plain.ram_bytes(), self.tuned.ram_bytes()),
         }
         rows = [(name, f"{a:,}", f"{b:,}", b - a) for name, (a, b) in pairs.items()]
-        for name, old, new in self.stacks:
-            if old and new and (old.bytes or new.bytes):
-                cells = depths.cell(old), depths.cell(new)
-                rows.append((f"stack of {name}", *cells, new.bytes - old.bytes))
+        for label, old, new, both in self.stacks.rows() if self.stacks else ():
+            if both and any(both):
+                rows.append((label, old, new, both[1] - both[0]))
         return rows
 
     def changes(self) -> list[symbol_sizes.Row]:
@@ -63,7 +62,7 @@ def read(folder: Folder, toolchain: Toolchain) -> Summary:
         paths = [folder.image(kind, number) for kind in (PLAIN, TUNED)]
         if all(path.exists() for path in paths):
             plain, tuned = (path.read_bytes() for path in paths)
-            stacks: Sequence[depths.Change] = ()
+            stacks = None
             with contextlib.suppress(InputError):  # It is for a machine that cannot be followed.
                 stacks = depths.compare(toolchain, plain, tuned)
             targets.append(Target(name, Elf(plain), Elf(tuned), stacks))
@@ -85,7 +84,6 @@ def describe(summary: Summary) -> str:
     levers = summary.levers()
     shares = ", ".join(f"{name} {summary.share(saved):z.2%}" for name, saved in levers.items())
     parts.append(f"Flash is {summary.share(sum(levers.values())):z.2%} smaller: {shares}.")
-    entries = (each.new for target in summary.targets for each in target.stacks)
-    if any(each and each.unbounded for each in entries):
+    if any(each.stacks and not each.stacks.is_bounded() for each in summary.targets):
         parts[-1] += "\nA depth with + leaves out recursion, indirect calls or library code."
     return "\n\n".join(parts)

@@ -80,7 +80,7 @@ def test_each_machine(analyse, tmp_path, target):
     assert start.chain == tuple((name, frames[name]) for name in ("_start", "choose", "large"))
     assert start.bytes == stacks.deepest == sum(link.bytes for link in start.chain)
     assert start.unbounded == ()
-    assert set(stacks.entries[depth.OTHERS].unbounded) == {
+    assert set(stacks.others().unbounded) == {
         (Cause.RECURSION, "recursive"),
         (Cause.DYNAMIC_FRAME, "variable"),
         (Cause.DYNAMIC_FRAME, "sometimes"),
@@ -188,20 +188,18 @@ void (*const table[])(void) = {(void *)0x20001000, _start, 0, uart_isr, timer_is
 """
 
 
-def test_too_deep_names_every_chain_that_outgrew_its_own_entry(analyse):
+def test_too_deep_names_the_cause_for_each_entry(analyse):
     def build(shared, uart, timer):
         flags = [CORTEX_M4, f"-DSHARED={shared}", f"-DUART={uart}", f"-DTIMER={timer}"]
         return analyse(FIRMWARE, flags, ["--icf=all"])
 
     plain = build(shared=200, uart=16, timer=40)
-    assert list(plain.entries) == ["_start", "uart_isr", "timer_isr", depth.OTHERS]
-    assert functions(plain.entries[depth.OTHERS]) == ["callback"]
+    assert list(plain.entries) == ["_start", "uart_isr", "timer_isr", "callback"]
     assert plain.too_deep(plain, 0) == set()
 
     grown = build(shared=240, uart=16, timer=40)
     assert grown.too_deep(plain, 40) == set()
-    assert grown.too_deep(plain, 39) == {"_start", "left", "shared"}
-    assert grown.too_deep(plain, 0) == {"_start", "left", "right", "right_twin", "shared"}
+    assert grown.too_deep(plain, 39) == grown.too_deep(plain, 0) == {"shared"}
 
     folded = build(shared=200, uart=40, timer=40)  # The two handlers are now one function.
     assert len(folded.entries) == 3

@@ -1,10 +1,11 @@
 """The worst-case stack depth of a linked image, read from its machine code.
 
-depth.py       the entry points, their depths, and which functions made one too deep
-graph.py       the longest chains of the call graph, whose cycles count once
-frames.py      follows the stack pointer through one function
-pointers.py    the vector table, and the other addresses that data holds
-code.py        the image's functions and instructions, from llvm-objdump
-operations.py  what an instruction does, in terms that all machines share
-arm.py, aarch64.py, riscv.py, x86.py  translate one machine's instructions into those terms
+depth.py     the entries of an image and their depths
+growth.py    whether one build's stack can get deeper than another's, and which functions cause it
+segments.py  pairs the calls that a function makes in two builds, across what either has inlined
+matching.py  which functions of two builds are the same
+graph.py     the longest chains of the call graph, whose cycles count once
+frames.py    follows the stack pointer through one function
+pointers.py  the vector table, and the other addresses that data holds
+code.py      the image's functions and instructions, from llvm-objdump
 """

@@ -22,6 +22,7 @@ _MACHINES = {
     elf.RISCV: riscv.MACHINE,
     elf.X86_64: x86.MACHINE,
 }
+_FILE = 4  # The type of the symbol that names the source of the local symbols after it.
 # An instruction's address, and its text up to the `<name>` that follows a target's address.
 _LINE = re.compile(r"\n *([0-9a-f]+):[^\t\n]*\t([^\n<]*)")
 # An image's own attributes may be those of one input, and would leave `vpush` undecoded.
@@ -29,8 +30,14 @@ _THUMB_ONLY = ("--triple=thumbv8.1m.main", "--mattr=+mve.fp,+fp-armv8,+dsp,+pacb
 _THUMB_AND_ARM = ("--triple=armv8a", "--mattr=+neon,+fp-armv8,+crc,+crypto")
 
 
+class Name(NamedTuple):
+    source: str  # Without the suffix that LTO adds.
+    symbol: str
+    file: str = ""  # Of a static function.
+
+
 class Function(NamedTuple):
-    names: tuple[str, ...]  # Source names. There are several if functions were folded.
+    names: tuple[Name, ...]  # There are several if functions were folded.
     size: int  # 0 if no symbol gives it.
 
 
@@ -68,9 +75,12 @@ class Code:
         position = bisect.bisect_right(self._starts, start)
         return self._starts[position] if position < len(self._starts) else 1 << 64
 
-    def names(self, address: int) -> tuple[str, ...]:
-        start = self.holder(address)
-        return (f"{address:#x}",) if start is None else self.functions[start].names
+    def names(self, address: int) -> tuple[Name, ...]:
+        """Code without a symbol of its own has the names of the function before it."""
+        if (start := self.holder(address)) is None:
+            return (Name(f"{address:#x}", ""),)
+        names = self.functions[start].names
+        return names if start == address else tuple(n._replace(file="+") for n in names)
 
     def is_outside(self, address: int) -> bool:
         """Whether `address` is in a shared library or a ROM, say, and not in the image."""
@@ -121,8 +131,12 @@ def _check(file: Elf) -> None:
 def _functions(file: Elf) -> dict[int, Function]:
     """By address. The entry point counts even if it is only a label in assembly."""
     found = collections.defaultdict[int, list[elf.Symbol]](list)
-    labels = []
+    labels, source, sources = [], "", {}
     for symbol in file.symbols:
+        if symbol.type == _FILE:
+            source = symbol.name
+        elif symbol.binding == elf.LOCAL and symbol.type == elf.FUNC:
+            sources[symbol] = source
         if symbol.section and file.sections[symbol.section].flags & elf.EXECUTE:
             if symbol.type == elf.FUNC:
                 found[symbol.address].append(symbol)
@@ -137,7 +151,7 @@ def _functions(file: Elf) -> dict[int, Function]:
     for address, symbols in found.items():
         # `Default_Handler` says more than the first of its weak aliases.
         symbols.sort(key=lambda symbol: (symbol.binding == elf.WEAK, symbol.name))
-        names = tuple(dict.fromkeys(source_name(symbol.name) for symbol in symbols))
+        names = tuple(Name(source_name(s.name), s.name, sources.get(s, "")) for s in symbols)
         functions[address] = Function(names, max(symbol.size for symbol in symbols))
     return functions
 

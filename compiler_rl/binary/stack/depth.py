@@ -2,8 +2,11 @@
 
 import collections
 import dataclasses
+import functools
+import itertools
+import math
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from compiler_rl.binary import elf
@@ -11,11 +14,18 @@ from compiler_rl.binary.stack import pointers
 from compiler_rl.binary.stack.code import Code
 from compiler_rl.binary.stack.frames import Cause, Frame, Frames
 from compiler_rl.binary.stack.graph import Graph
+from compiler_rl.binary.stack.growth import Growth
+from compiler_rl.binary.stack.matching import Image
 from compiler_rl.llvm.toolchain import Toolchain
 
-OTHERS = "(through pointers)"  # The entry for all functions that are called in no other way.
 _START = "start"
 _RESET = 1
+_MOST_RECORDED = 200  # Entries in a summary.
+_FIGURES = (
+    "the stack of {}",
+    "the stack of {} at an indirect call",
+    "one turn of a recursion under {}",
+)
 _ENTRY_NAME = re.compile("^main$|handler|isr|irq", re.IGNORECASE)
 
 
@@ -34,12 +44,44 @@ class Reason(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Entry:
-    bytes: int
-    chain: tuple[Link, ...]  # The deepest, from the entry on. Its bytes add up to `bytes`.
-    unbounded: tuple[Reason, ...]  # If there are any, `bytes` covers only the rest.
-    # How it is entered, as "start" or "vector 15". Unlike its name, that is so in every build.
-    roles: frozenset[str]
-    roots: frozenset[int] = dataclasses.field(repr=False, compare=False)
+    """A function that can be entered from outside or through a pointer."""
+
+    function: int  # Its address.
+    # How the hardware or the system enters it, as "start" or "vector 15". Empty for the others.
+    roles: tuple[str, ...]
+    _image: Image = dataclasses.field(repr=False, compare=False)
+    _others: Collection[int] = dataclasses.field(default=(), repr=False)  # That it stands for.
+
+    @property
+    def bytes(self) -> int:
+        return self._image.graph.depth(self.function)
+
+    @property
+    def figures(self) -> list[int]:
+        """In the order of `_FIGURES`."""
+        graph = self._image.graph
+        return [self.bytes, graph.at_indirect_call(self.function), graph.turn(self.function)]
+
+    @property
+    def chain(self) -> tuple[Link, ...]:
+        """The deepest, from the entry on. Its bytes add up to `bytes`."""
+        chain: list[Link] = []
+        for function, size in self._image.graph.chain(self.function):
+            if size < 0 and chain:  # An outlined epilogue frees the frame of the function before.
+                chain[-1], size = chain[-1]._replace(bytes=chain[-1].bytes + size), 0
+            chain.append(Link(self._image.names[function][0].source, size))
+        return tuple(chain)
+
+    @functools.cached_property
+    def unbounded(self) -> tuple[Reason, ...]:
+        """If there are any, `bytes` covers only the rest."""
+        graph, reasons = self._image.graph, set[Reason]()
+        for function in graph.reachable([self.function, *self._others]):
+            causes = graph.frames[function].causes
+            if graph.is_recursive(function):
+                causes = causes | {Cause.RECURSION}
+            reasons.update(Reason(each, self._image.names[function][0].source) for each in causes)
+        return tuple(sorted(reasons))
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -51,32 +93,46 @@ class Entry:
 
 @dataclasses.dataclass(frozen=True)
 class Stacks:
-    entries: Mapping[str, Entry]  # By the name of the function, or `OTHERS`.
-    _graph: Graph = dataclasses.field(repr=False, compare=False)
-    _names: Mapping[int, tuple[str, ...]] = dataclasses.field(repr=False, compare=False)
+    entries: Mapping[str, Entry]  # By name. Those with roles come first, and then the deepest.
+    image: Image = dataclasses.field(repr=False, compare=False)
 
     @property
     def deepest(self) -> int:
         return max((entry.bytes for entry in self.entries.values()), default=0)
 
-    def counterpart(self, entry: Entry) -> Entry | None:
-        """This build's version of another build's `entry`.
+    def others(self) -> Entry | None:
+        """The deepest entry without a role, with the reasons of all such entries."""
+        functions = [each.function for each in self.entries.values() if not each.roles]
+        return Entry(functions[0], (), self.image, functions) if functions else None
 
-        If that build folded several handlers into one, it is the shallowest of them.
+    def too_deep(self, plain: "Stacks", allowed_growth: int, per_turn: int = 0) -> set[str]:
+        """All names of the functions whose change lets a stack outgrow that of `plain`.
+
+        It may grow by `allowed_growth` bytes, and by `per_turn` more for each turn of a recursion.
         """
-        same = (each for each in self.entries.values() if each.roles & entry.roles)
-        return min(same, key=lambda each: each.bytes, default=None)
+        blamed = Growth(plain.image, self.image, allowed_growth, per_turn).blamed
+        return {name.source for function in blamed for name in self.image.names[function]}
 
-    def too_deep(self, plain: "Stacks", allowed_growth: int) -> set[str]:
-        """All names of the functions on any chain that outgrows its entry in `plain` by more than
-        `allowed_growth` bytes. An entry that `plain` lacks is held to the deepest that it has."""
-        functions = set[int]()
-        for entry in self.entries.values():
-            before = plain.counterpart(entry)
-            limit = (before.bytes if before else plain.deepest) + allowed_growth
-            if entry.bytes > limit:
-                functions |= self._graph.deeper_than(limit, entry.roots)
-        return {name for function in functions for name in self._names[function]}
+    def summary(self) -> dict[str, list[int]]:
+        """By entry, its depth, the most in use at an indirect call, and its costliest turn."""
+        first = itertools.islice(self.entries.items(), _MOST_RECORDED)
+        return {name: entry.figures for name, entry in first}
+
+    def outgrown(self, summary: Mapping[str, Sequence[int]]) -> list[str]:
+        """A phrase for each entry that needs more than in `summary`, which another build gave.
+
+        An entry that is not recorded is held to the most that any recorded one needs.
+        """
+        most = [max(column) for column in zip(*summary.values(), strict=True)]
+        phrases = []
+        for name, entry in self.entries.items():
+            rows = zip(_FIGURES, summary.get(name, most), entry.figures, strict=False)
+            phrases += [
+                f"{what.format(name)} grew from {old:,} to {new:,} bytes"
+                for what, old, new in rows
+                if new > old
+            ][:1]
+        return phrases
 
 
 def analyse(toolchain: Toolchain, image_bytes: bytes) -> Stacks:
@@ -87,22 +143,39 @@ def analyse(toolchain: Toolchain, image_bytes: bytes) -> Stacks:
         taken = pointers.in_data(code, vectors.place)
     start = code.code_address(code.file.entry)
     roots = [*code.functions, *([start] if code.file.entry and start in code.index else [])]
-    graph = Graph(_with_callees(Frames(code, taken), roots))
+    frames = Frames(code, taken)
+    graph = Graph(_with_callees(frames, roots))
     names = {function: code.names(function) for function in graph.frames}
-
-    entries: dict[str, Entry] = {}
-    roles = _roles(code, graph, start, vectors.handlers)
-    for function, its_roles in roles.items():
-        # A short handler may have been folded with functions that have nothing to do with it.
-        name = min(names[function], key=lambda each: not _ENTRY_NAME.search(each))
-        if name in entries:  # Static handlers can have one name.
-            name = f"{name} ({its_roles[0]})"
-        entries[name] = _entry(graph, names, [function], its_roles)
     for frame in graph.frames.values():
         taken |= code.code_addresses(frame.constants)
-    if others := (graph.uncalled() | (taken & code.functions.keys())) - roles.keys():
-        entries[OTHERS] = _entry(graph, names, others, [OTHERS])
-    return Stacks(entries, graph, names)
+    exported = code.file.exported_names()
+    taken.update(f for f, its in names.items() if any(each.symbol in exported for each in its))
+    roles = _roles(code, graph, start, vectors.handlers)
+    fragments = frozenset(filter(frames.is_fragment, graph.frames))
+    image = Image(
+        graph,
+        names,
+        fragments,
+        roles={role: function for function, its in roles.items() for role in its},
+        uncalled=frozenset(graph.uncalled() - fragments),
+        pointed_to=frozenset((taken & code.functions.keys()) - fragments),
+    )
+    return Stacks(_entries(image, roles), image)
+
+
+def _entries(image: Image, roles: Mapping[int, list[str]]) -> dict[str, Entry]:
+    others = sorted((image.uncalled | image.pointed_to) - roles.keys())
+    entries: dict[str, Entry] = {}
+    for function in (*roles, *others):
+        # A short handler may have been folded with functions that have nothing to do with it.
+        names = (each.source for each in image.names[function])
+        name = first = min(names, key=lambda each: not _ENTRY_NAME.search(each))
+        numbers = itertools.count(2)
+        while name in entries:  # Static functions can have one name.
+            name = f"{first} ({roles[function][0] if function in roles else next(numbers)})"
+        entries[name] = Entry(function, tuple(roles.get(function, ())), image)
+    order = sorted(entries.items(), key=lambda item: -math.inf if item[1].roles else -item[1].bytes)
+    return dict(order)
 
 
 def _with_callees(frames: Frames, roots: list[int]) -> dict[int, Frame]:
@@ -122,29 +195,10 @@ def _roles(
     """By function, the ways in which the hardware or the system enters it."""
     roles = collections.defaultdict[int, list[str]](list)
     starts = [start] if start in graph.frames else []
-    mains = [address for address, each in code.functions.items() if "main" in each.names]
+    mains = [f for f, each in code.functions.items() if any(n.source == "main" for n in each.names)]
     reached = graph.reachable([*starts, handlers[_RESET]] if handlers else starts)
     for function in (starts if reached.intersection(mains) else mains or starts)[:1]:
         roles[function].append(_START)
     for number, function in handlers.items():
         roles[function].append(f"vector {number}")
     return roles
-
-
-def _entry(
-    graph: Graph, names: Mapping[int, tuple[str, ...]], roots: Collection[int], roles: list[str]
-) -> Entry:
-    root = min(roots, key=lambda each: (-graph.depth(each), names[each]))
-    chain: list[Link] = []
-    for function, size in graph.chain(root):
-        if size < 0 and chain:  # An outlined epilogue frees the frame of the function before it.
-            chain[-1], size = chain[-1]._replace(bytes=chain[-1].bytes + size), 0
-        chain.append(Link(names[function][0], size))
-    reasons = set[Reason]()
-    for function in graph.reachable(roots):
-        causes = graph.frames[function].causes
-        if graph.is_recursive(function):
-            causes = causes | {Cause.RECURSION}
-        reasons.update(Reason(cause, names[function][0]) for cause in causes)
-    unbounded = tuple(sorted(reasons))
-    return Entry(graph.depth(root), tuple(chain), unbounded, frozenset(roles), frozenset(roots))

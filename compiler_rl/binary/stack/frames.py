@@ -41,12 +41,18 @@ class Frame:
     peak: int = 0  # The most bytes that the function itself uses.
     # By callee's address, the bytes in use at the deepest call. A tail call has freed them.
     calls: dict[int, int] = dataclasses.field(default_factory=dict)
+    # Each call by itself, also those that are indirect or leave the image, with the bytes in use.
+    sites: list[tuple[int | Cause, int]] = dataclasses.field(default_factory=list)
     causes: set[Cause] = dataclasses.field(default_factory=set)
     constants: set[int] = dataclasses.field(default_factory=set)  # Possible addresses.
     left: int | None = None  # The bytes still in use when it returns.
 
-    def add_call(self, callee: int, depth: int) -> None:
-        self.calls[callee] = max(depth, self.calls.get(callee, depth))
+    def add_call(self, callee: int | Cause, depth: int) -> None:
+        self.sites.append((callee, depth))
+        if isinstance(callee, Cause):
+            self.causes.add(callee)
+        else:
+            self.calls[callee] = max(depth, self.calls.get(callee, depth))
 
 
 # What a register holds: one of these, and a number.
@@ -76,7 +82,7 @@ class Frames:
         self.outlined = {
             start
             for start, function in code.functions.items()
-            if start in code.index and any(name.startswith(_OUTLINED) for name in function.names)
+            if start in code.index and any(n.source.startswith(_OUTLINED) for n in function.names)
         }
         self._frames: dict[int, Frame] = {}
 
@@ -87,6 +93,11 @@ class Frames:
             if start in self.outlined:  # Only its callers know what its registers hold.
                 self._frames[start].causes.discard(Cause.DYNAMIC_FRAME)
         return self._frames[start]
+
+    def is_fragment(self, start: int) -> bool:
+        """Whether the compiler or the linker made it, and no function of the source is in it."""
+        names = (each.source for each in self.code.names(start))
+        return all(name.startswith(_OUTLINED) or _VENEER.fullmatch(name) for name in names)
 
     def left_by(self, start: int) -> int:
         """The bytes that millicode leaves on the stack, wherever it goes on to return."""
@@ -99,12 +110,13 @@ class Frames:
 
     def _through_veneer(self, start: int, frame: Frame) -> Frame:
         """Some veneers jump in ways that are not followed, but all are named for their target."""
-        if not frame.calls and (match := _VENEER.fullmatch(self.code.names(start)[0])):
+        if not frame.calls and (match := _VENEER.fullmatch(self.code.names(start)[0].source)):
             for address, function in self.code.functions.items():
-                if (match[1] or match[2]) in function.names:
-                    frame.add_call(address, 0)
+                if any(name.symbol == (match[1] or match[2]) for name in function.names):
+                    frame.sites = [each for each in frame.sites if each[0] in frame.calls]
                     frame.causes.discard(Cause.INDIRECT_CALL)
-        if frame.calls and _VENEER.fullmatch(self.code.names(start)[0]):
+                    frame.add_call(address, 0)
+        if frame.calls and _VENEER.fullmatch(self.code.names(start)[0].source):
             frame.constants.clear()
         return frame
 
@@ -119,6 +131,7 @@ class _Function:
         self._switches: dict[int, _State] = {}  # By depth.
         self._calls: dict[int, _State] = {}
         self._resumptions: dict[int, _State] = {}  # By index of instruction.
+        self._sites: dict[tuple[int, int | Cause], int] = {}
         self._restores = False
 
     def frame(self) -> Frame:
@@ -135,6 +148,8 @@ class _Function:
                 if states or has_size:
                     self._keep_best(index, states + _deepest_first(self._calls))
             index += 1
+        for (_, callee), depth in self._sites.items():
+            self._frame.add_call(callee, depth)
         return self._frame
 
     def _keep_best(self, index: int, states: list[_State]) -> None:
@@ -160,8 +175,7 @@ class _Function:
             frame.constants |= walk.frame.constants
             if frame.left is None:
                 frame.left = walk.frame.left
-            for call in walk.frame.calls.items():
-                frame.add_call(*call)
+            self._sites |= walk.sites
             self._restores |= walk.restores
             for index in self._resumptions.keys() & self.depths.keys():
                 self._check_resumption(index, self._resumptions.pop(index).depth)
@@ -189,6 +203,8 @@ class _Walk:
         self._mask = (1 << (64 if self._code.file.is_wide else 32)) - 1
         self.frame = Frame(peak=state.depth)
         self.depths: dict[int, int] = {}
+        # By index of instruction and callee. A second visit is a deeper one.
+        self.sites: dict[tuple[int, int | Cause], int] = {}
         self.switches: dict[int, _State] = {}
         self.calls: dict[int, _State] = {}
         # A call may never return. If a branch leads to what follows it, the branch knows better.
@@ -212,7 +228,7 @@ class _Walk:
             address = addresses[index]
             if address in starts and address != function.start and index != first:
                 if not called:
-                    self._tail_call(address, self._depth)
+                    self._tail_call(address, index, self._depth)
                 return
             if address in labels:
                 if called:
@@ -283,11 +299,11 @@ class _Walk:
             self._call(each, index, depth)
         elif kind is _JUMP or kind is _BRANCH:
             if (target := self._target(each)) is None:
-                self._jump_through(each.source, depth)
+                self._jump_through(each.source, index, depth)
             elif self._is_own(target):
                 self._pending.append((code.index[target], _State(depth, dict(self._registers))))
             else:
-                self._tail_call(target, depth)
+                self._tail_call(target, index, depth)
         elif kind is Kind.SWITCH:
             self.switches[depth] = self._state(depth)
         elif kind is Kind.UNDECODED:
@@ -298,18 +314,18 @@ class _Walk:
         if depth not in self.calls:
             self.calls[depth] = self._state(depth)
         if target is None:
-            self.frame.causes.add(Cause.INDIRECT_CALL)
+            self.sites[index, Cause.INDIRECT_CALL] = depth
         elif target not in code.functions and abs(code.index.get(target, -2) - index) <= 1:
             # What lld makes of an undefined symbol. If that is weak, nothing is ever called.
             if code.lacks_symbols:
-                self.frame.causes.add(Cause.OUTSIDE_CALL)
+                self.sites[index, Cause.OUTSIDE_CALL] = depth
         elif function.start < target < function.end and self._is_own(target):
             # Thumb-1's long branch, or a subroutine within a function in assembly.
             self._pending.append((code.index[target], self._state(depth)))
         elif code.is_outside(target):
-            self.frame.causes.add(Cause.OUTSIDE_CALL)
+            self.sites[index, Cause.OUTSIDE_CALL] = depth
         else:
-            self.frame.add_call(target, depth)
+            self.sites[index, target] = depth
             if target in function.frames.outlined:
                 self._run_outlined(target)
                 return
@@ -335,24 +351,25 @@ class _Walk:
         kept = self._code.machine.preserved
         self._registers = {name: value for name, value in self._registers.items() if name in kept}
 
-    def _tail_call(self, target: int, depth: int) -> None:
+    def _tail_call(self, target: int, index: int, depth: int) -> None:
+        depth -= self._code.machine.return_bytes
         if self._code.is_outside(target):
-            self.frame.causes.add(Cause.OUTSIDE_CALL)
+            self.sites[index, Cause.OUTSIDE_CALL] = depth
         else:
-            self.frame.add_call(target, depth - self._code.machine.return_bytes)
+            self.sites[index, target] = depth
             if target in self._function.frames.outlined:
                 state = self._depth, dict(self._registers)
                 self._run_outlined(target)
                 self._depth, self._registers = state
 
-    def _jump_through(self, register: str, depth: int) -> None:
+    def _jump_through(self, register: str, index: int, depth: int) -> None:
         """Tells a switch from a tail call through a pointer."""
         self.switches[depth] = self._state(depth)
         held = self._registers.get(register, (None, 0))[0]
         has_table = self._function.start in self._function.frames.with_tables
         in_frame = depth > self._code.machine.return_bytes
         if held != _SUM and not (has_table and (in_frame or held == _ELEMENT)):
-            self.frame.causes.add(Cause.INDIRECT_CALL)
+            self.sites[index, Cause.INDIRECT_CALL] = depth - self._code.machine.return_bytes
 
     def _is_own(self, target: int) -> bool:
         """Whether a jump stays in this function, or enters the middle of another."""

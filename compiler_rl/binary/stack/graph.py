@@ -6,8 +6,11 @@ depends on the order of the functions, or on where a chain enters the cycle.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import TypeVar
 
-from compiler_rl.binary.stack.frames import Frame
+from compiler_rl.binary.stack.frames import Cause, Frame
+
+_T = TypeVar("_T")
 
 
 class Graph:
@@ -15,16 +18,27 @@ class Graph:
 
     def __init__(self, frames: Mapping[int, Frame]) -> None:
         self.frames = frames
-        self._groups = list(_cycles(frames))  # Callees come before their callers.
+        self._callees = {function: frame.calls for function, frame in frames.items()}
+        self._groups = list(components(self._callees))  # Callees come before their callers.
         self._group = {each: n for n, group in enumerate(self._groups) for each in group}
         self._within: dict[int, int] = {}  # The bytes in use at calls within the group.
         self._exits: list[list[tuple[int, int, int | None]]] = []  # Bytes, member and callee.
         self._depths: list[int] = []
+        self._turns: list[int] = []
+        self._indirect: list[int | None] = []
         for number, group in enumerate(self._groups):
             self._add(number, group)
 
     def depth(self, function: int) -> int:
         return self._depths[self._group[function]]
+
+    def turn(self, function: int) -> int:
+        """The bytes of one turn of the costliest recursion that `function` reaches."""
+        return self._turns[self._group[function]]
+
+    def at_indirect_call(self, function: int) -> int:
+        """The most bytes in use at an indirect call that `function` reaches."""
+        return self._indirect[self._group[function]] or 0
 
     def is_recursive(self, function: int) -> bool:
         """A cycle of tail calls is a loop, and takes no stack."""
@@ -45,16 +59,7 @@ class Graph:
         return links
 
     def reachable(self, roots: Iterable[int]) -> set[int]:
-        return {each for number in self._above(roots) for each in self._groups[number]}
-
-    def deeper_than(self, limit: int, roots: Iterable[int]) -> set[int]:
-        """The functions on any chain from `roots` that takes more than `limit` bytes."""
-        return {
-            each
-            for number, above in self._above(roots).items()
-            if above + self._depths[number] > limit
-            for each in self._groups[number]
-        }
+        return set(postorder(self._callees, roots))
 
     def uncalled(self) -> set[int]:
         """The functions that nothing calls from outside their own cycle."""
@@ -77,29 +82,46 @@ class Graph:
             ]
         self._exits.append(exits)
         self._depths.append(max(map(self._through, exits)))
+        below = [(offset, self._group[callee]) for offset, _, callee in exits if callee is not None]
+        self._turns.append(max([total, *(self._turns[each] for _, each in below)]))
+        indirect = [n + more for n, each in below if (more := self._indirect[each]) is not None]
+        indirect += [
+            total - self._within[member] + depth
+            for member in group
+            for callee, depth in self.frames[member].sites
+            if callee is Cause.INDIRECT_CALL
+        ]
+        self._indirect.append(max(indirect, default=None))
 
     def _through(self, way: tuple[int, int, int | None]) -> int:
         offset, _, callee = way
         return offset if callee is None else offset + self.depth(callee)
 
-    def _above(self, roots: Iterable[int]) -> dict[int, int]:
-        """By group that `roots` reach, the most bytes that are in use on entering it."""
-        above = {self._group[root]: 0 for root in roots}
-        for number in range(max(above, default=-1), -1, -1):
-            for offset, _, callee in self._exits[number] if number in above else ():
-                if callee is not None:
-                    depth, group = above[number] + offset, self._group[callee]
-                    above[group] = max(depth, above.get(group, depth))
-        return above
+
+def postorder(successors: Mapping[_T, Iterable[_T]], roots: Iterable[_T]) -> list[_T]:
+    """What `roots` reach. Each comes after its successors, but for those that close a cycle."""
+    order, seen = [], set[_T]()
+    for root in roots:
+        work = [] if root in seen else [(root, iter(successors[root]))]
+        seen.add(root)
+        while work:
+            for each in work[-1][1]:
+                if each not in seen:
+                    seen.add(each)
+                    work.append((each, iter(successors[each])))
+                    break
+            else:
+                order.append(work.pop()[0])
+    return order
 
 
-def _cycles(frames: Mapping[int, Frame]) -> Iterator[list[int]]:
-    """The strongly connected components, by Tarjan's algorithm without recursion."""
-    lowest: dict[int, int] = {}  # The earliest place on `path` that a function can reach.
-    path: list[int] = []
-    finished = len(frames)
-    for root in frames:
-        work = [] if root in lowest else [(root, 0, iter(frames[root].calls))]
+def components(callees_of: Mapping[_T, Iterable[_T]]) -> Iterator[list[_T]]:
+    """The strongly connected components, callees first, by Tarjan's algorithm."""
+    lowest: dict[_T, int] = {}  # The earliest place on `path` that a function can reach.
+    path: list[_T] = []
+    finished = len(callees_of)
+    for root in callees_of:
+        work = [] if root in lowest else [(root, 0, iter(callees_of[root]))]
         while work:
             function, place, callees = work[-1]
             if function not in lowest:
@@ -107,7 +129,7 @@ def _cycles(frames: Mapping[int, Frame]) -> Iterator[list[int]]:
                 path.append(function)
             for callee in callees:
                 if callee not in lowest:
-                    work.append((callee, len(path), iter(frames[callee].calls)))
+                    work.append((callee, len(path), iter(callees_of[callee])))
                     break
                 lowest[function] = min(lowest[function], lowest[callee])
             else:
