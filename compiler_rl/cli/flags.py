@@ -47,6 +47,9 @@ def run(values: flags.FlagValues) -> None:
         print()
         return
     (policy,) = policies.named(values.policy_path)
+    if policy.is_plain:
+        print()
+        return
     if not policy.is_native or route.needs_channel(policy.metadata):
         raise InputError(
             f"The plugin cannot run {policy.name}: it is MLGO's, reads IR2Vec features, or was "

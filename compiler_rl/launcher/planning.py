@@ -11,7 +11,8 @@ def make(
     command: Command, setting: str, exclude: tuple[str, ...], *, strict: bool, skip_hot: bool
 ) -> Plan:
     plan = Plan(command)
-    named = [each for each in policies.named(setting) if _is_for(each, command)]
+    every = [each for each in policies.named(setting) if not each.is_plain]
+    named = [each for each in every if _is_for(each, command)]
     for policy in named:
         if note := policy.withdrawal(strict=strict):
             notes.say_once(f"withdrawn {policy.digest}", note)
@@ -41,10 +42,9 @@ def make(
 
 
 def _is_for(policy: policies.Named, command: Command) -> bool:
-    """A result of `shrink` leaves the build's other targets as they are."""
     if command.links:
-        return policy.is_for("outputs", command.outputs()[0])
-    return any(policy.is_for("sources", source) for source in command.sources)
+        return policy.is_for_output(command.outputs()[0])
+    return any(map(policy.is_for_source, command.sources, command.outputs()))
 
 
 def _check_wrappers(plan: Plan) -> None:

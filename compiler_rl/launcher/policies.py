@@ -44,9 +44,35 @@ class Named(NamedTuple):
         """A tuned result has decisions for the compiles, whatever network it started from."""
         return bool(self.metadata.get(WAITS_FOR_LINK)) and not (self.text or self.is_tuned)
 
-    def is_for(self, key: str, path: str) -> bool:
-        """Whether `path` is among the "sources" or "outputs" that a result of `shrink` lists."""
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is a result that saves nothing, and so changes no command."""
+        return bool(self.metadata.get("plain"))
+
+    def is_for_output(self, path: str) -> bool:
+        """A result of `shrink` leaves the build's other targets as they are."""
+        return self._lists("outputs", path)
+
+    def is_for_source(self, path: str, output: str) -> bool:
+        """Another target may have a source of the same name, or compile the very same file."""
+        name = os.path.basename(path)
+        if not self._lists("sources", path):
+            return False
+        if any(_ends_with(output, each) for each in self.metadata.get("other_objects", ())):
+            return False
+        recorded = [p for p in self.metadata.get("source_paths", ()) if os.path.basename(p) == name]
+        return not recorded or any(self._may_be(path, each) for each in recorded)
+
+    def _lists(self, key: str, path: str) -> bool:
         return key not in self.metadata or os.path.basename(path) in self.metadata[key]
+
+    def _may_be(self, source: str, recorded: str) -> bool:
+        """The tree may have been moved or copied since `recorded` was tuned."""
+        tuned = self.files[0].parent / recorded
+        if not tuned.exists() or os.path.realpath(tuned) == os.path.realpath(source):
+            return True
+        end = [part for part in Path(recorded).parts if part != ".."]
+        return len(end) > 1 and _ends_with(source, os.path.join(*end))
 
     def problem(self) -> "Problem":
         _limit_threads()
@@ -113,7 +139,9 @@ class Named(NamedTuple):
             or self.features != feature_sets.LLVM,
             metadata=self.metadata,
             name=self.name,
-            exclude=exclude,
+            exclude=(*exclude, *self.metadata.get("guarded", ())),
+            placed=tuple(self.metadata.get("placed", ())),
+            mark=self.digest,
             strict=strict,
             skip_hot=skip_hot,
             waits_for_link=self.waits_for_link,
@@ -143,6 +171,10 @@ def named(setting: str) -> list[Named]:
                 f"and {name}. Keep one."
             )
     return list(found.values())
+
+
+def _ends_with(path: str, end: str) -> bool:
+    return os.path.abspath(path).endswith("/" + end.lstrip("/"))
 
 
 def _identify(name: str) -> Named:

@@ -6,6 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from compiler_rl.policy import locate
+from compiler_rl.policy.decisions import Decisions
+from compiler_rl.policy.table import NamedPolicy
+from compiler_rl.search.folder import Folder
 from tests import support
 
 
@@ -56,3 +60,16 @@ def sh(tmp_path, shell_in):
     """A shell in a copy of the shapes program."""
     shutil.copytree(support.SHAPES, tmp_path / "work")
     return shell_in(tmp_path / "work")
+
+
+@pytest.fixture
+def result(sh, always):
+    """Writes the folder `tuned`: a result with these settings, which inlines all that it can."""
+
+    def write(**settings):
+        settings = {"tuned_bytes": 1 << 20, "route": "plugin", **settings}
+        policy = NamedPolicy(Decisions(settings), locate.load_network(always))
+        Folder(sh.folder / "tuned").save_policy(policy)
+        return sh.folder / "tuned"
+
+    return write
