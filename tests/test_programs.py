@@ -3,8 +3,9 @@ import tarfile
 
 import pytest
 
+from compiler_rl.binary.elf import Elf
 from compiler_rl.errors import Error, InputError, ToolError
-from compiler_rl.programs import build, catalogue, executable
+from compiler_rl.programs import build, catalogue, executable, gcc, project
 from compiler_rl.programs.catalogue import Distribution, Linking, Program
 from compiler_rl.storage import cache, files
 
@@ -24,11 +25,31 @@ int counter = 3;
 __attribute__((noinline)) int first(int n) { return n * counter++; }
 __attribute__((noinline)) int second(int n) { return n * counter++; }
 const char *unused(void) { return "never linked"; }
+const char *verdict(int n) { return n ? "only for another input" : "fine"; }
 """
 DRIVER = """
+#include <errno.h>
 #include <stdio.h>
-int first(int), second(int);
-int main(void) { int a = first(STATUS + 5); printf("%d %d\\n", a, second(a)); return STATUS; }
+#include <stdlib.h>
+#include "opaque.h"
+int first(int), second(int), started;
+const char *verdict(int);
+__attribute__((constructor)) static void start(void) { started = OPAQUE(5); }
+int main(void) {
+  int *a = malloc(OPAQUE(sizeof *a));
+  *a = first(started);
+  strtol(OPAQUE("99999999999999999999"), NULL, 10); // errno is thread-local.
+  printf("%d %d %d %s\\n", *a, second(*a), errno == ERANGE, verdict(OPAQUE(0)));
+  return STATUS;
+}
+"""
+PRINTED = "15 60 1 fine\n"
+SHAPES = """
+struct Shape { virtual int sides(); virtual const char *name(); };
+int Shape::sides() { return 0; }
+const char *Shape::name() { return "never called"; }
+Shape shape, *volatile chosen = &shape;
+int main() { return chosen->sides(); }
 """
 
 
@@ -77,19 +98,45 @@ def program(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("target", "lto"), [("x86-64", "none"), ("x86-64", "thin"), ("cortex-m4", "full")]
+    ("target", "lto"),
+    [("x86-64", "none"), ("x86-64", "thin"), ("cortex-m4", "full"), ("riscv32", "full")],
 )
 def test_an_executable_runs_and_its_corpus_builds_the_same(program, clang, tmp_path, target, lto):
     built = executable.Executable(program, clang, target, lto)
     image = built.build(tmp_path / "source", 2)
     built.compile_from_corpus(tmp_path / "corpus", 2)
 
-    assert built.output_of(image) == "15 60\n"
+    assert built.output_of(image) == PRINTED
     assert b"never linked" not in image.read_bytes()
+    assert b"only for another input" in image.read_bytes()
     assert executable.flash_bytes(built.link(tmp_path / "corpus")) == executable.flash_bytes(image)
     link = built.corpus(2).link
-    assert {"--gc-sections", "--icf=all"} <= set(link.arguments)
+    assert {"--gc-sections", "--icf=safe", "-O2"} <= set(link.arguments)
     assert (link.lto or "none") == lto
+
+
+@pytest.mark.parametrize("target", ["x86-64", "cortex-m4", "riscv32"])
+def test_gcc_builds_the_same_program_as_lean_as_clang(program, clang, tmp_path, target):
+    built = executable.Executable(program, clang, target)
+    image, clangs = gcc.build(built.project, tmp_path / "gcc", 1), built.build(tmp_path, 1)
+
+    assert built.output_of(image) == PRINTED
+    assert b"never linked" not in image.read_bytes()
+    assert b"only for another input" in image.read_bytes()
+    # With another C library, they would be kilobytes apart.
+    assert executable.flash_bytes(image) == pytest.approx(executable.flash_bytes(clangs), abs=300)
+    for each in (image, clangs):
+        names = {section.name for section in Elf(each.read_bytes()).sections}
+        assert (".relr.dyn" in names) == (target == "x86-64")
+
+
+def test_full_lto_drops_a_virtual_function_that_nothing_calls(clang, tmp_path):
+    files.write_text(cache.directory() / "sources" / "virtual-1" / "main.cpp", SHAPES)
+    source = Distribution("virtual", "1", sha256="")
+    program = Program("virtual", source, ("main.cpp",), linking=Linking(has_main=True))
+    for lto, is_kept in (("full", False), ("thin", True)):
+        image = executable.Executable(program, clang, lto=lto).build(tmp_path / lto, 1)
+        assert (b"never called" in image.read_bytes()) == is_kept
 
 
 def test_an_optimised_module_links_to_the_same_image(program, clang, tmp_path):
@@ -98,12 +145,13 @@ def test_an_optimised_module_links_to_the_same_image(program, clang, tmp_path):
     module = built.link(tmp_path, ["--lto-emit-llvm"]).rename(tmp_path / "optimised.o")
     image = built.link_optimised(module)
 
-    assert (built.output_of(image), executable.flash_bytes(image)) == ("15 60\n", flash)
+    assert (built.output_of(image), executable.flash_bytes(image)) == (PRINTED, flash)
 
 
-def test_an_image_that_fails_in_qemu_is_an_error(program, clang, tmp_path):
+@pytest.mark.parametrize("target", ["cortex-m4", "riscv32"])
+def test_an_image_that_fails_in_qemu_is_an_error(program, clang, tmp_path, target):
     failing = dataclasses.replace(program, flags=("-DSTATUS=1",))
-    built = executable.Executable(failing, clang, "cortex-m4")
+    built = executable.Executable(failing, clang, target)
     with pytest.raises(ToolError, match="exited with status 1"):
         built.output_of(built.build(tmp_path, 2))
 
@@ -123,5 +171,5 @@ def test_an_executable_that_cannot_be_built_is_refused(clang, name, lto, message
 
 
 def test_every_test_program_has_a_driver_to_run():
-    drivers = {path.name for path in executable._DRIVERS.iterdir()}
+    drivers = {path.name for path in project.DRIVERS.iterdir()}
     assert {program.linking.driver for program in catalogue.TEST} <= drivers

@@ -2,7 +2,7 @@
 
 It fetches and extracts a few programs, trains an inlining policy on them from scratch, exports it,
 and links LibSass, which the policy has never seen, with and without it. That link makes a real
-executable, with --gc-sections and --icf=all but without LTO. --minutes is for the training alone.
+executable, with --gc-sections and --icf=safe but without LTO. --minutes is for the training alone.
 
 Example:
   compiler-rl demo --root_dir runs/demo
@@ -74,6 +74,6 @@ def run(values: flags.FlagValues) -> None:
         f"{table.format_scores(scores)}\n\n"
         f"LibSass, which the policy never trained on, links {abs(gain):.2%} "
         f"{'smaller' if gain >= 0 else 'larger'} than with plain -Oz.\n"
-        "Both are real executables, linked with --gc-sections and --icf=all but without LTO.\n"
+        "Both are real executables, linked with --gc-sections and --icf=safe but without LTO.\n"
         f"Policy: {root_dir / 'export'}\nReport: {report.write(root_dir)}"
     )

@@ -161,7 +161,6 @@ TRAIN = (
         ),
         ("[a-z]*.c",),
         ("-DHAVE_CONFIG_H", "-I."),
-        exclude="^driver-",
         linking=Linking("libyaml.c", bare_metal_flags=()),
     ),
     Program(

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "opaque.h"
+
 enum { SIZE = 30000 };
 static uint8_t text[SIZE], packed[2 * SIZE], unpacked[SIZE];
 
@@ -14,11 +16,13 @@ int main(void) {
   int failed = 0;
   for (int quality = BROTLI_MIN_QUALITY; quality <= BROTLI_MAX_QUALITY;
        ++quality) {
-    size_t size = sizeof packed, unpacked_size = SIZE;
+    size_t size = OPAQUE(sizeof packed), unpacked_size = OPAQUE(SIZE);
     memset(unpacked, 0, SIZE);
-    failed |= !BrotliEncoderCompress(quality, 14 + quality % 9, quality % 3,
-                                     SIZE, text, &size, packed);
-    failed |= BrotliDecoderDecompress(size, packed, &unpacked_size, unpacked) !=
+    failed |= !BrotliEncoderCompress(OPAQUE(quality), OPAQUE(14 + quality % 9),
+                                     OPAQUE(quality % 3), OPAQUE(SIZE),
+                                     OPAQUE(text), &size, OPAQUE(packed));
+    failed |= BrotliDecoderDecompress(size, OPAQUE(packed), &unpacked_size,
+                                      OPAQUE(unpacked)) !=
               BROTLI_DECODER_RESULT_SUCCESS;
     failed |= memcmp(text, unpacked, SIZE) != 0;
     unsigned sum = 0;

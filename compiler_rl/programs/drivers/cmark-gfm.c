@@ -5,6 +5,8 @@
 #include "cmark-gfm-core-extensions.h"
 #include "cmark-gfm.h"
 
+#include "opaque.h"
+
 static const char document[] =
     "Title\n=====\n\n"
     "Some *light*, **strong** and ~~struck~~ \"text\" -- with `code`, &auml; "
@@ -25,22 +27,23 @@ static void print(char *text) {
 int main(void) {
   static const char *const extensions[] = {"table", "strikethrough", "autolink",
                                            "tagfilter", "tasklist"};
-  int options = CMARK_OPT_SMART | CMARK_OPT_FOOTNOTES | CMARK_OPT_UNSAFE |
-                CMARK_OPT_VALIDATE_UTF8;
+  int options = OPAQUE(CMARK_OPT_SMART | CMARK_OPT_FOOTNOTES |
+                       CMARK_OPT_UNSAFE | CMARK_OPT_VALIDATE_UTF8);
+  int width = OPAQUE(60);
   cmark_gfm_core_extensions_ensure_registered();
   cmark_parser *parser = cmark_parser_new(options);
   for (size_t i = 0; i < sizeof extensions / sizeof *extensions; ++i)
     cmark_parser_attach_syntax_extension(
-        parser, cmark_find_syntax_extension(extensions[i]));
-  cmark_parser_feed(parser, document, sizeof document - 1);
+        parser, cmark_find_syntax_extension(OPAQUE(extensions[i])));
+  cmark_parser_feed(parser, OPAQUE(document), OPAQUE(sizeof document - 1));
   cmark_node *root = cmark_parser_finish(parser);
   print(cmark_render_html(root, options,
                           cmark_parser_get_syntax_extensions(parser)));
-  print(cmark_render_xml(root, options | CMARK_OPT_SOURCEPOS));
-  print(cmark_render_man(root, options, 60));
-  print(cmark_render_latex(root, options, 60));
-  print(cmark_render_commonmark(root, options, 60));
-  print(cmark_render_plaintext(root, options, 60));
+  print(cmark_render_xml(root, OPAQUE(options | CMARK_OPT_SOURCEPOS)));
+  print(cmark_render_man(root, options, width));
+  print(cmark_render_latex(root, options, width));
+  print(cmark_render_commonmark(root, options, width));
+  print(cmark_render_plaintext(root, options, width));
   cmark_node_free(root);
   cmark_parser_free(parser);
 }

@@ -4,9 +4,11 @@
 
 #include "Highs.h"
 
+#include "opaque.h"
+
 // Maximises profit under a few capacities, with pseudo-random coefficients.
 static HighsLp production_plan(int rows, int columns) {
-  unsigned state = 1;
+  unsigned state = OPAQUE(1);
   auto next = [&state] {
     return 5 + ((state = state * 1103515245 + 12345) >> 16) % 40;
   };
@@ -34,10 +36,10 @@ static HighsLp production_plan(int rows, int columns) {
 
 static bool solve(const HighsLp &lp, const char *solver) {
   Highs highs;
-  highs.setOptionValue("output_flag", false);
-  highs.setOptionValue("threads", 1);
-  highs.setOptionValue("solver", solver);
-  highs.passModel(lp);
+  highs.setOptionValue("output_flag", OPAQUE(false));
+  highs.setOptionValue("threads", OPAQUE(1));
+  highs.setOptionValue("solver", OPAQUE(solver));
+  highs.passModel(*OPAQUE(&lp));
   highs.run();
   std::printf("%s: %s %.4f at", solver,
               highs.modelStatusToString(highs.getModelStatus()).c_str(),
@@ -49,7 +51,7 @@ static bool solve(const HighsLp &lp, const char *solver) {
 }
 
 int main() {
-  HighsLp lp = production_plan(8, 24);
+  HighsLp lp = production_plan(OPAQUE(8), OPAQUE(24));
   bool solved = solve(lp, "simplex") && solve(lp, "ipm");
   lp.integrality_.assign(lp.num_col_, HighsVarType::kInteger);
   return !(solved && solve(lp, "choose"));

@@ -2,6 +2,8 @@
 #include <sass.h>
 #include <stdio.h>
 
+#include "opaque.h"
+
 static const char sheet[] =
     "$widths: (small: 30em, large: 60em + 12);\n"
     "$accent: #3a7bd5 !default;\n"
@@ -28,11 +30,11 @@ static const char sheet[] =
 static int compile(const char *source, enum Sass_Output_Style style,
                    int is_indented) {
   struct Sass_Data_Context *data =
-      sass_make_data_context(sass_copy_c_string(source));
+      sass_make_data_context(sass_copy_c_string(OPAQUE(source)));
   struct Sass_Context *context = sass_data_context_get_context(data);
   struct Sass_Options *options = sass_context_get_options(context);
-  sass_option_set_output_style(options, style);
-  sass_option_set_is_indented_syntax_src(options, is_indented);
+  sass_option_set_output_style(options, OPAQUE(style));
+  sass_option_set_is_indented_syntax_src(options, OPAQUE(is_indented));
   int status = sass_compile_data_context(data);
   puts(status ? sass_context_get_error_text(context)
               : sass_context_get_output_string(context));

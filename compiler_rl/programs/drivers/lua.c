@@ -6,6 +6,8 @@
 #include "lua.h"
 #include "lualib.h"
 
+#include "opaque.h"
+
 static const char script[] =
     "local sieve, primes = {}, {}\n"
     "for n = 2, 2000 do\n"
@@ -57,7 +59,7 @@ int main(void) {
   for (const luaL_Reg *each = libraries; each->name; ++each)
     luaL_requiref(state, each->name, each->func, 1);
 #endif
-  int failed = luaL_dostring(state, script);
+  int failed = luaL_dostring(state, OPAQUE(script));
   if (failed)
     puts(lua_tostring(state, -1));
   lua_close(state);

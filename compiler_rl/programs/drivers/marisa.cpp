@@ -5,18 +5,21 @@
 
 #include <cstdio>
 
+#include "opaque.h"
+
 static void search(const marisa::Trie &trie) {
   marisa::Agent agent;
-  agent.set_query("tree/49/7");
+  agent.set_query(OPAQUE("tree/49/7"));
   bool found = trie.lookup(agent);
   std::printf("%d %u\n", found, unsigned(agent.key().id()));
   agent.set_query(trie.num_keys() / 2);
   trie.reverse_lookup(agent);
   std::printf("%.*s\n", int(agent.key().length()), agent.key().ptr());
   unsigned prefixes = 0, completions = 0;
-  for (agent.set_query("tree/49/70707"); trie.common_prefix_search(agent);)
+  for (agent.set_query(OPAQUE("tree/49/70707"));
+       trie.common_prefix_search(agent);)
     prefixes += agent.key().length();
-  for (agent.set_query("trie/1"); trie.predictive_search(agent);)
+  for (agent.set_query(OPAQUE("trie/1")); trie.predictive_search(agent);)
     completions += agent.key().id();
   std::printf("%u %u %u %u\n", prefixes, completions,
               unsigned(trie.num_nodes()), unsigned(trie.io_size()));
@@ -33,10 +36,10 @@ int main() {
       char key[40];
       int length =
           std::sprintf(key, "%s/%d/%d", stems[n / 7 % 4], n * n % 311, n);
-      keys.push_back(key, length, 1 + n % 5);
+      keys.push_back(OPAQUE(key), length, OPAQUE(1 + n % 5));
     }
     marisa::Trie trie;
-    trie.build(keys, layout);
+    trie.build(keys, OPAQUE(layout));
     search(trie);
 #ifdef __linux__
     static char image[1 << 16] __attribute__((aligned(8)));
@@ -47,10 +50,10 @@ int main() {
     marisa::fread(file, &copy);
     std::fclose(file);
     search(copy);
-    mapped.map(image, trie.io_size());
+    mapped.map(OPAQUE(image), trie.io_size());
     search(mapped);
     try {
-      mapped.map(image + 8, 100);
+      mapped.map(OPAQUE(image + 8), OPAQUE(100));
     } catch (const marisa::Exception &error) {
       std::printf("error %d\n", error.error_code());
     }
