@@ -1,21 +1,23 @@
 """Flash bytes of real executables, against the best plain build of each.
 
-    python benchmarks/yardstick.py                          # every cell and column: about six hours
-    python benchmarks/yardstick.py --lto full               # the headline
-    python benchmarks/yardstick.py brotli:x86-64 --lto full --columns pretrained 'tune --nooptions'
+    python benchmarks/yardstick.py                       # the headline: about three hours
+    python benchmarks/yardstick.py --lto thin none --columns threshold pretrained
+    python benchmarks/yardstick.py libyaml:riscv32 --minutes 2 --columns tune 'tune --nooptions'
     python benchmarks/yardstick.py lua:cortex-m4 --lto thin --corpus_only
 
-A cell is a program, a target and a kind of link. Its plain build is -Oz, linked by lld with
---gc-sections and --icf=all. A column is one of these:
+A cell is a program, a target and a kind of link. compiler_rl/programs/flags.py has the flags of its
+plain build. A column is one of these:
 
+  gcc        GCC with -Os -flto and the like flags, whatever the cell's kind of link.
   threshold  The best -inline-threshold. With LTO, each of --thresholds is given to the link, and
              the best of them to the compiles too. Without LTO, each is given to the compiles.
   tune ...   `compiler-rl tune` on that very program, with any flags that follow.
   any other  A policy, as COMPILER_RL_POLICY names it. `default` must save nothing.
 
-Policies and tuned results are built from source through compiler-rl-cc. Every image is run, and
-must print what the plain build prints. Results are kept in --work, so the command can be stopped
-and run again. After a change to compiler-rl itself, pass --again.
+Policies and tuned results are built from source through a strict compiler-rl-cc. Every image is
+run, and must print what the plain build prints. Results are kept in --work, so the command can be
+stopped and run again, and commands for different cells can run side by side. After a change to
+compiler-rl itself, pass --again.
 """
 
 import argparse
@@ -28,30 +30,35 @@ import shutil
 import statistics
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from compiler_rl import progress
 from compiler_rl.errors import Error, InputError
 from compiler_rl.llvm import toolchain
-from compiler_rl.policy import locate
-from compiler_rl.programs import executable
+from compiler_rl.policy import decisions, locate
+from compiler_rl.programs import executable, gcc
 from compiler_rl.storage import cache, files, scratch
 
 TEST_CELLS = (
     "libsass:x86-64", "highs:x86-64", "cmark-gfm:x86-64", "brotli:x86-64",
-    "cmark-gfm:cortex-m4", "pugixml:cortex-m4",
+    "cmark-gfm:cortex-m4", "pugixml:cortex-m4", "cmark-gfm:riscv32",
 )  # fmt: skip
-PLAIN, THRESHOLD, TUNE = "plain", "threshold", "tune"
+PLAIN, GCC, THRESHOLD, TUNE = "plain", "gcc", "threshold", "tune"
 LAUNCHER = Path(sys.executable).with_name("compiler-rl-cc")
 
 
 class Result(NamedTuple):
-    flash: int
+    image: str
     output: str
-    cpu_seconds: float  # Of the search; for a policy, of the build; for `plain`, of the link.
+    cpu_seconds: float  # Of the search; for `plain`, of the link; for the others, of the builds.
     note: str = ""
+
+    @property
+    def flash(self) -> int:
+        """Read anew, so that results of different days are counted by the same rule."""
+        return executable.flash_bytes(Path(self.image))
 
 
 def cpu_seconds() -> float:
@@ -69,20 +76,24 @@ class Cell:
     def group(self) -> str:
         if self.built.target != "x86-64":
             return self.built.target
-        return f"{'C' if self.built.is_c else 'C++'}, x86-64"
+        return f"{'C' if self.built.project.is_c else 'C++'}, x86-64"
 
     def plain(self) -> Result:
         return self._kept(PLAIN, (), self._build_plain)
 
     def result(self, column: str) -> Result:
-        options = self._options
+        options, again = self._options, self._options.again
+        if column == GCC:
+            return self._kept(column, gcc.key(self.built.project), self._build_with_gcc)
         if column == THRESHOLD:
-            return self._kept(column, options.thresholds, self._sweep, options.again)
+            return self._kept(column, options.thresholds, self._sweep, again)
         if column.split()[0] == TUNE:
             budget = (options.minutes, self._workers)
-            return self._kept(column, budget, lambda: self._tune(column), options.again)
+            # Kept apart, so that a build that fails or is stopped does not cost the search.
+            search = self._kept(f"{column}: search", budget, lambda: self._search(column), again)
+            return self._kept(column, search, lambda: self._build_tuned(column, search), again)
         policy = str(Path(column).absolute()) if Path(column).exists() else column
-        return self._kept(column, (), lambda: self._build_with(policy, column), options.again)
+        return self._kept(column, (), lambda: self._build_with(policy, column), again)
 
     def _kept(
         self, column: str, settings: object, measure: Callable[[], Result], again: bool = False
@@ -106,7 +117,12 @@ class Cell:
         start = cpu_seconds()
         image = self.built.link(folder)
         seconds = cpu_seconds() - start
-        return Result(executable.flash_bytes(image), self._output_of(image), seconds)
+        return Result(str(image), self._output_of(image), seconds)
+
+    def _build_with_gcc(self) -> Result:
+        start = cpu_seconds()
+        image = gcc.build(self.built.project, self._path(GCC), self._workers)
+        return self._checked(image, cpu_seconds() - start)
 
     def _output_of(self, image: Path) -> str:
         return self.built.output_of(image) if self.built.can_run else ""
@@ -115,7 +131,7 @@ class Cell:
         output = self._output_of(image)
         if output != self.plain().output:
             raise Error(f"{image} prints other output than the plain build of {self.name}.")
-        return Result(executable.flash_bytes(image), output, seconds, note)
+        return Result(str(image), output, seconds, note)
 
     def _sweep(self) -> Result:
         results = [self.plain()._replace(note="none")]
@@ -123,13 +139,13 @@ class Cell:
 
         def measure(threshold: int, at_link_only: bool) -> Result:
             option = f"-inline-threshold={threshold}"
-            with scratch.directory() as folder:
-                if at_link_only:
-                    shutil.copytree(self._path(PLAIN), folder, dirs_exist_ok=True)
-                else:
-                    self.built.compile_from_corpus(folder, self._workers, [option])
-                image = self.built.link(folder, [f"--mllvm={option}"])
-                results.append(self._checked(image, 0, f"{threshold}{' at link' * at_link_only}"))
+            folder = self._path(THRESHOLD) / f"{threshold}{'-at-link' * at_link_only}"
+            if at_link_only:
+                shutil.copytree(self._path(PLAIN), folder, dirs_exist_ok=True)
+            else:
+                self.built.compile_from_corpus(folder, self._workers, [option])
+            image = self.built.link(folder, [f"--mllvm={option}"])
+            results.append(self._checked(image, 0, f"{threshold}{' at link' * at_link_only}"))
             return results[-1]
 
         has_lto = self.built.lto != "none"
@@ -139,7 +155,8 @@ class Cell:
         smallest = min(results, key=lambda result: result.flash)
         return smallest._replace(cpu_seconds=cpu_seconds() - start)
 
-    def _tune(self, column: str) -> Result:
+    def _search(self, column: str) -> Result:
+        """Only its time counts: the image comes from a build with the folder that it leaves."""
         corpus, tuned = self.built.corpus(self._workers), self._path(column) / "tuned"
         shutil.rmtree(tuned, ignore_errors=True)  # Or the search would go on from there.
         command = [
@@ -155,14 +172,32 @@ class Cell:
             start = cpu_seconds()
             if subprocess.run(command, stdout=sys.stderr, env=environment).returncode:
                 raise Error(f"This failed: {shlex.join(command)}")
-            seconds = cpu_seconds() - start
-        return self._build_with(str(tuned), column)._replace(cpu_seconds=seconds)
+            return Result("", "", cpu_seconds() - start)
+
+    def _build_tuned(self, column: str, search: Result) -> Result:
+        tuned = self._path(column) / "tuned"
+        result = self._build_with(str(tuned), column)
+        stored = tuned / decisions.FILE_NAME
+        settings = decisions.settings(stored.read_bytes(), stored)
+        note = shares(settings, self.plain().flash, result.flash)
+        return result._replace(cpu_seconds=search.cpu_seconds, note=note)
 
     def _build_with(self, policy: str, column: str) -> Result:
-        launcher = ("env", f"COMPILER_RL_POLICY={policy}", str(LAUNCHER))
+        launcher = ("env", f"COMPILER_RL_POLICY={policy}", "COMPILER_RL_STRICT=1", str(LAUNCHER))
         start = cpu_seconds()
         image = self.built.build(self._path(column), self._workers, launcher)
         return self._checked(image, cpu_seconds() - start)
+
+
+def shares(settings: Mapping[str, Any], plain: int, tuned: int) -> str:
+    """What each lever saved on top of those before it, by the `settings` of decisions.txt."""
+    sizes = (plain, settings.get("options_bytes", plain), settings.get("inlining_bytes", tuned))
+    steps = zip(("options", "inlining", "allocation"), sizes, (*sizes[1:], tuned), strict=True)
+    text = ", ".join(f"{lever} {(before - after) / plain:z.2%}" for lever, before, after in steps)
+    measured = (settings["default_bytes"], settings["tuned_bytes"])
+    if measured != (plain, tuned):
+        text += "; but the search measured {:,} and {:,}".format(*measured)
+    return text
 
 
 def markdown(cells: Sequence[Cell], columns: Sequence[str]) -> str:
@@ -195,7 +230,7 @@ def report(options: argparse.Namespace) -> None:
             print("\n".join(str(cell.built.corpus(options.num_workers).path) for cell in cells))
             continue
         for column in options.columns:  # A mistake is better found before hours of work.
-            if column != THRESHOLD and column.split()[:1] != [TUNE]:
+            if column not in (GCC, THRESHOLD) and column.split()[:1] != [TUNE]:
                 locate.load(column)
         heading = f"Flash bytes and share saved, LTO {lto}, clang {clang.version}"
         print(f"{heading}\n\n{markdown(cells, options.columns)}\n", flush=True)
@@ -206,12 +241,11 @@ def main() -> int:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("cells", nargs="*", default=TEST_CELLS, metavar="PROGRAM:TARGET")
-    kinds = executable.LTO_KINDS
-    parser.add_argument("--lto", nargs="+", choices=kinds, default=kinds)
-    parser.add_argument("--columns", nargs="*", default=[THRESHOLD, locate.PRETRAINED, TUNE])
+    parser.add_argument("--lto", nargs="+", choices=executable.LTO_KINDS, default=["full"])
+    parser.add_argument("--columns", nargs="*", default=[GCC, TUNE])
     parser.add_argument("--work", type=Path, default=Path("runs/yardstick"))
-    parser.add_argument("--minutes", type=float, default=10, help="for tune, in each cell")
-    parser.add_argument("--num_workers", type=int, default=2)
+    parser.add_argument("--minutes", type=float, default=20, help="for tune, in each cell")
+    parser.add_argument("--num_workers", type=int, default=1)
     parser.add_argument("--thresholds", type=int, nargs="+", default=[0, 15, 30])
     parser.add_argument("--again", action="store_true", help="measure these columns anew")
     parser.add_argument("--corpus_only", action="store_true", help="print each corpus's folder")
