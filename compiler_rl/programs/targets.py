@@ -19,6 +19,10 @@ _SEMIHOSTED = (
 _SCRIPTS = Path(__file__).with_name("drivers")
 # Fused multiply-adds would make results depend on what was inlined.
 _NO_FUSING = "-ffp-contract=off"
+# On bare metal GCC makes int32_t a long, with which cmark-gfm does not compile. Clang's is an int.
+_INT32_IS_INT = (
+    "-U__INT32_TYPE__", "-D__INT32_TYPE__=int", "-U__UINT32_TYPE__", "-D__UINT32_TYPE__=unsigned",
+)  # fmt: skip
 
 _ARCHITECTURES = {
     "x86-64": "x86_64",
@@ -82,7 +86,7 @@ def find(name: str) -> Target:
         return dataclasses.replace(
             board,
             flags=("--target=thumbv7em-none-eabihf", *processor),
-            gcc=(f"{_ARM}-gcc", "-mthumb", "-mfloat-abi=hard", *processor),
+            gcc=(f"{_ARM}-gcc", "-mthumb", "-mfloat-abi=hard", *processor, *_INT32_IS_INT),
             cxx_libraries=("-lstdc++",),
             c_libraries=(*board.c_libraries, "-Wl,--target2=rel"),
             linker_script=_SCRIPTS / "mps2.ld",
@@ -93,7 +97,7 @@ def find(name: str) -> Target:
         return dataclasses.replace(
             _with_picolibc(name, _RISCV, "rv32imac/ilp32"),
             flags=("--target=riscv32-none-elf", *processor, _NO_FUSING),
-            gcc=(f"{_RISCV}-gcc", *processor, _NO_FUSING),
+            gcc=(f"{_RISCV}-gcc", *processor, _NO_FUSING, *_INT32_IS_INT),
             linker_script=_SCRIPTS / "virt.ld",
             runner=("qemu-system-riscv32", "-M", "virt", "-bios", "none", *_SEMIHOSTED),
         )

@@ -19,7 +19,7 @@ def test_the_demo_trains_exports_and_scores_a_real_link_it_never_saw(
     train = (Program("large", shapes, ("hull.cpp", "walk.cpp")), Program("small", shapes, ("g*",)))
     monkeypatch.setattr(demo, "_TRAIN", train)
     linking = Linking(driver=str(support.SHAPES / "main.cpp"))
-    unseen = Program("unseen", shapes, ("*.cpp",), exclude="main", linking=linking)
+    unseen = Program("unseen", shapes, ("*.cpp",), ("-I.",), exclude="main", linking=linking)
     monkeypatch.setattr(demo, "_TEST", unseen)
 
     status, out, err = cli(
