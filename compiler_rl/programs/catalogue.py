@@ -161,6 +161,7 @@ TRAIN = (
         ),
         ("[a-z]*.c",),
         ("-DHAVE_CONFIG_H", "-I."),
+        exclude="^driver-",
         linking=Linking("libyaml.c", bare_metal_flags=()),
     ),
     Program(
