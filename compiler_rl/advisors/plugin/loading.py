@@ -53,7 +53,9 @@ def installed(plugin: Plugin, inliner: Inliner, root: Path | None = None) -> Fla
 
 def _rules(inliner: Inliner) -> dict[str, object]:
     return {
-        "exclude": [*inliner.exclude, *inliner.placed],
+        "exclude": list(inliner.exclude),
+        "placed": list(inliner.placed),
+        "mark": inliner.mark,
         "strict": inliner.strict,
         "seed": inliner.seed,
         "skip_hot": inliner.skip_hot,

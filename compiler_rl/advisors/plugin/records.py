@@ -11,7 +11,7 @@ from compiler_rl.llvm.wire import Header
 from compiler_rl.storage import files
 
 _VERSION = 1
-_ROW = struct.Struct("<II??B?")
+_ROW = struct.Struct("<II??B??")
 _DEFAULTS = (False, True, None)
 _OUTPUT_BYTES = 4
 
@@ -50,9 +50,10 @@ def _read_file(path: Path) -> tuple[tuple[str, int], Stream]:
     table, rows, observations, outputs = map(file.read, sizes)
     names = table.decode(errors="replace").split("\0")
     decisions = [
-        Decision(names[caller], names[callee], wish, answer, _DEFAULTS[default], inlined)
-        for caller, callee, wish, answer, default, inlined in _ROW.iter_unpack(rows)
+        Decision(names[caller], names[callee], wish, answer, _DEFAULTS[usual], done, protected=kept)
+        for caller, callee, wish, answer, usual, done, kept in _ROW.iter_unpack(rows)
     ]
-    about = meta["triple"], meta["fallbacks"], meta["source"]
+    premises = {callee: tuple(numbers) for callee, numbers in meta["premises"].items()}
+    about = meta["triple"], meta["fallbacks"], meta["source"], premises
     stream = Stream(header, observations, decisions, outputs, *about)
     return (meta["place"], meta["time"]), stream

@@ -81,11 +81,15 @@ public:
 
   Expected<bool> act(const Question &Asked) override {
     WasAsked = true;
-    if (auto Listed = Named.next(In, Asked.Caller, Asked.Callee, Met)) {
-      ++Applied;
-      return *Listed;
+    auto Listed = Named.next(In, Asked.Caller, Asked.Callee, Met);
+    if (!Listed)
+      return Fallback->act(Asked);
+    if (!Named.fits(In, Asked.Callee, Asked.OfCallee)) {
+      ++Outdated;
+      return Asked.Default();
     }
-    return Fallback->act(Asked);
+    ++Applied;
+    return *Listed;
   }
 
   Expected<bool> unlisted(const Question &Asked) override {
@@ -97,11 +101,13 @@ public:
     if (!Tuned)
       return Named.isStored() && WasAsked ? "was not part of what was tuned"
                                           : "";
-    if (Applied >= *Tuned)
+    // Answers at new calls must not make up for those that were dropped.
+    int64_t Valid = std::clamp<int64_t>(*Tuned - Outdated, 0, Applied);
+    if (Valid >= *Tuned)
       return "";
-    return ("has changed since it was tuned: " + Twine(Applied) + " of its " +
-            Twine(*Tuned) + " tuned decisions (" +
-            Twine(100 * Applied / *Tuned) + "%) still apply")
+    return ("has changed since it was tuned: " + Twine(Valid) + " of its " +
+            Twine(*Tuned) + " tuned decisions (" + Twine(100 * Valid / *Tuned) +
+            "%) still apply")
         .str();
   }
 
@@ -110,7 +116,7 @@ private:
   Scope In;
   std::unique_ptr<Actor> Fallback;
   Table::Progress Met;
-  int64_t Applied = 0;
+  int64_t Applied = 0, Outdated = 0;
   bool WasAsked = false;
 };
 

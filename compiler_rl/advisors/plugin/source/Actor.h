@@ -14,6 +14,7 @@ namespace compiler_rl {
 
 struct Question {
   llvm::StringRef Caller, Callee;
+  Premise OfCallee; ///< Zeros, unless the settings call for it.
   Observation Seen;
   /// Seen, with what else the network reads. That can take long to compute.
   llvm::function_ref<Observation()> ForNetwork;

@@ -10,6 +10,8 @@ using namespace llvm;
 
 namespace compiler_rl {
 
+constexpr StringRef ByGuard = " by the guard, as in a plain build";
+
 static void emitNotInlined(OptimizationRemarkEmitter &Remarks,
                            const DebugLoc &Place, const BasicBlock *Block,
                            const Function &Callee, const Function &Caller,
@@ -51,8 +53,7 @@ public:
          std::unique_ptr<InlineAdvice> Default = nullptr)
       : MLInlineAdvice(&From, Call, Remarks, Made.Answer), From(From),
         Deciding(Deciding), Inlined(Made.Inlined),
-        Reason(Made.IsGuarded ? " by the guard, as in a plain build"
-                              : " by the policy"),
+        Reason(Made.IsGuarded ? ByGuard : StringRef(" by the policy")),
         Default(std::move(Default)) {}
 
 private:
@@ -128,7 +129,9 @@ private:
       return Given;
     // LLVM's ML advisor declines recursive and unreachable calls without
     // asking. Plain clang inlines some of them.
-    if (!Deciding->followsHeuristicUnasked()) {
+    if (!Deciding->followsHeuristicUnasked() &&
+        !Deciding->guard().isProtected(Call)) {
+      Deciding->noteDeclined(Call, [&] { return Default.wouldInline(Call); });
       OptimizationRemarkEmitter &Remarks = getCallerORE(Call);
       if (!Remarks.enabled())
         return Given;
@@ -162,6 +165,7 @@ private:
 
   std::unique_ptr<MLInlineAdvice>
   getMandatoryAdviceImpl(CallBase &Call) override {
+    Deciding->noteMandatory(Call);
     return std::make_unique<Advice>(
         *this, *Deciding, Call, getCallerORE(Call),
         Decider::Decision{true, nullptr},
@@ -172,7 +176,15 @@ private:
   /// They count only reachable code.
   std::unique_ptr<InlineAdvice> follow(CallBase &Call,
                                        std::unique_ptr<InlineAdvice> Taken) {
-    if (!Taken->isInliningRecommended() || isForcedToStop() ||
+    bool Wish = Taken->isInliningRecommended();
+    if (Deciding->confirm(Call, Wish) != Wish) {
+      Taken->recordUnattemptedInlining();
+      emitNotInlined(getCallerORE(Call), Call.getDebugLoc(), Call.getParent(),
+                     *Call.getCalledFunction(), *Call.getCaller(), ByGuard);
+      return std::make_unique<InlineAdvice>(this, Call, getCallerORE(Call),
+                                            false);
+    }
+    if (!Wish || isForcedToStop() ||
         !FAM.getResult<DominatorTreeAnalysis>(*Call.getCaller())
              .isReachableFromEntry(Call.getParent()))
       return Taken;

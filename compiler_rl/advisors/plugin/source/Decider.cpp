@@ -7,10 +7,10 @@ using namespace llvm;
 namespace compiler_rl {
 
 Decider::Decider(Module &M, FunctionAnalysisManager &FAM,
-                 const Settings &Config, Diagnostics Errors, const Inliner &How)
-    : M(M), Config(Config), Report(Errors),
-      IsLink(How.Context.LTOPhase == ThinOrFullLTOPhase::ThinLTOPostLink ||
-             How.Context.LTOPhase == ThinOrFullLTOPhase::FullLTOPostLink),
+                 const Settings &Config, Diagnostics Errors, const Inliner &How,
+                 Departures &Made)
+    : M(M), Config(Config), Report(Errors), Made(Made),
+      Protection(How, Report, Made), IsLink(isAtLink(How.Context.LTOPhase)),
       IsWaiting(Config.WaitsForLink &&
                 How.Context.LTOPhase == ThinOrFullLTOPhase::FullLTOPreLink) {
   if (Config.featureSet() != FeatureSet::Llvm)
@@ -24,9 +24,14 @@ Decider::Decider(Module &M, FunctionAnalysisManager &FAM,
   if (How.Context.LTOPhase == ThinOrFullLTOPhase::ThinLTOPostLink &&
       Config.Ask.empty())
     Place = M.getModuleIdentifier();
-  if (hasPolicy() && !IsWaiting && hasSizeOptimizedCode(M))
-    if (Error E = Protection.prepare(M, Config.Exclude, How))
-      Report.error(std::move(E));
+  if (!IsWaiting && hasSizeOptimizedCode(M)) {
+    if (hasPolicy() || !Config.Records.empty())
+      Protection.prepare(M, Config, How.Context.LTOPhase);
+    TracksDepartures = hasPolicy() && (Config.Mark || Protection.isActive());
+    if (TracksDepartures || Config.Defaults ||
+        (Config.Named && Config.Named->hasPremises()))
+      Premises = measurePremises(M);
+  }
   if (Error E =
           makeActor(Config, {IsLink ? "link" : "compile", sourceFileOf(M)},
                     Report, Log)
@@ -79,7 +84,8 @@ Decider::Decision Decider::decide(CallBase &Call, Observation OfLlvm,
   };
   // A link draws anew for the calls that its compiles declined.
   uint64_t Luck = (Relatives ? Relatives->of(Called).Hash : 0) + IsLink;
-  Question Asked = {Caller, Callee, Seen, ForNetwork, Luck, GetDefault};
+  Premise Held = Premises.lookup(Callee);
+  Question Asked = {Caller, Callee, Held, Seen, ForNetwork, Luck, GetDefault};
   // Asked at protected sites too, so that chains and tables stay in step.
   Expected<bool> Wish = Deciding->act(Asked);
   if (!Wish) {
@@ -87,17 +93,49 @@ Decider::Decision Decider::decide(CallBase &Call, Observation OfLlvm,
     Report.error(Wish.takeError());
     return {false, nullptr};
   }
-  bool IsGuarded = hasPolicy() && Protection.isProtected(Call);
-  bool Answer = IsGuarded ? Protection.answer(Call) : *Wish;
   std::optional<bool> Usual = Default;
-  if (Config.Defaults)
+  if (Config.Defaults) {
     Usual = expectedToStdOptional(Deciding->unlisted(Asked));
+    Log.addPremise(Callee, Held);
+  }
+  bool IsProtected = Protection.isProtected(Call);
+  bool IsGuarded = hasPolicy() && IsProtected;
+  bool Answer = IsGuarded ? Protection.answer(Call, GetDefault()) : *Wish;
+  if (IsGuarded)
+    Made.notePlain(Call, Answer);
+  else if (TracksDepartures)
+    noteAnswer(Call, Answer, GetDefault());
   if (FromIr)
     FromIr->noteAnswer(Called, Answer);
   if (Config.Records.empty())
     return {Answer, nullptr, IsGuarded};
-  return {Answer, &Log.add(Caller, Callee, Seen, *Wish, Answer, Usual).Inlined,
-          IsGuarded};
+  Records::Row &Added =
+      Log.add(Caller, Callee, Seen, *Wish, Answer, Usual, IsProtected);
+  return {Answer, &Added.Inlined, IsGuarded};
+}
+
+bool Decider::confirm(const CallBase &Call, bool OfHeuristic) {
+  if (!TracksDepartures)
+    return OfHeuristic;
+  bool IsMandatory = Call.hasFnAttr(Attribute::AlwaysInline);
+  if (IsMandatory || Call.isNoInline() || Protection.isProtected(Call)) {
+    bool Answer = OfHeuristic && (IsMandatory || Protection.permits(Call));
+    Made.notePlain(Call, Answer);
+    return Answer;
+  }
+  noteAnswer(Call, OfHeuristic, OfHeuristic);
+  return OfHeuristic;
+}
+
+void Decider::noteDeclined(const CallBase &Call,
+                           function_ref<bool()> RunHeuristic) {
+  if (TracksDepartures && RunHeuristic())
+    noteAnswer(Call, false, true);
+}
+
+void Decider::noteAnswer(const CallBase &Call, bool Answer, bool OfHeuristic) {
+  Made.note(Call, Answer, OfHeuristic,
+            Premises.lookup(symbolOf(*Call.getCalledFunction())).Uses > 1);
 }
 
 } // namespace compiler_rl

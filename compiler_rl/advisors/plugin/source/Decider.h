@@ -15,7 +15,8 @@ namespace compiler_rl {
 class Decider {
 public:
   Decider(llvm::Module &M, llvm::FunctionAnalysisManager &FAM,
-          const Settings &Config, Diagnostics Errors, const Inliner &How);
+          const Settings &Config, Diagnostics Errors, const Inliner &How,
+          Departures &Made);
   Decider(const Decider &) = delete;
   Decider &operator=(const Decider &) = delete;
   /// Writes the records, or says what a tuned policy left to its network.
@@ -30,6 +31,13 @@ public:
   /// \p RunHeuristic is called at most once.
   Decision decide(llvm::CallBase &Call, Observation OfLlvm,
                   llvm::function_ref<bool()> RunHeuristic);
+
+  /// Call it when the heuristic has decided alone. False overrules a yes.
+  bool confirm(const llvm::CallBase &Call, bool OfHeuristic);
+  /// Call it when LLVM has declined without asking anyone.
+  void noteDeclined(const llvm::CallBase &Call,
+                    llvm::function_ref<bool()> RunHeuristic);
+  void noteMandatory(const llvm::CallBase &Call) { Made.notePlain(Call, true); }
 
   /// Call it after every inlining, whoever decided on it.
   void noteChange(llvm::Function &Caller) {
@@ -49,15 +57,20 @@ public:
   const Guard &guard() const { return Protection; }
 
 private:
+  void noteAnswer(const llvm::CallBase &Call, bool Answer, bool OfHeuristic);
+
   llvm::Module &M;
   const Settings &Config;
   Diagnostics Report; ///< A copy: an advisor can outlive its pipeline.
   std::string Place;
   Records Log;
+  Departures &Made;
   Guard Protection;
+  llvm::StringMap<Premise> Premises;
   llvm::StringSet<> Hot;
   bool IsLink;
-  bool IsWaiting; ///< For a full-LTO link that is yet to come.
+  bool IsWaiting;                ///< For a full-LTO link that is yet to come.
+  bool TracksDepartures = false; ///< That runs the heuristic at every call.
   std::optional<Families> Relatives;
   std::optional<IrFeatures> FromIr;
   std::unique_ptr<Actor> Deciding; ///< Null after an error.

@@ -76,42 +76,57 @@ static void runInliner(Module &M, const Inliner &How) {
         .run(M, Modules);
 }
 
-Expected<DefaultBuild> DefaultBuild::run(const Module &M, const Inliner &How) {
+void DefaultBuild::keep(const Module &M) {
+  if (std::exchange(IsKept, true))
+    return;
   // A clone would share constants and their lists of users with the original.
-  std::string Bitcode;
   raw_string_ostream OS(Bitcode);
   WriteBitcodeToFile(M, OS, /*ShouldPreserveUseListOrder=*/true);
+  ModuleName = M.getModuleIdentifier();
+}
+
+void DefaultBuild::runOnce() {
+  if (Bitcode.empty())
+    return;
+  std::string Kept = std::exchange(Bitcode, {});
   LLVMContext Context;
   Context.setDiagnosticHandler(std::make_unique<IgnoreDiagnostics>());
   Expected<std::unique_ptr<Module>> Copy =
-      parseBitcodeFile({Bitcode, M.getModuleIdentifier()}, Context);
-  if (!Copy)
-    return Copy.takeError();
-  DefaultBuild Result;
-  RunningBuild = &Result;
+      parseBitcodeFile({Kept, ModuleName}, Context);
+  if (!Copy) {
+    Report.error(Copy.takeError());
+    return;
+  }
+  RunningBuild = this;
   runInliner(**Copy, How);
   RunningBuild = nullptr;
-  return Result;
 }
 
 void DefaultBuild::add(StringRef Caller, StringRef Callee, bool Inlined) {
-  ByCallerAndCallee[Caller][Callee].Inlined.push_back(Inlined);
+  ByCallerAndCallee[Caller][Callee].push_back(Inlined);
   if (Inlined)
     InlinedInto[Callee].insert(Caller);
 }
 
-bool DefaultBuild::next(StringRef Caller, StringRef Callee) {
-  Sites &Met = ByCallerAndCallee[Caller][Callee];
-  if (!Met.Inlined.empty())
-    return Met.Inlined[std::min(Met.Taken++, Met.Inlined.size() - 1)];
+bool DefaultBuild::inlines(StringRef Caller, StringRef Callee,
+                           size_t Occurrence) {
+  runOnce();
+  const std::vector<bool> &Inlined = ByCallerAndCallee[Caller][Callee];
+  if (!Inlined.empty())
+    return Inlined[std::min(Occurrence, Inlined.size() - 1)];
   // The policy's other decisions made this site. Did the callee's code get
   // there anyway?
+  return hostsOf(Callee).contains(Caller);
+}
+
+StringSet<> DefaultBuild::hostsOf(StringRef Callee) {
+  runOnce();
   StringSet<> Hosts;
   for (SmallVector<StringRef> Waiting = {Callee}; !Waiting.empty();)
     for (StringRef Host : InlinedInto[Waiting.pop_back_val()].keys())
       if (Hosts.insert(Host).second)
         Waiting.push_back(Host);
-  return Hosts.contains(Caller);
+  return Hosts;
 }
 
 } // namespace compiler_rl

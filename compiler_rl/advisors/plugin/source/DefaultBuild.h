@@ -3,6 +3,7 @@
 #ifndef COMPILER_RL_DEFAULTBUILD_H
 #define COMPILER_RL_DEFAULTBUILD_H
 
+#include "Diagnostics.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Analysis/InlineAdvisor.h"
@@ -21,26 +22,44 @@ struct Inliner {
   llvm::InlineContext Context;
 };
 
+inline bool isBeforeLink(llvm::ThinOrFullLTOPhase Phase) {
+  return Phase == llvm::ThinOrFullLTOPhase::ThinLTOPreLink ||
+         Phase == llvm::ThinOrFullLTOPhase::FullLTOPreLink;
+}
+
+inline bool isAtLink(llvm::ThinOrFullLTOPhase Phase) {
+  return Phase == llvm::ThinOrFullLTOPhase::ThinLTOPostLink ||
+         Phase == llvm::ThinOrFullLTOPhase::FullLTOPostLink;
+}
+
 /// Asking the heuristic in mid-build would not do: by then the policy may have
 /// grown a helper, or given it more callers, so that it is no longer inlined.
 class DefaultBuild {
 public:
-  /// Inlines a copy of \p M.
-  static llvm::Expected<DefaultBuild> run(const llvm::Module &M,
-                                          const Inliner &How);
+  DefaultBuild(const Inliner &How, Diagnostics &Report)
+      : How(How), Report(Report) {}
+
+  /// Keeps a copy of \p M, which is inlined when the first question comes.
+  void keep(const llvm::Module &M);
+  bool isKept() const { return IsKept; }
+
+  /// The default's decision at a call between these two functions.
+  bool inlines(llvm::StringRef Caller, llvm::StringRef Callee,
+               size_t Occurrence);
+
+  /// All that the code of \p Callee is inlined into, at any remove.
+  llvm::StringSet<> hostsOf(llvm::StringRef Callee);
 
   void add(llvm::StringRef Caller, llvm::StringRef Callee, bool Inlined);
 
-  /// The default's next decision about these two functions.
-  bool next(llvm::StringRef Caller, llvm::StringRef Callee);
-
 private:
-  struct Sites {
-    std::vector<bool> Inlined;
-    size_t Taken = 0;
-  };
+  void runOnce();
 
-  llvm::StringMap<llvm::StringMap<Sites>> ByCallerAndCallee;
+  Inliner How;
+  Diagnostics &Report;
+  bool IsKept = false;
+  std::string Bitcode, ModuleName; ///< Until it has run.
+  llvm::StringMap<llvm::StringMap<std::vector<bool>>> ByCallerAndCallee;
   llvm::StringMap<llvm::StringSet<>> InlinedInto;
 };
 

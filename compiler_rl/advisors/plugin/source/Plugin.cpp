@@ -1,6 +1,8 @@
 // The entry point: hooks the advisor into each pipeline of clang or lld.
 
 #include "Advisor.h"
+#include "Mark.h"
+#include "Outlining.h"
 #include "llvm/Config/llvm-config.h"
 #include "llvm/Passes/PassBuilder.h"
 #if LLVM_VERSION_MAJOR >= 22
@@ -54,6 +56,11 @@ public:
       consumeError(Read.takeError());
     else if (!Read->ByFunction.empty())
       Read->ByFunction.addPasses(Builder);
+    auto AddFinish = [Self](ModulePassManager &Passes, auto...) {
+      Passes.addPass(FinishPass{{}, *Self});
+    };
+    Builder.registerOptimizerLastEPCallback(AddFinish);
+    Builder.registerFullLinkTimeOptimizationLastEPCallback(AddFinish);
     // No extension point is part of every pipeline.
     if (auto *Callbacks = Builder.getPassInstrumentationCallbacks())
       Callbacks->registerBeforeNonSkippedPassCallback(
@@ -66,6 +73,30 @@ public:
   }
 
 private:
+  struct FinishPass : PassInfoMixin<FinishPass> {
+    PreservedAnalyses run(Module &M, ModuleAnalysisManager &) {
+      Self.finish(M);
+      return PreservedAnalyses::all();
+    }
+    static bool isRequired() { return true; }
+
+    Pipeline &Self;
+  };
+
+  void finish(Module &M) {
+    begin(M);
+    if (!Config)
+      return;
+    restrictOutlining(M, *Config);
+    if (!Config->Mark || IsLink)
+      return;
+    // Clang sets this flag for either kind of LTO, at any level. A fat object
+    // comes here twice: for its bitcode, and then for its machine code.
+    addMark(M, *Config->Mark, Made,
+            M.getModuleFlag("EnableSplitLTOUnit") && !IsMarked);
+    IsMarked = true;
+  }
+
   Diagnostics &begin(Module &M) {
     if (Report)
       return *Report;
@@ -97,9 +128,9 @@ private:
       return new DefaultInlineAdvisor(M, FAM, Params, Context);
     Self.AwaitsInliner = false;
     Inliner How = {Self.Builder, Self.Level, Params, Context};
-    return makeAdvisor(
-               M, *Self.Analyses, How,
-               std::make_unique<Decider>(M, FAM, *Self.Config, Report, How))
+    return makeAdvisor(M, *Self.Analyses, How,
+                       std::make_unique<Decider>(M, FAM, *Self.Config, Report,
+                                                 How, Self.Made))
         .release();
   }
 
@@ -111,6 +142,8 @@ private:
   std::optional<OptimizationLevel> Level;
   std::optional<Diagnostics> Report;
   const Settings *Config = nullptr;
+  Departures Made;
+  bool IsMarked = false;
   bool IsLink = true;
   bool AwaitsInliner = false;
   /// Tells a link, at any level, from a compile that runs no pipeline at all,

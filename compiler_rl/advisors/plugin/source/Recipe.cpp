@@ -1,6 +1,8 @@
 #include "Recipe.h"
+#include "Masks.h"
 #include "Names.h"
 #include "llvm/Config/llvm-config.h"
+#include "llvm/IR/InstIterator.h"
 #include <map>
 
 using namespace llvm;
@@ -34,7 +36,15 @@ bool Recipes::read(const json::Value &Setting, json::Path Where) {
 
 const Recipe *Recipes::of(const Function &F) const {
   auto Found = ByFunction.find(sourceName(symbolOf(F)));
-  return Found == ByFunction.end() ? nullptr : &Found->second;
+  if (Found == ByFunction.end() || (IsSpared && IsSpared(F)))
+    return nullptr;
+  return &Found->second;
+}
+
+/// Jump threading unfolds a select into a branch.
+static bool mayAddBranch(StringRef Pass, const Function &F) {
+  return Pass.contains("jump-threading") &&
+         any_of(instructions(F), IsaPred<SelectInst>);
 }
 
 namespace {
@@ -46,15 +56,19 @@ public:
 
   PreservedAnalyses run(Function &F, FunctionAnalysisManager &FAM) {
     const Recipe *Own = All.of(F);
-    if (!Own)
+    if (!Own || Own->Passes.empty())
       return PreservedAnalyses::all();
-    FunctionPassManager Passes;
-    for (StringRef Name : Own->Passes)
-      if (Error E = Builder.parsePassPipeline(Passes, Name))
+    // Each step can make what the next must be kept from.
+    for (StringRef Name : Own->Passes) {
+      FunctionPassManager Step;
+      if (Error E = Builder.parsePassPipeline(Step, Name))
         F.getContext().emitError("compiler-rl: the recipe of " + F.getName() +
                                  " does not fit this LLVM (" +
                                  toString(std::move(E)) + "). Tune again.");
-    return Passes.run(F, FAM);
+      if (!hasMaskArithmetic(F) && !mayAddBranch(Name, F))
+        Step.run(F, FAM);
+    }
+    return PreservedAnalyses::none();
   }
 
 private:

@@ -7,6 +7,7 @@
 #include "llvm/IR/Function.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/JSON.h"
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -25,6 +26,11 @@ public:
   /// Reads the setting `recipes`. On a mistake it tells \p Where, and is false.
   bool read(const llvm::json::Value &Setting, llvm::json::Path Where);
 
+  /// The functions that pass \p Test are made as usual, whatever is listed.
+  void spare(std::function<bool(const llvm::Function &)> Test) {
+    IsSpared = std::move(Test);
+  }
+
   bool empty() const { return ByFunction.empty(); }
   /// Null for a function that is made as usual.
   const Recipe *of(const llvm::Function &F) const;
@@ -34,6 +40,7 @@ public:
 
 private:
   llvm::StringMap<Recipe> ByFunction;
+  std::function<bool(const llvm::Function &)> IsSpared;
 };
 
 } // namespace compiler_rl

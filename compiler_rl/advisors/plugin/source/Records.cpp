@@ -11,7 +11,7 @@ using namespace llvm;
 
 namespace compiler_rl {
 
-static_assert(sizeof(Records::Row) == 12, "records.py reads this layout");
+static_assert(sizeof(Records::Row) == 13, "records.py reads this layout");
 
 uint32_t Records::indexOf(StringRef Name) {
   auto [Entry, IsNew] = Indices.try_emplace(Name, Indices.size());
@@ -21,8 +21,8 @@ uint32_t Records::indexOf(StringRef Name) {
 }
 
 Records::Row &Records::add(StringRef Caller, StringRef Callee, Observation Seen,
-                           bool Wish, bool Answer,
-                           std::optional<bool> Default) {
+                           bool Wish, bool Answer, std::optional<bool> Default,
+                           bool IsProtected) {
   append_range(Observations, Seen);
   Row &Added = Rows.emplace_back();
   Added.Caller = indexOf(Caller);
@@ -31,7 +31,12 @@ Records::Row &Records::add(StringRef Caller, StringRef Callee, Observation Seen,
   Added.Answer = Answer;
   Added.Default = Default ? static_cast<uint8_t>(*Default) : Unknown;
   Added.Inlined = false;
+  Added.IsProtected = IsProtected;
   return Added;
+}
+
+void Records::addPremise(StringRef Callee, const Premise &Held) {
+  Premises[validText(sourceName(Callee))].widen(Held);
 }
 
 Error Records::write(StringRef Folder, const Module &M, StringRef Place,
@@ -52,6 +57,10 @@ Error Records::write(StringRef Folder, const Module &M, StringRef Place,
     Json.attribute("names", Names.size());
     Json.attribute("decisions", Rows.size());
     Json.attribute("outputs", Outputs.size());
+    Json.attributeObject("premises", [&] {
+      for (const auto &[Callee, Held] : Premises)
+        Json.attribute(Callee, {Held.Uses, Held.Instructions, Held.StackBytes});
+    });
   });
   OS << '\n' << Names;
   for (const Row &Each : Rows)

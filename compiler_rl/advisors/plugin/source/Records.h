@@ -5,10 +5,12 @@
 
 #include "Features.h"
 #include "Network.h"
+#include "Premises.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Support/Endian.h"
 #include <deque>
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -20,13 +22,15 @@ public:
     llvm::support::ulittle32_t Caller, Callee; ///< Indices of names.
     bool Wish, Answer;
     uint8_t Default; ///< 0, 1 or Unknown.
-    bool Inlined;
+    bool Inlined, IsProtected;
   };
   static constexpr uint8_t Unknown = 2;
 
   /// The result stays where it is, so that Inlined can be set later.
   Row &add(llvm::StringRef Caller, llvm::StringRef Callee, Observation Seen,
-           bool Wish, bool Answer, std::optional<bool> Default);
+           bool Wish, bool Answer, std::optional<bool> Default,
+           bool IsProtected);
+  void addPremise(llvm::StringRef Callee, const Premise &Held);
   void addOutputs(const Scores &Of) { llvm::append_range(Outputs, Of); }
 
   /// Counts a decision that a tuned policy left to its network.
@@ -44,6 +48,7 @@ private:
   int64_t Fallbacks = 0;
   llvm::StringMap<uint32_t> Indices;
   std::string Names;
+  std::map<std::string, Premise> Premises;
   std::deque<Row> Rows;
   std::vector<int64_t> Observations;
   std::vector<float> Outputs;

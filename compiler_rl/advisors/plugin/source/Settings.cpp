@@ -1,6 +1,7 @@
 #include "Settings.h"
 #include "Allocation.h"
 #include "Diagnostics.h"
+#include "Traits.h"
 #include "llvm/ADT/SmallString.h"
 #include "llvm/Support/Path.h"
 #include <dlfcn.h>
@@ -47,6 +48,10 @@ static bool readKey(StringRef Key, const json::Value &Value, json::Path Where,
     return fromJSON(Value, Into.Ask, Where);
   if (Key == "exclude")
     return fromJSON(Value, Into.Exclude, Where);
+  if (Key == "placed")
+    return fromJSON(Value, Into.Placed, Where);
+  if (Key == "mark")
+    return fromJSON(Value, Into.Mark, Where);
   if (Key == "features")
     return readFeatureSet(Value, Into.Wanted, Where);
   if (Key == "skip_hot")
@@ -95,6 +100,10 @@ static Error readSettings(const std::string &Path, Settings &Into) {
   for (std::string *Each : {&PolicyPath, &Into.Ask, &Into.Records})
     if (!Each->empty() && !Folder.empty() && sys::path::is_relative(*Each))
       *Each = (Folder + "/" + *Each).str();
+  if (Into.Named) // A table is tuned for size.
+    Into.ByFunction.spare([&Into](const Function &F) {
+      return isSpecial(F) || !ownSection(F).empty() || Into.excludes(F);
+    });
   if (!Into.ByFunction.empty())
     if (Error E = adviseAllocator(Into.ByFunction))
       return E;

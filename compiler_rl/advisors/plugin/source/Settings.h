@@ -3,6 +3,7 @@
 #ifndef COMPILER_RL_SETTINGS_H
 #define COMPILER_RL_SETTINGS_H
 
+#include "Names.h"
 #include "Policy.h"
 #include "Recipe.h"
 #include "Table.h"
@@ -35,6 +36,10 @@ struct Settings {
                   : Wanted;
   }
 
+  bool excludes(const llvm::Function &F) const {
+    return matchesAny(Exclude, symbolOf(F)) || matchesAny(Placed, symbolOf(F));
+  }
+
   std::optional<Policy> Stored;
   std::optional<Table> Named;
   Recipes ByFunction;
@@ -42,7 +47,8 @@ struct Settings {
   std::string Ask;
   std::string Records;
   std::string Name = "the policy";
-  std::vector<std::string> Exclude;
+  std::vector<std::string> Exclude, Placed;
+  std::optional<std::string> Mark;
   FeatureSet Wanted = FeatureSet::Llvm; ///< For the records, and to ask with.
   bool SkipHot = false;
   bool WaitsForLink = false;

@@ -3,6 +3,7 @@
 #ifndef COMPILER_RL_TABLE_H
 #define COMPILER_RL_TABLE_H
 
+#include "Premises.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/Support/JSON.h"
 #include <map>
@@ -31,6 +32,10 @@ public:
   std::optional<bool> next(const Scope &In, llvm::StringRef Caller,
                            llvm::StringRef Callee, Progress &Met) const;
 
+  bool hasPremises() const { return !Premises.empty(); }
+  /// Whether the answers about \p Callee were made for what it is \p Now.
+  bool fits(const Scope &In, llvm::StringRef Callee, const Premise &Now) const;
+
   /// Whether this is a stored result, and not an experiment of the search.
   bool isStored() const { return Counts.has_value(); }
   /// How many decisions the module took from the table when it was tuned.
@@ -39,6 +44,7 @@ public:
 private:
   llvm::StringMap<std::string> Decisions; ///< By scope and pair: "01-0".
   llvm::StringMap<bool> ByCallee;
+  llvm::StringMap<Premise> Premises; ///< By stage and callee.
   std::optional<std::map<std::string, int64_t>> Counts;
 };
 
