@@ -1,12 +1,13 @@
-"""The size of a corpus's program under other ordinary flags."""
+"""A corpus's program under other ordinary flags."""
 
 import dataclasses
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
+from compiler_rl.binary import elf
 from compiler_rl.binary.elf import Elf
 from compiler_rl.builds import corpora
 from compiler_rl.builds.invocation import normal
@@ -34,19 +35,27 @@ class Rebuilder:
         stored = {each.module: each.digest for each in self._link.inputs}
         self._objects = {each.content: stored[each.name] for each in program.sources}
 
-    def flash(self, modules: Modules, link_flags: Sequence[str]) -> int:
+    def image(self, modules: Modules, link_flags: Sequence[str]) -> bytes:
         """Raises `ToolError` if the program does not compile or link so."""
-        digests = dict(zip(modules, self._each(self._object, modules), strict=True))
-        changed = self._link.with_objects(digests)
+        changed = self._link_of(modules)
         changed = dataclasses.replace(changed, arguments=(*changed.arguments, *link_flags))
         with scratch.directory() as folder:
             words = changed.stage(self._toolchain, self._paths, folder / "link")
             command = [*words, "-o", str(folder / "image")]
             process.run(command, cwd=folder / "link", timeout=link.TIMEOUT_SECONDS)
-            return Elf((folder / "image").read_bytes()).sizes().flash
+            return (folder / "image").read_bytes()
 
-    def from_source(self, modules: Modules, target: Target, flag: str) -> dict[str, Module]:
-        """`modules`, as the front end makes them with one more flag of the driver."""
+    def objects(self, modules: Modules) -> Iterator[Elf]:
+        """The ELF objects that the link reads, those from assembly too."""
+        for each in self._link_of(modules).inputs:
+            content = self._paths[each.digest].read_bytes()
+            if content.startswith(elf.MAGIC):
+                yield Elf(content)
+
+    def from_source(
+        self, modules: Modules, target: Target, flags: Sequence[str]
+    ) -> dict[str, Module]:
+        """`modules`, as the front end makes them with more `flags` of the driver."""
         origin = corpora.origin(self._corpus)
         headers = {
             made: each.source for each in target.compiles if (made := each.precompiled_header)
@@ -56,7 +65,7 @@ class Rebuilder:
         def again(module: Module) -> Module:
             for command in target.compiles:
                 if str(command.source) == origin.sources[module.name]:
-                    edited = dataclasses.replace(command, arguments=(*command.arguments, flag))
+                    edited = dataclasses.replace(command, arguments=(*command.arguments, *flags))
                     job = driver.plan(edited, headers)
                     if job and str(normal(job.output)) == origin.objects[module.name]:
                         module_files.write(job, headers, fresh.path / module.name)
@@ -69,6 +78,10 @@ class Rebuilder:
             )
 
         return dict(zip(modules, self._each(again, modules), strict=True))
+
+    def _link_of(self, modules: Modules) -> link.Link:
+        digests = dict(zip(modules, self._each(self._object, modules), strict=True))
+        return self._link.with_objects(digests)
 
     def _object(self, module: Module) -> str:
         if module.content not in self._objects:

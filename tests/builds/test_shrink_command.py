@@ -35,7 +35,7 @@ def test_a_make_build_is_shrunk_explained_and_refreshed(project, cli):
 
     ((plain, tuned),) = printed_flash(printed)
     assert status == 0 and plain == flash_bytes(image) > tuned + 300
-    assert "Relinking reproduces" in said and "--icf=all" in printed and "stack of" in printed
+    assert "Relinking reproduces" in said and "--icf=safe" in printed and "stack of" in printed
     project.run("make", "-f", "Makefile", "-f", "tuned/use.mk", "app")
     assert flash_bytes(image) == tuned
 
