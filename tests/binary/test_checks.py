@@ -24,19 +24,19 @@ volatile int port;
 """
 SCRIPT = """
 SECTIONS {
-  .code 0 : { KEEP(*(.vectors)) *(.text .text.[!r]* .rodata*) }
+  .code 0x%s : { KEEP(*(.vectors)) *(.text .text.[!r]* .rodata*) }
   .handlers : { KEEP(*(.handlers)) }
   .ram 0x%s : AT(0x8000) { *(.text.ram_*) }
   .bss : { *(.bss*) }
-  /DISCARD/ : { *(.ARM.exidx*) }
+  /DISCARD/ : { *(.ARM.exidx* .note*) }
 }
 """
 
 
 @pytest.fixture
 def build(clang, tmp_path):
-    def run(source, flags=(CORTEX_M4,), link_flags=(), suffix=".c", ram="20000000"):
-        (tmp_path / "a.ld").write_text(SCRIPT % ram)
+    def run(source, flags=(CORTEX_M4,), link_flags=(), suffix=".c", code="1000", ram="20000000"):
+        (tmp_path / "a.ld").write_text(SCRIPT % (code, ram))
         script = [] if X86 in flags else ["-T", tmp_path / "a.ld"]
         link_flags = ["--gc-sections", *script, *link_flags]
         flags = ["-fdata-sections", "-fno-exceptions", "-mno-outline", *flags]
@@ -99,12 +99,12 @@ def test_code_stays_in_its_region(blamed, target):
 def test_placed_code_makes_no_new_call_to_another_region(blamed, ram):
     source = """
         struct Page { char bytes[CHOSEN(4, 900)]; } a, b;
-        APART void __aeabi_memcpy(void) { WORK(5); }
-        APART void ram_copy(void) { __aeabi_memcpy(); port = 1; }
+        APART void __aeabi_memcpy4(void) { WORK(5); }
+        APART void ram_copy(void) { __aeabi_memcpy4(); port = 1; }
         APART void ram_write(void) { a = b; USE(&a); }
         void _start(void) { ram_copy(); ram_write(); USE(&b); }
     """
-    assert blamed(source, ram=ram) == {regions.NAME: {"ram_write", "__aeabi_memcpy"}}
+    assert blamed(source, ram=ram) == {regions.NAME: {"ram_write", "__aeabi_memcpy4"}}
 
 
 def test_placed_code_is_not_outlined_into_flash(blamed):
@@ -238,7 +238,10 @@ def test_virtual_functions_and_destructors_have_no_address_to_compare(blamed):
     link_flags = ["--icf=all", "--unresolved-symbols=ignore-all"]
     assert blamed(source, [X86, "-fno-rtti"], link_flags, ".cpp") == {}
     source += """
-        namespace hal { void initI2C1() { first(); } void initI2C2() { second(); } }
+        namespace hal {
+          void initI2C1() { first(); port = 2; }
+          void initI2C2() { second(); port = 2; }
+        }
         __attribute__((retain, used)) void (*drivers[])() = {hal::initI2C1, hal::initI2C2};
     """
     assert blamed(source, [X86, "-fno-rtti"], link_flags, ".cpp") == {
@@ -253,7 +256,7 @@ def test_numbers_are_not_taken_for_addresses(blamed):
         const int numbers[] = {{{", ".join(map(str, range(400)))}}};
         int _start(void) {{ one(); other(); return numbers[port]; }}
     """
-    assert blamed(source, [CORTEX_M4], ["--icf=safe"]) == {}
+    assert blamed(source, [CORTEX_M4], ["--icf=safe"], code="0") == {}
 
 
 def test_a_stripped_image_is_refused(clang, build):

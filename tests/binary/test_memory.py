@@ -46,7 +46,6 @@ LAYOUTS = {
     "reserved flash": ".settings (NOLOAD) : { . += 2K; } >FLASH",
     "COPY": ".heap (COPY) : { . += 4K; *(.noinit) } >RAM",
     "code in RAM": ".fast : { *(.fast) } >RAM AT>FLASH",
-    "overlays": "OVERLAY : { .a { *(.one) } .b { *(.two) } } >RAM AT>FLASH",
     "thread-locals": ".tdata : { *(.tdata) } >RAM AT>FLASH .tbss (NOLOAD) : { *(.tbss) } >RAM",
 }
 UNITS = {"B": 1, "KB": 1024}
@@ -64,8 +63,31 @@ def test_firmware_agrees_with_lld_and_objcopy(clang, tmp_path, capfd, layout):
     assert file.sizes().flash == used["FLASH"] + used.get("SECOND_FLASH", 0)
     assert file.ram_bytes() == used["RAM"]
     if layout != "a second flash":
-        flat = subprocess.check_output([clang.tool("llvm-objcopy"), "-Obinary", image, "-"])
-        assert file.sizes().flash == len(flat)
+        assert file.sizes().flash == flat_size(clang, image)
+    assert_the_rows_add_up(file)
+
+
+def test_overlays_share_their_ram(clang, tmp_path):
+    (tmp_path / "a.ld").write_text("""
+        SECTIONS {
+          .text 0x1000 : { *(.text .text.* .fast .table) }
+          OVERLAY 0x20000000 : AT(ADDR(.text) + SIZEOF(.text)) { .a { *(.one) } .b { *(.two) } }
+          /DISCARD/ : { *(.ARM.exidx* .noinit .init_array .tdata .tbss) }
+          .data (NOLOAD) : ALIGN(64) { *(.data .bss) }
+        }
+    """)
+    image = tmp_path / "a"
+    file = Elf(image_support.link(clang, image, SOURCE, link_flags=["-T", tmp_path / "a.ld"]))
+    assert file.sizes().flash == flat_size(clang, image)
+    assert file.ram_bytes() == 640 + 9 + 5  # The larger overlay, aligned, and then the variables.
+    assert_the_rows_add_up(file)
+
+
+def flat_size(clang, image):
+    return len(subprocess.check_output([clang.tool("llvm-objcopy"), "-Obinary", image, "-"]))
+
+
+def assert_the_rows_add_up(file):
     rows = symbol_sizes.compare(file, file)
     assert sum(row.old_flash for row in rows) == file.sizes().flash
     assert sum(row.old_ram for row in rows) == file.ram_bytes()

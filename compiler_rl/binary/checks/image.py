@@ -17,6 +17,7 @@ from compiler_rl.llvm.toolchain import Toolchain
 
 Faults = Iterator[tuple[str, Iterable[str]]]  # Each is a message and the functions to blame.
 
+_DISASSEMBLED = (elf.ARM, elf.AARCH64, elf.RISCV, elf.X86_64)
 _UNWIND_TABLES = (".eh_frame", ".ARM.ex", ".gcc_except_table")
 
 
@@ -62,7 +63,6 @@ class Image:
         self._starts = sorted(self._at)
         variables = (s for s in file.symbols if s.type == elf.OBJECT and s.section and s.size)
         self.variables = sorted(variables, key=lambda symbol: symbol.address)
-        self._bodies: dict[Function, Body] = {}
 
     def target(self, pointer: int) -> Function | None:
         """The function that `pointer` leads to. A pointer to Thumb code is odd."""
@@ -79,13 +79,12 @@ class Image:
 
     def body(self, function: Function) -> Body:
         """Empty on a processor whose instructions cannot be read."""
-        if function not in self._bodies:
-            body = self._bodies[function] = Body([], set())
-            if self._frames:
-                frame = self._frames[function.address]
-                body.callees.extend(filter(None, map(self._holder, frame.calls)))
-                body.constants.update(frame.constants)
-        return self._bodies[function]
+        if not self._frames:
+            return Body([], set())
+        code = self._frames.code
+        frame = self._frames[function.address + code.bias(function.section)]
+        callees = (self._in_code.get(code.holder(each)) for each in frame.calls)
+        return Body([each for each in callees if each], frame.constants)
 
     @functools.cached_property
     def sites(self) -> dict[Function, set[Site]]:
@@ -96,7 +95,7 @@ class Image:
             if is_loaded and not section.name.startswith(_UNWIND_TABLES):
                 end = section.address + section.size
                 for address, word in self.words(section, section.address, end).items():
-                    if (target := self.target(word)) and not self._holder(address):
+                    if (target := self.target(word)) and not self._is_code(address):
                         found[target].add(self._site(address))
         for function in self.functions:
             for target in filter(None, map(self.target, self.body(function).constants)):
@@ -114,12 +113,17 @@ class Image:
                 return Site(source_name(symbol.name), address - symbol.address)
         return Site()
 
-    def _holder(self, address: int) -> Function | None:
+    def _is_code(self, address: int) -> bool:
         after = bisect.bisect_right(self._starts, address)
-        for start in self._starts[after - 1 : after]:
-            if address < start + max(self._at[start].size, 1):
-                return self._at[start]
-        return None
+        return any(address < each + self._at[each].size for each in self._starts[after - 1 : after])
+
+    @functools.cached_property
+    def _in_code(self) -> dict[int | None, Function]:
+        """By the addresses of the disassembly, which tell overlays apart."""
+        assert self._frames
+        return {
+            each.address + self._frames.code.bias(each.section): each for each in self.functions
+        }
 
     @functools.cached_property
     def _has_arm_code(self) -> bool:
@@ -136,10 +140,9 @@ class Image:
 
     @functools.cached_property
     def _frames(self) -> Frames | None:
-        try:
-            return Frames(Code(self._toolchain, self._data), set())
-        except InputError:
+        if self.file.machine not in _DISASSEMBLED:
             return None
+        return Frames(Code(self._toolchain, self._data), set())
 
 
 def functions(file: Elf) -> list[Function]:

@@ -15,7 +15,7 @@ NAME = "each function's memory region"
 # What linkers keep beside the main section of code, without a script's asking.
 _COMPANION = re.compile(r"\.(init|fini|text\.(hot|unlikely|startup|exit|split|unknown))")
 _OUTLINED = re.compile(r"OUTLINED_FUNCTION_\w+")
-_VENEER = re.compile(r"__\w+?Thunk_.+|__.+_veneer")
+_VENEER = re.compile(r"__\w+?Thunk_.*|__.+_veneer")
 
 
 def placed(file: Elf) -> set[str]:
