@@ -107,6 +107,20 @@ def test_placed_code_makes_no_new_call_to_another_region(blamed, ram):
     assert blamed(source, ram=ram) == {regions.NAME: {"ram_write", "__aeabi_memcpy4"}}
 
 
+def test_static_namesakes_in_and_around_a_region_are_no_fault(blamed):
+    source = """
+        static void a(void) __asm("ram_step"), b(void) __asm("ram_step.1");
+        static void c(void) __asm("helper"), d(void) __asm("helper.1");
+        APART void log_it(void) { WORK(3); }
+        static APART void a(void) { log_it(); port = 1; }
+        static APART void b(void) { WORK(5); }
+        static NOW_INLINED void c(void) { a(); b(); port = 2; }
+        static APART void d(void) { WORK(7); }
+        void _start(void) { c(); d(); }
+    """
+    assert blamed(source) == {}
+
+
 def test_placed_code_is_not_outlined_into_flash(blamed):
     source = "".join(f"APART void ram_{n}(void) {{ WORK(3); port = {n}; }}" for n in range(3))
     source += "void _start(void) { ram_0(); ram_1(); ram_2(); }"

@@ -44,7 +44,7 @@ def faults(plain: Image, tuned: Image) -> Faults:
             for callee in plain.body(caller).callees:
                 callers[callee].append(caller)
         for function in special:
-            yield from _lost_calls(function, callers, tuned)
+            yield from _lost_calls(plain, function, callers, tuned)
             yield from _new_exits(plain, function, tuned)
 
 
@@ -68,7 +68,9 @@ def _ordinary_sections(file: Elf, every: list[Function]) -> set[str]:
     return {main.name, *(each.name for each in alike if _COMPANION.fullmatch(each.name))}
 
 
-def _lost_calls(before: Function, callers: dict[Function, list[Function]], tuned: Image) -> Faults:
+def _lost_calls(
+    plain: Image, before: Function, callers: dict[Function, list[Function]], tuned: Image
+) -> Faults:
     """Code elsewhere that called the function must still do so, and not hold a copy of it."""
     name, section = before.names[0], before.section.name
     kept = _counterparts(before, tuned)
@@ -76,23 +78,26 @@ def _lost_calls(before: Function, callers: dict[Function, list[Function]], tuned
         yield f"{name} is no longer in {section}", before.names
 
     def is_gone(function: Function) -> bool:
-        return not _counterparts(function, tuned)
+        """Or may be, as static namesakes cannot be told apart."""
+        names = _own_names(function)
+        return not names or any(len(tuned.named.get(n, ())) < len(plain.named[n]) for n in names)
 
     # A caller that is gone was inlined into its own callers.
     outside = [each for each in callers[before] if each.section != before.section]
     for host in _reached(outside, lambda each: callers[each] if is_gone(each) else ()):
-        hosts = _counterparts(host, tuned)
-        reached = _reached(hosts, lambda each: tuned.body(each).callees)
-        if hosts and host.section != before.section and not any(each in reached for each in kept):
-            message = f"{host.names[0]} no longer calls {name}, which must run from {section}"
-            yield message, [*before.names, *host.names]
+        if host.section != before.section and not is_gone(host):
+            hosts = [each for n in _own_names(host) for each in tuned.named[n]]
+            if _reached(hosts, lambda each: tuned.body(each).callees).keys().isdisjoint(kept):
+                message = f"{host.names[0]} no longer calls {name}, which must run from {section}"
+                yield message, [*before.names, *host.names]
 
 
 def _new_exits(plain: Image, before: Function, tuned: Image) -> Faults:
     def labels(function: Function) -> set[str]:
         return {_OUTLINED.sub("an outlined function", name) for name in function.names}
 
-    allowed = {label for _, callee in _exits(plain, [before]) for label in labels(callee)}
+    namesakes = _counterparts(before, plain)
+    allowed = {label for _, callee in _exits(plain, namesakes) for label in labels(callee)}
     for caller, callee in _exits(tuned, _counterparts(before, tuned)):
         if not labels(callee) & allowed:
             message = (
@@ -128,8 +133,8 @@ def _reached(
     return found
 
 
-def _counterparts(before: Function, tuned: Image) -> list[Function]:
-    same = (each for name in _own_names(before) for each in tuned.named.get(name, ()))
+def _counterparts(before: Function, image: Image) -> list[Function]:
+    same = (each for name in _own_names(before) for each in image.named.get(name, ()))
     return [each for each in dict.fromkeys(same) if each.section.name == before.section.name]
 
 
