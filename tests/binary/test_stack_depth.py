@@ -136,6 +136,88 @@ def test_the_stack_pointer_is_followed(analyse, target, start, callee, expected)
     assert (stacks.entries["_start"].bytes, stacks.entries["_start"].unbounded) == (expected, ())
 
 
+M0 = "--target=thumbv6m-none-eabi"
+RISCV = "--target=riscv32"
+
+
+@pytest.mark.parametrize(
+    ("target", "start", "callee", "cause"),
+    [
+        (M0, "bl f; 1: b 1b", "push {r4,lr}; pop {r4}; pop {r1}; bx r1", None),
+        (M0, "bl f; 1: b 1b", "mov pc, r0", Cause.INDIRECT_CALL),
+        (M0, "bl f; 1: b 1b", "sub sp, #64; bx lr", Cause.UNDECODED),
+        (RISCV, "call f; 1: j 1b", "add a0, a0, a1; jr a0", Cause.INDIRECT_CALL),
+        (f"{RISCV} -march=rv32imac_zcmt", "cm.jalt 32; 1: j 1b", "ret", Cause.INDIRECT_CALL),
+        (X86, "call f; ret", "enter $64, $0; ud2", Cause.UNDECODED),
+    ],
+    ids=[
+        "a return by way of a register", "a jump by mov", "a callee that leaves bytes behind",
+        "a computed jump", "a call by table", "enter",
+    ],
+)  # fmt: skip
+def test_what_is_not_understood_gives_a_plus(analyse, target, start, callee, cause):
+    stacks = analyse(assembly(_start=start, f=callee), target.split(), suffix=".s")
+    assert [each.cause for each in stacks.entries["_start"].unbounded] == [cause] * bool(cause)
+
+
+@pytest.mark.parametrize("flags", [[RISCV], [X86, "-fno-pic"], [X86, "-mretpoline"]])
+def test_a_tail_call_through_a_table_is_no_switch(analyse, flags):
+    source = """
+    volatile int port; void (*hooks[9])(void);
+    void _start(int n, long k) {
+      switch (n) {
+        case 0: port &= 5; break;    case 1: port += 7; break;  case 2: port ^= 9; break;
+        case 3: port = ~port; break; case 4: port <<= 1; break; case 5: hooks[k](); break;
+      }
+    }
+    """
+    (reason,) = analyse(source, flags).entries["_start"].unbounded
+    assert reason.cause == Cause.INDIRECT_CALL
+
+
+def test_each_overlay_has_its_own_code(analyse, tmp_path):
+    source = """
+    #define IN(name) APART __attribute__((section(name)))
+    IN(".one") void deep(void) { FRAME(2000); }
+    IN(".two") void inner(void);
+    IN(".two") void shallow(void) { FRAME(16); inner(); USE(0); }
+    IN(".two") void inner(void) { FRAME(INNER); }
+    void _start(void) { deep(); shallow(); USE(0); }
+    """
+    (tmp_path / "a.ld").write_text(
+        "SECTIONS { .text 0x100 : { *(.text*) } /DISCARD/ : { *(.ARM.exidx*) }"
+        " OVERLAY 0x20000 : AT(0x1000) { .a { *(.one) } .b { *(.two) } } }"
+    )
+    for inner, chain in ((8, ["deep"]), (3000, ["shallow", "inner"])):
+        stacks = analyse(source, [CORTEX_M4, f"-DINNER={inner}"], ["-T", tmp_path / "a.ld"])
+        start = stacks.entries["_start"]
+        assert (functions(start), start.unbounded) == (["_start", *chain], ())
+        assert start.bytes >= max(2000, inner)
+
+
+@pytest.mark.parametrize(
+    ("gcc", "helper"),
+    [
+        ("arm-none-eabi-gcc -mcpu=cortex-m0", "__gnu_thumb1_case_"),
+        ("riscv64-unknown-elf-gcc -march=rv32imac -mabi=ilp32 -msave-restore", "__riscv_save_"),
+    ],
+)
+def test_the_helpers_of_libgcc(clang, tmp_path, gcc, helper):
+    saving = "int a = port, b = port, c = port, d = port, e = port; choose(a); port = b;"
+    source = PROGRAM.partition("APART void aligned")[0]
+    source += f"void _start(void) {{ {saving} port = c; port = d; port = e; port = a; }}"
+    (tmp_path / "a.c").write_text(image_support.PRELUDE + source)
+    for step in ("-Os -fstack-usage -c a.c", "-nostdlib a.o -lgcc"):
+        subprocess.run([*gcc.split(), *step.split()], cwd=tmp_path, check=True)
+    image = (tmp_path / "a.out").read_bytes()
+    rows = (line.split("\t") for line in (tmp_path / "a.su").read_text().splitlines())
+    frames = {name.rpartition(":")[2]: int(size) for name, size, _ in rows}
+
+    start = depth.analyse(clang, image).entries["_start"]
+    assert helper.encode() in image and not start.unbounded
+    assert start.chain == tuple((name, frames[name]) for name in ("_start", "choose", "large"))
+
+
 def test_an_outlined_function_may_hold_a_part_of_the_prologue(analyse):
     source = assembly(
         _start="stp x29, x30, [sp, #-16]!; bl OUTLINED_FUNCTION_0; bl f; b OUTLINED_FUNCTION_1",

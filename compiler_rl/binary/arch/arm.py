@@ -4,7 +4,8 @@ import functools
 import re
 
 from compiler_rl.binary.arch import operations as ops
-from compiler_rl.binary.arch.operations import SP, Instruction, Kind, Machine, Operation
+from compiler_rl.binary.arch.operations import SP, Encoding, Instruction, Kind, Machine, Operation
+from compiler_rl.binary.elf import Elf
 
 _CONDITION = "(eq|ne|hs|lo|mi|pl|vs|vc|hi|ls|ge|lt|gt|le)?"
 _MNEMONIC = re.compile(
@@ -15,6 +16,14 @@ _MNEMONIC = re.compile(
 _WRITES_NO_REGISTER = ("str", "vstr", "cmp", "cmn", "tst", "teq", "it", "pld", "msr", "vcmp")
 _WRITEBACK = re.compile(r"\[sp(?:, #(-?\w+)\]!|\], #(-?\w+))")
 _REGISTER = re.compile(r"r\d+|lr|sp")
+# An image's own attributes may be those of one input, and would leave `vpush` undecoded.
+_THUMB_ONLY = ("--triple=thumbv8.1m.main", "--mattr=+mve.fp,+fp-armv8,+dsp,+pacbti,+8msecext")
+_THUMB_AND_ARM = ("--triple=armv8a", "--mattr=+neon,+fp-armv8,+crc,+crypto")
+
+
+def _encoding(file: Elf) -> Encoding:
+    has_arm_code = any(each.name == "$a" or each.name.startswith("$a.") for each in file.symbols)
+    return Encoding(_THUMB_AND_ARM) if has_arm_code else Encoding(_THUMB_ONLY, pointer_bits=1)
 
 
 def _decode(mnemonic: str, operands: str) -> Instruction:
@@ -76,6 +85,8 @@ def _multiple(name: str, base: str, listed: str) -> Instruction:
     size = sum(8 if each.startswith("d") else 4 for each in registers)
     loads = name.removeprefix("v").startswith(("pop", "ldm"))
     found = ops.forget(each for each in registers if loads and _REGISTER.fullmatch(each))
+    if name == "pop" and listed in ("r0", "r1", "r2", "r3"):  # Thumb-1 cannot pop into lr.
+        found = (Operation(Kind.LINK, listed),)
     on_stack = name.endswith(("push", "pop")) or base == "sp!"
     if on_stack:
         found += ops.move_stack(-size if name.endswith(("push", "db")) else size)
@@ -98,7 +109,7 @@ def _jump(name: str, words: list[str], comment: str) -> Instruction:
     if name == "add" or (name == "ldr" and words[-1] == "lsl #2]"):
         return (Operation(Kind.SWITCH),)
     if name == "mov":  # Thumb-2's table of branches. A call through a pointer uses `bx`.
-        return (Operation(Kind.SWITCH),)
+        return (Operation(Kind.SWITCH, source=words[1]),)
     return (*ops.forget(["pc"]), jump)
 
 
@@ -125,4 +136,11 @@ def _arithmetic(name: str, words: list[str]) -> Instruction:
     return ()
 
 
-MACHINE = Machine(_decode, frozenset(f"r{number}" for number in range(4, 12)))
+MACHINE = Machine(
+    _decode,
+    frozenset(f"r{number}" for number in range(4, 12)),
+    encoding=_encoding,
+    mode_bits=1,
+    has_vector_table=True,
+    switch_helpers=("__gnu_thumb1_case_",),
+)

@@ -4,10 +4,12 @@ import enum
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from compiler_rl.binary.elf import Elf
+
 SP = "sp"  # The stack pointer's name on every machine.
 
 
-class Kind(enum.Enum):
+class Kind(enum.IntEnum):  # Hashing a plain enum is slow.
     FORGET = enum.auto()  # target = something unknown
     SET = enum.auto()  # target = number
     ADDRESS = enum.auto()  # target = number, which may be a function's address
@@ -18,14 +20,15 @@ class Kind(enum.Enum):
     SUM = enum.auto()  # target = source + number * other, where `other` is a register
     ALIGN = enum.auto()  # target = source, rounded down to a multiple of number
     SHIFT = enum.auto()  # target = source << number; to the right if number is negative
-    LOAD = enum.auto()  # target = the word at source; without a source, an element of an array
+    LOAD = enum.auto()  # target = the word at source + number; without a source, at an index
+    LINK = enum.auto()  # target = the return address, from the stack
     TOUCH = enum.auto()  # Uses the memory at source + number, which may be in the red zone.
     # These go to the address `number`, to which the register `source` is added if there is one.
     CALL = enum.auto()
     MILLICODE = enum.auto()  # A call that may return with the stack pointer moved.
     JUMP = enum.auto()
     BRANCH = enum.auto()  # A jump that may not be taken.
-    SWITCH = enum.auto()  # A jump through a table, within the function.
+    SWITCH = enum.auto()  # A jump within the function. With a source, that is only likely.
     RETURN = enum.auto()
     STOP = enum.auto()  # A trap, or data among the code.
     PADDING = enum.auto()
@@ -49,11 +52,26 @@ PADDING: Instruction = (Operation(Kind.PADDING),)
 UNDECODED: Instruction = (Operation(Kind.UNDECODED),)
 
 
+class Encoding(NamedTuple):
+    """What can differ between the images of one machine."""
+
+    objdump_flags: tuple[str, ...] = ()
+    pointer_bits: int = 0  # Those that are set in every pointer to code.
+
+
 class Machine(NamedTuple):
     decode: Callable[[str, str], Instruction]  # From llvm-objdump's mnemonic and operands.
     preserved: frozenset[str]  # The registers that a call leaves as they were.
     return_bytes: int = 0  # What a call itself pushes.
     splits_addresses: bool = False  # Whether start-up loads the stack pointer in two steps.
+    encoding: Callable[[Elf], Encoding] = lambda file: Encoding()
+    mode_bits: int = 0  # Those of a pointer to code that are not part of the address.
+    has_vector_table: bool = False  # Whether it may have a Cortex-M's.
+    has_short_tables: bool = False  # Whether jump tables have entries of 32 bits in any case.
+    # How the names begin of the runtime's routines that break the rules of a call.
+    millicode: tuple[str, ...] = ()  # They are a part of the caller's prologue or epilogue.
+    switch_helpers: tuple[str, ...] = ()  # They return to a case of the table after the call.
+    pointer_thunks: tuple[str, ...] = ()  # They make an indirect call by returning.
 
 
 def move_stack(by: int) -> Instruction:

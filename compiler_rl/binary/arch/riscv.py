@@ -7,6 +7,8 @@ from compiler_rl.binary.arch.operations import Instruction, Kind, Machine, Opera
 
 _BRANCH = re.compile(r"b(eq|ne|lt|ge|gt|le)[uz]?")
 _WRITES_NO_REGISTER = ("sb", "sh", "sw", "sd", "fsh", "fsw", "fsd", "csrw", "csrs", "csrc")
+# Vendors' instructions that jump, or move the stack pointer without naming it.
+_VENDOR_CONTROL = ("qc.b", "qc.e.b", "qc.e.j", "qc.c.mi", "qc.cm.p", "cv.beq", "cv.bne", "nds.bb")
 _MEMORY = re.compile(r"(-?\w+)\((\w+)\)")
 _MILLICODE_LINK = "t0"  # Outlined functions and -msave-restore return through it.
 
@@ -25,6 +27,10 @@ def _decode(name: str, operands: str) -> Instruction:
         return ops.PADDING
     if name.startswith(("cm.push", "cm.pop")):
         return ops.move_stack(int(words[-1], 0)) + (ops.RETURN if "ret" in name else ())
+    if name in ("cm.jt", "cm.jalt"):  # Through a table that a control register points to.
+        return (Operation(Kind.JUMP if name == "cm.jt" else Kind.CALL, source="jvt"),)
+    if name.startswith(_VENDOR_CONTROL):
+        return ops.UNDECODED
     if name in _WRITES_NO_REGISTER or len(words) < 2:
         return ()
     return _arithmetic(name, words) or ops.forget(words[:1])
@@ -46,7 +52,7 @@ def _jump(name: str, words: list[str]) -> Instruction:
 def _arithmetic(name: str, words: list[str]) -> Instruction:
     target, source, number = words[0], words[1], ops.immediate(words[-1])
     if name in ("lw", "ld") and (match := _MEMORY.fullmatch(source)):
-        return (Operation(Kind.LOAD, target, match[2]),)
+        return (Operation(Kind.LOAD, target, match[2], int(match[1], 0)),)
     if name == "mv":
         return (Operation(Kind.ADD, target, source),)
     if name in ("add", "sub"):
@@ -67,4 +73,10 @@ def _arithmetic(name: str, words: list[str]) -> Instruction:
     return ops.align(target, source, number, 32) if name == "andi" else ()
 
 
-MACHINE = Machine(_decode, frozenset(f"s{number}" for number in range(12)), splits_addresses=True)
+MACHINE = Machine(
+    _decode,
+    frozenset(f"s{number}" for number in range(12)),
+    splits_addresses=True,
+    has_short_tables=True,
+    millicode=("__riscv_save_", "__riscv_restore_"),
+)

@@ -44,6 +44,8 @@ def _operations(name: str, words: list[str], comment: str) -> Instruction:
         return ops.STOP
     if name.startswith("nop"):
         return ops.PADDING
+    if name in ("enter", "pushw", "popw"):
+        return ops.UNDECODED
     if name == "leave":
         return (Operation(Kind.ADD, SP, "bp", 8), *ops.forget(["bp"]))
     if name in ("pushq", "pushfq"):
@@ -71,8 +73,13 @@ def _jump(name: str, operand: str) -> Instruction:
         return (Operation(kind, number=int(operand, 0)),)
     if register := _REGISTERS.get(operand[1:]):
         return (Operation(kind, source=register),)
-    load = Operation(Kind.LOAD if operand.endswith(",8)") else Kind.FORGET, "ip")
+    load = _element("ip", operand[1:]) if operand.endswith(",8)") else Operation(Kind.FORGET, "ip")
     return (load, Operation(kind, source="ip"))
+
+
+def _element(target: str, operand: str) -> Operation:
+    table = ops.immediate(operand.partition("(,")[0])
+    return Operation(Kind.LOAD, target, number=table or 0)
 
 
 def _arithmetic(name: str, target: str, operand: str, number: int | None) -> Instruction:
@@ -87,10 +94,15 @@ def _arithmetic(name: str, target: str, operand: str, number: int | None) -> Ins
     if name == "movq" and source:
         return (Operation(Kind.ADD, target, source),)
     if name == "movq" and operand.endswith(",8)"):
-        return (Operation(Kind.LOAD, target),)
+        return (_element(target, operand),)
     if name == "leaq" and (match := _BASED.fullmatch(operand)) and match[2] in _REGISTERS:
         return (Operation(Kind.ADD, target, _REGISTERS[match[2]], int(match[1] or "0", 0)),)
     return ()
 
 
-MACHINE = Machine(_decode, frozenset(("bx", "bp", "r12", "r13", "r14", "r15")), return_bytes=8)
+MACHINE = Machine(
+    _decode,
+    frozenset(("bx", "bp", "r12", "r13", "r14", "r15")),
+    return_bytes=8,
+    pointer_thunks=("__llvm_retpoline_", "__llvm_lvi_thunk_", "__x86_indirect_thunk"),
+)

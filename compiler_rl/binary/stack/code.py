@@ -4,6 +4,7 @@ import bisect
 import collections
 import functools
 import re
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from compiler_rl.binary import elf
@@ -25,9 +26,8 @@ _MACHINES = {
 _FILE = 4  # The type of the symbol that names the source of the local symbols after it.
 # An instruction's address, and its text up to the `<name>` that follows a target's address.
 _LINE = re.compile(r"\n *([0-9a-f]+):[^\t\n]*\t([^\n<]*)")
-# An image's own attributes may be those of one input, and would leave `vpush` undecoded.
-_THUMB_ONLY = ("--triple=thumbv8.1m.main", "--mattr=+mve.fp,+fp-armv8,+dsp,+pacbti,+8msecext")
-_THUMB_AND_ARM = ("--triple=armv8a", "--mattr=+neon,+fp-armv8,+crc,+crypto")
+_SECTION = re.compile(r"\nDisassembly of section (.*):\n")
+_OVERLAY_SHIFT = 64  # The bits above these number the overlay that an address is in.
 
 
 class Name(NamedTuple):
@@ -42,26 +42,55 @@ class Function(NamedTuple):
 
 
 class Code:
+    """Overlays share their addresses, so each has a bias added here that no real address has."""
+
     def __init__(self, toolchain: Toolchain, image: bytes) -> None:
         self.file = file = Elf(image)
         _check(file)
         self.machine = _MACHINES[file.machine]
-        self.has_arm_code = any(each.name.partition(".")[0] == "$a" for each in file.symbols)
+        self._encoding = self.machine.encoding(file)
+        self._overlays = _overlays(file)
         self.lacks_symbols = any(
             each.binding == elf.GLOBAL and not each.section and not each.address
             for each in file.symbols
         )
-        self.functions = _functions(file)
+        self.functions = _functions(file, self.code_address(file.entry), self._overlays)
         self._starts = sorted(self.functions)
         self._stub_sections = [
             range(each.address, each.address + each.size)
             for each in file.sections
             if each.name.startswith((".plt", ".iplt"))
         ]
-        lines = _LINE.findall(self._disassemble(toolchain, image))
-        self.addresses = [int(address, 16) for address, _ in lines]
-        self.instructions = [_decode(file.machine, line) for _, line in lines]
-        self.index = dict(zip(self.addresses, range(len(lines)), strict=True))
+        self._constant_sections = [
+            (each, each.address + self.bias(each))
+            for each in file.sections
+            if each.flags & elf.ALLOC and each.type != elf.NOBITS
+            if each.flags & elf.EXECUTE or not each.flags & elf.WRITE
+        ]
+        self.addresses: list[int] = []
+        self.instructions: list[Instruction] = []
+        _, *parts = _SECTION.split(self._disassemble(toolchain, image))
+        biases = {section.name: bias for section, bias in self._overlays.items()}
+        for name, text in zip(parts[::2], parts[1::2], strict=True):
+            lines, bias = _LINE.findall(text), biases.get(name, 0)
+            self.addresses += [int(address, 16) + bias for address, _ in lines]
+            self.instructions += [_decode(file.machine, line) for _, line in lines]
+        self.index = dict(zip(self.addresses, range(len(self.addresses)), strict=True))
+
+    def bias(self, section: elf.Section) -> int:
+        return self._overlays.get(section, 0)
+
+    def all_places(self, address: int) -> list[int]:
+        found = [address + bias for each, bias in self._overlays.items() if _has(each, address)]
+        return found or [address]
+
+    def places(self, address: int, source: int = 0) -> list[int]:
+        """What `address` can mean to the code at `source`. Outside an overlay, it may mean any."""
+        if not self._overlays:
+            return [address]
+        found = self.all_places(address)
+        own = [each for each in found if each >> _OVERLAY_SHIFT == source >> _OVERLAY_SHIFT]
+        return own or [each for each in found if each in self.functions] or found
 
     def holder(self, address: int) -> int | None:
         """The start of the last function that starts at or before `address`."""
@@ -73,7 +102,7 @@ class Code:
         if start in self.functions and (size := self.functions[start].size):
             return start + size
         position = bisect.bisect_right(self._starts, start)
-        return self._starts[position] if position < len(self._starts) else 1 << 64
+        return self._starts[position] if position < len(self._starts) else 1 << 2 * _OVERLAY_SHIFT
 
     def names(self, address: int) -> tuple[Name, ...]:
         """Code without a symbol of its own has the names of the function before it."""
@@ -87,27 +116,31 @@ class Code:
         return address not in self.index or any(address in each for each in self._stub_sections)
 
     def code_address(self, pointer: int) -> int:
-        return pointer & ~1 if self.file.machine == elf.ARM else pointer
+        return pointer & ~self.machine.mode_bits
 
     def code_addresses(self, numbers: set[int]) -> set[int]:
-        """Where those of `numbers` lead that can be pointers to code. Thumb's are odd."""
-        if self.file.machine != elf.ARM:
-            return numbers
-        return {each & ~1 for each in numbers if each & 1 or self.has_arm_code}
+        """Where those of `numbers` lead that can be pointers to code."""
+        bits, mask = self._encoding.pointer_bits, ~self.machine.mode_bits
+        found = {each & mask for each in numbers if each & bits == bits}
+        return (
+            {place for each in found for place in self.all_places(each)}
+            if self._overlays
+            else found
+        )
 
-    def word(self, address: int) -> int | None:
-        """The pointer-sized number at `address`, unless the program could change it."""
+    def word(self, address: int, source: int) -> int | None:
+        """The pointer-sized number that the code at `source` reads, unless it could be changed."""
         size = 8 if self.file.is_wide else 4
-        for section in self.file.sections:
-            offset = address - section.address
-            if section.flags & elf.EXECUTE and 0 <= offset <= section.size - size:
+        address = self.places(address, source)[0]
+        for section, start in self._constant_sections:
+            offset = address - start
+            if 0 <= offset <= section.size - size:
                 return self.file.pointers(section, offset, 1)[0]
         return None
 
     def _disassemble(self, toolchain: Toolchain, image: bytes) -> str:
         command = [str(toolchain.tool("llvm-objdump")), "-d", "--no-show-raw-insn"]
-        if self.file.machine == elf.ARM:
-            command += _THUMB_AND_ARM if self.has_arm_code else _THUMB_ONLY
+        command += self._encoding.objdump_flags
         with scratch.directory() as folder:
             (folder / "image").write_bytes(image)
             return process.run([*command, "image"], timeout=600, cwd=folder).stdout
@@ -128,7 +161,21 @@ def _check(file: Elf) -> None:
         )
 
 
-def _functions(file: Elf) -> dict[int, Function]:
+def _overlays(file: Elf) -> dict[elf.Section, int]:
+    """The bias of each section of code that shares addresses with another."""
+    sections = [each for each in file.sections if each.flags & elf.EXECUTE and each.size]
+    return {
+        each: number << _OVERLAY_SHIFT
+        for number, each in enumerate(sections, 1)
+        if any(_has(each, o.address) or _has(o, each.address) for o in sections if o is not each)
+    }
+
+
+def _has(section: elf.Section, address: int) -> bool:
+    return 0 <= address - section.address < section.size
+
+
+def _functions(file: Elf, entry: int, biases: Mapping[elf.Section, int]) -> dict[int, Function]:
     """By address. The entry point counts even if it is only a label in assembly."""
     found = collections.defaultdict[int, list[elf.Symbol]](list)
     labels, source, sources = [], "", {}
@@ -139,11 +186,10 @@ def _functions(file: Elf) -> dict[int, Function]:
             sources[symbol] = source
         if symbol.section and file.sections[symbol.section].flags & elf.EXECUTE:
             if symbol.type == elf.FUNC:
-                found[symbol.address].append(symbol)
+                found[symbol.address + biases.get(file.sections[symbol.section], 0)].append(symbol)
             elif symbol.type == elf.NO_TYPE and symbol.binding != elf.LOCAL:
                 labels.append(symbol)
     # Elsewhere a label may mark data, as those of a linker script do.
-    entry = file.entry & ~1 if file.machine == elf.ARM else file.entry
     for label in labels:
         if label.address == entry:
             found.setdefault(entry, [label])

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from compiler_rl.binary import elf
 from compiler_rl.binary.stack import pointers
 from compiler_rl.binary.stack.code import Code
-from compiler_rl.binary.stack.frames import Cause, Frame, Frames
+from compiler_rl.binary.stack.frames import Cause, Frames
 from compiler_rl.binary.stack.graph import Graph
 from compiler_rl.binary.stack.growth import Growth
 from compiler_rl.binary.stack.matching import Image
@@ -144,7 +144,7 @@ def analyse(toolchain: Toolchain, image_bytes: bytes) -> Stacks:
     start = code.code_address(code.file.entry)
     roots = [*code.functions, *([start] if code.file.entry and start in code.index else [])]
     frames = Frames(code, taken)
-    graph = Graph(_with_callees(frames, roots))
+    graph = Graph(frames.reached_from(roots))
     names = {function: code.names(function) for function in graph.frames}
     for frame in graph.frames.values():
         taken |= code.code_addresses(frame.constants)
@@ -176,17 +176,6 @@ def _entries(image: Image, roles: Mapping[int, list[str]]) -> dict[str, Entry]:
         entries[name] = Entry(function, tuple(roles.get(function, ())), image)
     order = sorted(entries.items(), key=lambda item: -math.inf if item[1].roles else -item[1].bytes)
     return dict(order)
-
-
-def _with_callees(frames: Frames, roots: list[int]) -> dict[int, Frame]:
-    """Code without a symbol of its own is only found by a call to it."""
-    found: dict[int, Frame] = {}
-    pending = list(roots)
-    while pending:
-        if (function := pending.pop()) not in found:
-            found[function] = frames[function]
-            pending += found[function].calls
-    return found
 
 
 def _roles(

@@ -45,7 +45,12 @@ class Frame:
     sites: list[tuple[int | Cause, int]] = dataclasses.field(default_factory=list)
     causes: set[Cause] = dataclasses.field(default_factory=set)
     constants: set[int] = dataclasses.field(default_factory=set)  # Possible addresses.
+    returning: set[int] = dataclasses.field(default_factory=set)  # Taken to leave nothing.
     left: int | None = None  # The bytes still in use when it returns.
+
+    def add_return(self, depth: int) -> None:
+        """The shallowest counts, as the others are those of subroutines within the function."""
+        self.left = depth if self.left is None else min(depth, self.left)
 
     def add_call(self, callee: int | Cause, depth: int) -> None:
         self.sites.append((callee, depth))
@@ -56,7 +61,8 @@ class Frame:
 
 
 # What a register holds: one of these, and a number.
-_CONSTANT, _STACK, _SUM, _ELEMENT = range(4)  # A sum of registers; an element of an array.
+# A sum of registers and an element of an array have the array's address, or 0 if it is unknown.
+_CONSTANT, _STACK, _SUM, _ELEMENT, _RETURN_ADDRESS = range(5)
 _Value = tuple[int, int]
 
 
@@ -72,32 +78,58 @@ class Frames:
         """`pointers` are the addresses that the image's data holds."""
         self.code = code
         self.labels = {
-            each.number
+            place
             for instruction in set(code.instructions)
             for each in instruction
             if each.kind in (_JUMP, _BRANCH) and not each.source
+            for place in code.all_places(each.number)
         }
         inner = (each for each in pointers if each in code.index and each not in code.functions)
         self.with_tables = set(map(code.holder, inner))
-        self.outlined = {
-            start
-            for start, function in code.functions.items()
-            if start in code.index and any(n.source.startswith(_OUTLINED) for n in function.names)
-        }
+        self.outlined = self._named((_OUTLINED,))
+        self.millicode = self._named(code.machine.millicode)
+        self.switch_helpers = self._named(code.machine.switch_helpers)
+        self._pointer_thunks = self._named(code.machine.pointer_thunks)
         self._frames: dict[int, Frame] = {}
 
     def __getitem__(self, start: int) -> Frame:
         if start not in self._frames:
             self._frames[start] = Frame()  # In case millicode calls itself.
             self._frames[start] = self._through_veneer(start, _Function(self, start).frame())
+            frame = self._frames[start]
             if start in self.outlined:  # Only its callers know what its registers hold.
-                self._frames[start].causes.discard(Cause.DYNAMIC_FRAME)
+                frame.causes.discard(Cause.DYNAMIC_FRAME)
+            elif start in self._pointer_thunks and Cause.INDIRECT_CALL not in frame.causes:
+                frame.add_call(Cause.INDIRECT_CALL, 0)
         return self._frames[start]
+
+    def _named(self, prefixes: tuple[str, ...]) -> set[int]:
+        return {
+            start
+            for start, function in (self.code.functions.items() if prefixes else ())
+            if start in self.code.index
+            if any(name.source.startswith(prefixes) for name in function.names)
+        }
+
+    def reached_from(self, roots: list[int]) -> dict[int, Frame]:
+        """Code without a symbol of its own is only found by a call to it."""
+        found: dict[int, Frame] = {}
+        pending = list(roots)
+        while pending:
+            if (function := pending.pop()) not in found:
+                found[function] = self[function]
+                pending += found[function].calls
+        leaking = {f for f, frame in found.items() if (frame.left or 0) > 0 and not frame.causes}
+        for frame in found.values():
+            if not frame.returning.isdisjoint(leaking):
+                frame.causes.add(Cause.UNDECODED)
+        return found
 
     def is_fragment(self, start: int) -> bool:
         """Whether the compiler or the linker made it, and no function of the source is in it."""
         names = (each.source for each in self.code.names(start))
-        return all(name.startswith(_OUTLINED) or _VENEER.fullmatch(name) for name in names)
+        prefixes = (_OUTLINED, *self.code.machine.millicode, *self.code.machine.pointer_thunks)
+        return all(name.startswith(prefixes) or _VENEER.fullmatch(name) for name in names)
 
     def left_by(self, start: int) -> int:
         """The bytes that millicode leaves on the stack, wherever it goes on to return."""
@@ -132,6 +164,7 @@ class _Function:
         self._calls: dict[int, _State] = {}
         self._resumptions: dict[int, _State] = {}  # By index of instruction.
         self._sites: dict[tuple[int, int | Cause], int] = {}
+        self._guesses: dict[int, int] = {}
         self._restores = False
 
     def frame(self) -> Frame:
@@ -140,6 +173,7 @@ class _Function:
             return Frame(causes={Cause.UNDECODED})
         index = code.index[self.start]
         self._keep(_Walk(self, index, _State(code.machine.return_bytes, {})))
+        reached = len(self.depths)
         has_size = self.start in code.functions and code.functions[self.start].size
         while index < len(code.addresses) and code.addresses[index] < self.end:
             if index not in self.depths and code.instructions[index] not in _NEVER_FIRST:
@@ -148,6 +182,8 @@ class _Function:
                 if states or has_size:
                     self._keep_best(index, states + _deepest_first(self._calls))
             index += 1
+        if len(self.depths) == reached:  # A jump that has no cases was no switch.
+            self._sites |= {(at, Cause.INDIRECT_CALL): n for at, n in self._guesses.items()}
         for (_, callee), depth in self._sites.items():
             self._frame.add_call(callee, depth)
         return self._frame
@@ -173,9 +209,11 @@ class _Function:
             frame.peak = max(frame.peak, walk.frame.peak)
             frame.causes |= walk.frame.causes
             frame.constants |= walk.frame.constants
-            if frame.left is None:
-                frame.left = walk.frame.left
+            frame.returning |= walk.frame.returning
+            if walk.frame.left is not None:
+                frame.add_return(walk.frame.left)
             self._sites |= walk.sites
+            self._guesses |= walk.guesses
             self._restores |= walk.restores
             for index in self._resumptions.keys() & self.depths.keys():
                 self._check_resumption(index, self._resumptions.pop(index).depth)
@@ -205,6 +243,7 @@ class _Walk:
         self.depths: dict[int, int] = {}
         # By index of instruction and callee. A second visit is a deeper one.
         self.sites: dict[tuple[int, int | Cause], int] = {}
+        self.guesses: dict[int, int] = {}  # The same, of jumps that are taken for switches.
         self.switches: dict[int, _State] = {}
         self.calls: dict[int, _State] = {}
         # A call may never return. If a branch leads to what follows it, the branch knows better.
@@ -212,6 +251,8 @@ class _Walk:
         self.fits = True  # Whether it agrees with the depths that were known, and returns at 0.
         self.restores = False  # Whether it sets the stack pointer from another register.
         self._visits = collections.Counter[int]()
+        # Millicode has one path, so what its registers hold survives the jumps to shared tails.
+        self._joined = dict if function.start in function.frames.millicode else _on_stack
         self._pending = [(index, state)]
         while self._pending:
             self._run(*self._pending.pop())
@@ -221,7 +262,7 @@ class _Walk:
         code, function, depths = self._code, self._function, self.depths
         addresses, instructions, starts = code.addresses, code.instructions, code.functions
         labels, known, first = function.frames.labels, function.depths, index
-        self._depth, self._registers = state.depth, _on_stack(state.registers)
+        self._depth, self._registers = state.depth, self._joined(state.registers)
         self._if: tuple[str, int] | None = None  # The depth under one of Arm's conditions.
         called = False
         while index < len(addresses):
@@ -234,7 +275,7 @@ class _Walk:
                 if called:
                     self.resumptions[index] = self._state(self._depth)
                     return
-                self._registers = _on_stack(self._registers)
+                self._registers = self._joined(self._registers)
             if called and address >= function.end and addresses[index - 1] < function.end:
                 return
             if (index in depths or index in known) and not self._is_deeper(index):
@@ -250,10 +291,15 @@ class _Walk:
                     self._assign(each, index)
                 else:
                     self._transfer(each, index, self._depth)
-                    if kind in _ENDS:
+                    if kind in _ENDS or (kind is _CALL and self._is_switch(each)):
                         return
                     called = kind is _CALL
             index += 1
+
+    def _is_switch(self, call: Operation) -> bool:
+        if is_switch := call.number in self._function.frames.switch_helpers and not call.source:
+            self.switches[self._depth] = self._state(self._depth)
+        return is_switch
 
     def _is_deeper(self, index: int) -> bool:
         """Whether an instruction that was visited has to be visited again."""
@@ -293,24 +339,29 @@ class _Walk:
     def _transfer(self, each: Operation, index: int, depth: int) -> None:
         kind, code = each.kind, self._code
         if kind is _RETURN:
-            self.frame.left = depth - code.machine.return_bytes
-            self.fits &= not self.frame.left
+            self.frame.add_return(depth - code.machine.return_bytes)
+            self.fits &= depth == code.machine.return_bytes
         elif kind is _CALL or kind is _MILLICODE:
-            self._call(each, index, depth)
+            for target in self._targets(each) or [None]:
+                self._call(each, target, index, depth)
         elif kind is _JUMP or kind is _BRANCH:
-            if (target := self._target(each)) is None:
+            if not (targets := self._targets(each)):
                 self._jump_through(each.source, index, depth)
-            elif self._is_own(target):
-                self._pending.append((code.index[target], _State(depth, dict(self._registers))))
-            else:
-                self._tail_call(target, index, depth)
+            for target in targets:
+                if self._is_own(target):
+                    state = _State(depth, dict(self._registers))
+                    self._pending.append((code.index[target], state))
+                else:
+                    self._tail_call(target, index, depth)
         elif kind is Kind.SWITCH:
             self.switches[depth] = self._state(depth)
+            if each.source:
+                self.guesses[index] = depth
         elif kind is Kind.UNDECODED:
             self.frame.causes.add(Cause.UNDECODED)
 
-    def _call(self, each: Operation, index: int, depth: int) -> None:
-        code, function, target = self._code, self._function, self._target(each)
+    def _call(self, each: Operation, target: int | None, index: int, depth: int) -> None:
+        code, function = self._code, self._function
         if depth not in self.calls:
             self.calls[depth] = self._state(depth)
         if target is None:
@@ -331,6 +382,8 @@ class _Walk:
                 return
             if each.kind is _MILLICODE:
                 self._move(depth + function.frames.left_by(target))
+            else:
+                self.frame.returning.add(target)
         self._forget_scratch()
 
     def _run_outlined(self, start: int) -> None:
@@ -364,12 +417,21 @@ class _Walk:
 
     def _jump_through(self, register: str, index: int, depth: int) -> None:
         """Tells a switch from a tail call through a pointer."""
+        function, used = self._function, depth - self._code.machine.return_bytes
+        held, table = self._registers.get(register, (None, 0))
+        if held == _RETURN_ADDRESS and not used:
+            self.frame.add_return(0)
+            return
         self.switches[depth] = self._state(depth)
-        held = self._registers.get(register, (None, 0))[0]
-        has_table = self._function.start in self._function.frames.with_tables
-        in_frame = depth > self._code.machine.return_bytes
-        if held != _SUM and not (has_table and (in_frame or held == _ELEMENT)):
-            self.sites[index, Cause.INDIRECT_CALL] = depth - self._code.machine.return_bytes
+        has_table = function.start in function.frames.with_tables
+        if held == _ELEMENT and table:
+            first = (self._code.word(table, function.start) or 0) & 0xFFFFFFFF
+            has_table = (first - function.start) & 0xFFFFFFFF < function.end - function.start
+            has_table &= first != function.start
+        if held == _SUM or (has_table and (used > 0 or held == _ELEMENT)):
+            self.guesses[index] = used
+        else:
+            self.sites[index, Cause.INDIRECT_CALL] = used
 
     def _is_own(self, target: int) -> bool:
         """Whether a jump stays in this function, or enters the middle of another."""
@@ -377,13 +439,15 @@ class _Walk:
             return False
         return not self._code.is_outside(target)
 
-    def _target(self, each: Operation) -> int | None:
-        if not each.source:
-            return each.number
-        held, value = self._registers.get(each.source, (None, 0))
-        if held != _CONSTANT:
-            return None
-        return self._code.code_address((value + each.number) & self._mask)
+    def _targets(self, each: Operation) -> list[int]:
+        """None if a register holds it whose value is not known, and several among overlays."""
+        target = each.number
+        if each.source:
+            held, value = self._registers.get(each.source, (None, 0))
+            if held != _CONSTANT:
+                return []
+            target = self._code.code_address((value + target) & self._mask)
+        return self._code.places(target, self._function.start)
 
     def _assign(self, each: Operation, index: int) -> None:
         value = self._evaluate(each, index)
@@ -415,6 +479,8 @@ class _Walk:
         if kind is _ADD:
             if source and source[0] == _CONSTANT and number:
                 return self._address(source[1] + number)
+            if source and source[0] in (_SUM, _ELEMENT) and not source[1]:
+                return source
             return source and (source[0], source[1] + number)
         if kind is Kind.SET:
             return _CONSTANT, number
@@ -423,10 +489,14 @@ class _Walk:
         if kind is Kind.RELATIVE:
             return _CONSTANT, self._code.addresses[index] + number
         if kind is Kind.LITERAL:
-            word = self._code.word(number)
+            word = self._code.word(number, self._function.start)
             return None if word is None else self._address(word)
         if kind is Kind.LOAD:
-            return (_ELEMENT, 0) if not each.source or (source and source[0] == _SUM) else None
+            if source and source[0] == _SUM:
+                return _ELEMENT, source[1] and source[1] + number
+            return None if each.source else (_ELEMENT, number)
+        if kind is Kind.LINK:
+            return _RETURN_ADDRESS, 0
         if kind is Kind.SUM:
             return self._sum(source, self._read(each.other), number)
         if not source:
@@ -452,7 +522,8 @@ class _Walk:
         if source and other and source[0] == _STACK and other[0] == _CONSTANT:
             half = self._mask // 2 + 1
             return _STACK, source[1] + sign * ((other[1] + half & self._mask) - half)
-        return _SUM, 0
+        bases = (each[1] for each in (source, other) if each and each[0] == _CONSTANT)
+        return _SUM, next(bases, 0) & self._mask
 
     def _address(self, number: int) -> _Value:
         self.frame.constants.add(number & self._mask)

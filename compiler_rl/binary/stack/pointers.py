@@ -21,7 +21,7 @@ class Vectors(NamedTuple):
 def vectors(code: Code) -> Vectors:
     """A Cortex-M's vector table: a stack address, the reset handler, and then the others."""
     file = code.file
-    if file.machine != elf.ARM:
+    if not code.machine.has_vector_table:
         return Vectors(range(0), {})
     places = [
         (each.name, file.sections[each.section], each.address, each.size)
@@ -57,7 +57,7 @@ def in_data(code: Code, skipped: range) -> set[int]:
                 start += -start % size
                 count = max(0, end - start) // size
                 words.update(code.file.pointers(section, start - section.address, count))
-    if code.file.machine == elf.RISCV:  # Its jump tables have entries of 32 bits in any case.
+    if code.machine.has_short_tables:
         words |= {half for word in words for half in divmod(word, 1 << 32)}
     return code.code_addresses(words)
 
@@ -66,7 +66,8 @@ def _gaps(code: Code, section: elf.Section, skipped: range) -> Iterator[tuple[in
     position, end = section.address, section.address + section.size
     taken = [(skipped.start, skipped.stop)]
     if section.flags & elf.EXECUTE:
-        taken += [(start, start + each.size) for start, each in code.functions.items()]
+        bias = code.bias(section)
+        taken += [(start - bias, start - bias + f.size) for start, f in code.functions.items()]
     for start, stop in sorted(taken):
         if section.address <= start < end:
             if position < start:

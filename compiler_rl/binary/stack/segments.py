@@ -185,11 +185,14 @@ class _Calls:
 
 
 def _paired(before: _Calls, after: _Calls, *, strict: bool) -> Iterator[Segment]:
-    for target, new in after.depths.items():
-        old = before.depths.get(target, [])
+    for target in after.depths:
+        old, new = before.depths.get(target, []), after.depths[target]
         if not old or (strict and after.counts[target] > before.counts[target]):
             yield Segment(target, None, max(new))
-        elif len(old) != len(new) or target in before.unclear or target in after.unclear:
+            continue
+        if len(old) != len(new):  # Calls at one depth may have been merged.
+            old, new = [*{*old}], [*{*new}]
+        if len(old) != len(new) or target in before.unclear or target in after.unclear:
             yield Segment(target, min(old), max(new))
         elif target not in UNKNOWN_FRAMES:  # Their floors are compared.
             both = zip(sorted(old), sorted(new), strict=True)
