@@ -342,8 +342,8 @@ class _Walk:
             self.frame.add_return(depth - code.machine.return_bytes)
             self.fits &= depth == code.machine.return_bytes
         elif kind is _CALL or kind is _MILLICODE:
-            for target in self._targets(each) or [None]:
-                self._call(each, target, index, depth)
+            for callee in self._targets(each) or (None,):
+                self._call(each, callee, index, depth)
         elif kind is _JUMP or kind is _BRANCH:
             if not (targets := self._targets(each)):
                 self._jump_through(each.source, index, depth)
