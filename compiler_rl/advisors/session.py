@@ -132,6 +132,17 @@ class Session:
             return []
         return self._inlining.streams(self.remark_files())
 
+    def mark(self, sources: Mapping[Path, str], *, may_be_cached: bool) -> bool:
+        """Gives a compile's objects the mark that `Inliner.mark` asks for. Call it after `finish`.
+
+        `sources` has the file name of each object's source, in the order of compiling. It is false
+        if a compiler cache supplied an object whose decisions are not known.
+        """
+        if not isinstance(self._inlining, ChannelInlining):
+            return True  # The plugin has done it.
+        from_cache = may_be_cached and not self.modules_asked(INLINER)
+        return self._inlining.mark(sources, from_cache=from_cache)
+
     def modules_asked(self, advisor: Advisor) -> int:
         """How many modules have set up `advisor` to ask over its FIFO."""
         return self._channel.streams(advisor)

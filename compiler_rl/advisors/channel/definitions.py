@@ -4,21 +4,32 @@ LLVM is told to print the module to a file there. That costs about 2% of a compi
 for sources, bitcode and both kinds of LTO.
 """
 
+import collections
 import os
 import re
+from collections.abc import Callable, Iterator, Set
 from pathlib import Path
 from typing import NamedTuple
 
-from compiler_rl.advisors.channel import hot
+from compiler_rl.advisors.channel import hot, masks
 
 # Runs once in every pipeline that has an inliner, ahead of it.
 _PASS = "called-value-propagation"
-_DEFINITION = re.compile(rb'\ndefine [^@\n]*@("[^"]*"|[^(]*)\((.*)')
+_DEFINITION = re.compile(rb'\ndefine ([^@\n]*)@("[^"]*"|[^(]*)\((.*)')
 _SOURCE = re.compile(rb'\nsource_filename = (".*")')
 _SECTION = re.compile(rb' section "([^"]*)"')
 _GROUP = re.compile(rb"\)[^#()]* (#\d+)")
-_LEVEL = re.compile(rb"\nattributes (#\d+) = \{(?:[^\n]* opt(size|none) )?")
+_ATTRIBUTES = re.compile(rb"\nattributes (#\d+) = \{([^\n]* )\}")
+_SPECIAL = re.compile(rb' naked | "interrupt"| "signal"|_intrcc ')
+_NOT_INTERPOSABLE = re.compile(rb"dso_local|internal|private|hidden|protected|linkonce|weak")
+_NOT_ELF = re.compile("apple|darwin|windows|mingw|wasm|aix|zos")
+_PIC, _PIE, _FOR_LTO = b'!"PIC Level"', b'!"PIE Level"', b'!"EnableSplitLTOUnit"'
+_REFERENCE = re.compile(rb'@("[^"\n]*"|[\w.$-]+)')
 _ESCAPE = re.compile(rb"\\([0-9A-F]{2})")
+_TRAITS = (
+    "for_speed", "for_size", "for_least_size", "hot", "special", "interposable", "borrowed",
+    "never_inlined",
+)  # fmt: skip
 
 
 class Definitions(NamedTuple):
@@ -28,7 +39,28 @@ class Definitions(NamedTuple):
     sections: dict[str, str]  # By function; empty for one without a section of its own.
     for_speed: frozenset[str]  # The functions that are optimised, but not with -Os or -Oz.
     for_size: frozenset[str]
+    for_least_size: frozenset[str]  # With -Oz.
     hot: frozenset[str]  # If they were asked for.
+    special: frozenset[str]  # Naked functions and interrupt handlers.
+    interposable: frozenset[str]  # Those that the user of a shared library can replace.
+    borrowed: frozenset[str]  # Copies of such functions, or of templates, from other modules.
+    never_inlined: frozenset[str]
+    texts: tuple[bytes, ...]  # The IR of each module.
+
+    def masking(self, is_link: Callable[[], bool]) -> set[str]:
+        """The functions that apply a mask, or pass on what becomes one."""
+        return {
+            _symbol(name)
+            for text in self.texts
+            for name in masks.functions(text, before_link=_FOR_LTO in text and not is_link())
+        }
+
+    def inlinable(self, names: Set[str]) -> Set[str]:
+        """Those of `names` that have a use, and are not marked `noinline`."""
+        if not (names := names - self.never_inlined):
+            return names
+        uses = collections.Counter(name for text in self.texts for name in _REFERENCE.findall(text))
+        return names & {_symbol(name) for name, count in uses.items() if count > 1}
 
 
 def options(folder: str | Path, before: str = _PASS, *, find_hot: bool = False) -> list[str]:
@@ -38,29 +70,52 @@ def options(folder: str | Path, before: str = _PASS, *, find_hot: bool = False) 
 
 def take(folder: Path, *, find_hot: bool = False) -> Definitions:
     """Reads and removes what was printed to `folder`. Call it while the compiler waits."""
-    modules, hot_names, triple, source = set(), set[str](), "", ""
-    by_level: dict[bytes, set[str]] = {b"": set(), b"size": set(), b"none": set()}
+    modules, triple, source, texts = set(), "", "", []
+    having = collections.defaultdict[str, set[str]](set)
     sections: dict[str, str] = {}
     for path in sorted(folder.glob("*.ll")):
-        text = path.read_bytes()
+        texts.append(text := path.read_bytes())
         path.unlink()
         modules.add(_first(rb"; ModuleID = '(.*)'", text))
         triple = _first(rb'\ntarget triple = "(.*)"', text)
         if named := _SOURCE.search(text):
             source = os.path.basename(_symbol(named[1]))
-        hot_names.update(map(_symbol, hot.functions(text) if find_hot else ()))
-        levels = dict(_LEVEL.findall(text))
-        for name, rest in _DEFINITION.findall(text):
-            if (group := _GROUP.search(rest)) and group[1] in levels:
-                by_level[levels[group[1]]].add(_symbol(name))
+        having["hot"].update(map(_symbol, hot.functions(text) if find_hot else ()))
+        groups = dict(_ATTRIBUTES.findall(text))
+        may_be_shared = _PIC in text and _PIE not in text and not _NOT_ELF.search(triple)
+        for linkage, spelled, rest in _DEFINITION.findall(text):
+            name, group = _symbol(spelled), _GROUP.search(rest)
+            for trait in _traits(linkage, groups.get(group[1]) if group else None):
+                having[trait].add(name)
+            if may_be_shared and not _NOT_INTERPOSABLE.search(linkage):
+                having["borrowed" if b"available_ext" in linkage else "interposable"].add(name)
             if b" section " in rest and (section := _SECTION.search(rest)):
-                sections[_symbol(name)] = section[1].decode(errors="replace")
+                sections[name] = section[1].decode(errors="replace")
             else:
-                sections.setdefault(_symbol(name), "")
-    for_speed, for_size = frozenset(by_level[b""]), frozenset(by_level[b"size"])
+                sections.setdefault(name, "")
     return Definitions(
-        frozenset(modules), triple, source, sections, for_speed, for_size, frozenset(hot_names)
+        frozenset(modules),
+        triple,
+        source,
+        sections,
+        texts=tuple(texts),
+        **{trait: frozenset(having[trait]) for trait in _TRAITS},
     )
+
+
+def _traits(linkage: bytes, attributes: bytes | None) -> Iterator[str]:
+    if attributes is None:
+        return
+    if b" optsize " in attributes:
+        yield "for_size"
+    elif b" optnone " not in attributes:
+        yield "for_speed"
+    if b" minsize " in attributes:
+        yield "for_least_size"
+    if b" noinline " in attributes:
+        yield "never_inlined"
+    if _SPECIAL.search(linkage + attributes):
+        yield "special"
 
 
 def _first(pattern: bytes, text: bytes) -> str:

@@ -1,8 +1,8 @@
 """Keeping a policy away from the call sites where inlining is a matter of safety.
 
-A site is *protected* if caller and callee are in different sections, or if the user excluded either
-of them. There the policy is overruled by what the default build does. That holds both ways: code
-for RAM does not move to flash, and a helper that the default folds into RAM does not stay behind.
+`protection` says which those are. There the policy is overruled by what the default build does.
+That holds both ways: code for RAM does not move to flash, and a helper that the default folds into
+RAM does not stay behind.
 Calls in a function that is not built for size are not the policy's either, nor with `skip_hot` are
 those in a hot one.
 """
@@ -17,14 +17,12 @@ from typing import Self
 
 from compiler_rl.advisors.channel import definitions, twin
 from compiler_rl.advisors.channel.fifo import Query
+from compiler_rl.advisors.channel.protection import Protection
 from compiler_rl.advisors.hosts import Hosts
 from compiler_rl.errors import Error
 from compiler_rl.llvm import process
 from compiler_rl.llvm.remarks import CallSite
 from compiler_rl.llvm.symbols import source_name
-
-# Clang puts C++ initialisers there by itself, as a hint for locality.
-_COMPILER_SECTIONS = re.compile(r"\.text\.startup|__TEXT,__StaticInit.*")
 
 
 class DefaultBuild:
@@ -57,12 +55,18 @@ class Guard:
         *,
         exclude: Sequence[str] = (),
         demangler: Callable[[], Path],
+        lto: str | None = None,
         always_name: bool = False,
+        only_lists: bool = False,
         every_function: bool = False,
         skip_hot: bool = False,
         default_decisions: Callable[[twin.Job], list[CallSite]] = twin.default_decisions,
     ) -> None:
-        """`job` gives the command behind a stream; `demangler` finds llvm-cxxfilt."""
+        """`job` gives the command behind a stream; `demangler` finds llvm-cxxfilt.
+
+        `lto` is that of the run's link. With `only_lists`, it finds `protection` and no names.
+        """
+        self._lto, self._only_lists = lto, only_lists
         self._folder, self._job = folder, job
         self._exclude, self._demangler = exclude, demangler
         self._always_name, self._default_decisions = always_name, default_decisions
@@ -71,6 +75,7 @@ class Guard:
         self._twin: twin.Twin | None = None
         self._default: DefaultBuild | None = None
         self.triple = self.source = ""
+        self.protection = Protection()
         self.found_protected = False
 
     def __enter__(self) -> Self:
@@ -91,18 +96,16 @@ class Guard:
                 "of their own cannot be protected. Remove flags that replace or print its passes."
             )
         self._modules, self.triple, self.source = found.modules, found.triple, found.source
-        self._sections = {
-            name: section
-            for name, section in found.sections.items()
-            if section and not _COMPILER_SECTIONS.fullmatch(section)
-        }
-        self._excluded = matching(found.sections, self._exclude, self._demangler)
+        excluded = matching(found.sections, self._exclude, self._demangler)
+        callees = found.masking(lambda: bool(self._lto) and self._job(stream).is_link)
+        if self._lto == "thin":  # Its imports do not tell what their linkage was.
+            callees |= found.borrowed
+        left_alone = found.hot | (frozenset() if self._every_function else found.for_speed)
+        self.protection = Protection.of(found, excluded, callees, left_alone)
         self._seen = collections.Counter[tuple[str, str]]()
-        self._left_alone = found.hot | (frozenset() if self._every_function else found.for_speed)
-        protects = bool(self._sections or self._excluded or self._left_alone)
-        self.found_protected |= protects
+        self.found_protected |= self.protection.is_needed
         self._following = None
-        if protects or self._always_name:
+        if (self.protection.is_needed or self._always_name) and not self._only_lists:
             job = self._job(stream)
             if not (self._twin and job.is_link and self._twin.job.is_link):
                 self._running.close()
@@ -117,7 +120,7 @@ class Guard:
 
     def is_for_policy(self) -> bool:
         """Whether the policy has a say in the last query's caller."""
-        return not (self._site and self._site[0] in self._left_alone)
+        return not (self._site and self._site[0] in self.protection.left_alone)
 
     def permit(self, wish: bool) -> bool:
         """The reply to the last query, given the policy's `wish`."""
@@ -125,18 +128,15 @@ class Guard:
             return wish
         reply = wish
         if self._site is None:
-            reply = wish and not (self._sections or self._excluded)  # It might be protected.
-        elif self._is_protected(*self._site) or not self.is_for_policy():
+            # It might be protected. The heuristic inlines it, which only code in a place can mind.
+            reply = wish and not (self.protection.sections or self.protection.pinned)
+        elif self.protection.covers(*self._site) or not self.is_for_policy():
             if self._default is None:
                 self._default = DefaultBuild(self._default_decisions(self._following.job))
             reply = self._default.inlines(*self._site, self._seen[self._site])
             self._seen[self._site] += 1
         self._following.answer(reply)
         return reply
-
-    def _is_protected(self, caller: str, callee: str) -> bool:
-        crosses = self._sections.get(caller) != self._sections.get(callee)
-        return crosses or caller in self._excluded or callee in self._excluded
 
 
 def matching(
