@@ -25,6 +25,7 @@ from compiler_rl.storage import scratch
 _BEHAVIOUR = 2
 _OWN_DESCRIPTORS = "/proc/self/fd"
 _FOLDER_DESCRIPTOR = 100  # Above those that shells and make hand down.
+_RECACHE = ("CCACHE_RECACHE", "SCCACHE_RECACHE")
 
 
 def run(plan: Plan) -> int:
@@ -61,6 +62,9 @@ def run(plan: Plan) -> int:
                 session.finish()
             if not session.process.returncode:
                 _report(plan, work, session, cached_before)
+                if not _mark(command, session):
+                    os.environ.update(dict.fromkeys(_RECACHE, "1"))
+                    return run(plan)
             elif not any(map(session.modules_asked, [INLINER, *allocators])):
                 driver.explain_wrong_compiler(command)
         except Error:
@@ -116,6 +120,16 @@ class _CommandWork:
     @functools.cached_property
     def _with_options(self) -> Command:
         return parse(self._plan.command_line(Flags()))
+
+
+def _mark(command: Command, session: Session) -> bool:
+    """False if a compiler cache has to compile again, as its object's decisions are not known."""
+    if command.links:
+        return True
+    names = map(os.path.basename, command.sources)
+    sources = dict(zip(map(Path, command.outputs()), names, strict=False))
+    may_be_cached = bool(command.all_wrappers) and _RECACHE[0] not in os.environ
+    return session.mark(sources, may_be_cached=may_be_cached)
 
 
 def _remark_filters(command: Command) -> list[str]:
