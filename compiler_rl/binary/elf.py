@@ -8,7 +8,7 @@ import contextlib
 import functools
 import itertools
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from compiler_rl.binary import memory
@@ -27,7 +27,7 @@ LOCAL, GLOBAL, WEAK = 0, 1, 2
 # Machines.
 ARM, X86_64, AARCH64, RISCV = 40, 62, 183, 243
 
-_LOAD, _INTERPRETER = 1, 3  # Types of segments.
+_LOAD, _INTERPRETER, _HEADERS = 1, 3, 6  # Types of segments.
 _RELOCATABLE, _POSITION_INDEPENDENT = 1, 3  # Types of files.
 _NEEDED, _FLAGS_1, _IS_EXECUTABLE = 1, 0x6FFFFFFB, 0x8000000  # In the dynamic section.
 _SYSTEM_NOTES = frozenset(
@@ -141,9 +141,21 @@ class Elf:
             # lld's padding to the end of a page changes with every byte of code.
             if section.flags & ALLOC and section.size and section.name != ".relro_padding"
         }
-        if self.is_linked and is_bare_metal(self):
+        if self.is_linked and is_bare_metal(self) and not self._follows_headers(extents):
             return dict(zip(extents, memory.bare_metal(list(extents.values())), strict=True))
         return {number: memory.hosted(extent) for number, extent in extents.items()}
+
+    def _follows_headers(self, numbers: Iterable[int]) -> bool:
+        """Whether ELF's headers are loaded just before these sections, as without a script.
+
+        Such an image is laid out in pages for a loader, and is not written to flash as it is.
+        """
+        return any(
+            0 <= section.address - each.address - each.stored_size < max(section.alignment, 1)
+            for each in self.segments
+            if each.type == _HEADERS
+            for section in map(self.sections.__getitem__, numbers)
+        )
 
     def _extent(self, section: Section) -> memory.Extent:
         is_code = bool(section.flags & EXECUTE)

@@ -36,7 +36,7 @@ class Use(NamedTuple):
 
 
 def hosted(extent: Extent) -> Use:
-    """Under an operating system, or before the link, the addresses mean nothing."""
+    """Where a loader maps the pages, and before the link, addresses say nothing of size."""
     is_stored = extent.load_address is not None
     return Use(extent.size * is_stored, extent.size * (extent.is_writable or not is_stored))
 

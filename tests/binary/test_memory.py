@@ -101,6 +101,12 @@ def hosted(clang, image, *flags, padding=1):
     return Elf(image.read_bytes())
 
 
+def test_an_image_without_a_script_counts_only_its_sections(clang, tmp_path):
+    file = Elf(image_support.link(clang, tmp_path / "a", SOURCE))
+    stored = [s for s in file.sections if s.flags & elf.ALLOC and s.type != elf.NOBITS]
+    assert file.sizes().flash == sum(section.size for section in stored)
+
+
 def test_padding_to_a_page_is_neither_flash_nor_ram(clang, tmp_path):
     small, large = (hosted(clang, tmp_path / "a", padding=each) for each in (16, 1040))
     assert ".relro_padding" in {section.name for section in small.sections}
