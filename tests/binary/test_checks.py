@@ -27,6 +27,7 @@ SECTIONS {
   .code 0x%s : { KEEP(*(.vectors)) *(.text .text.[!r]* .rodata*) }
   .handlers : { KEEP(*(.handlers)) }
   .ram 0x%s : AT(0x8000) { *(.text.ram_*) }
+  OVERLAY 0x30000 : AT(0x9000) { .first { *(.one) } .second { *(.two) } }
   .bss : { *(.bss*) }
   /DISCARD/ : { *(.ARM.exidx* .note*) }
 }
@@ -105,6 +106,16 @@ def test_placed_code_makes_no_new_call_to_another_region(blamed, ram):
         void _start(void) { ram_copy(); ram_write(); USE(&b); }
     """
     assert blamed(source, ram=ram) == {regions.NAME: {"ram_write", "__aeabi_memcpy4"}}
+
+
+def test_overlays_are_checked_apart(blamed):
+    source = """
+        APART void log_it(void) { WORK(3); }
+        APART IN(".one") void load(void) { CHOSEN(, log_it()); port = 1; }
+        APART IN(".two") void store(void) { log_it(); port = 2; }
+        void _start(void) { load(); store(); }
+    """
+    assert blamed(source) == {regions.NAME: {"load", "log_it"}}
 
 
 def test_static_namesakes_in_and_around_a_region_are_no_fault(blamed):

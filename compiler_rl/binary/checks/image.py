@@ -82,8 +82,8 @@ class Image:
         if not self._frames:
             return Body([], set())
         code = self._frames.code
-        frame = self._frames[function.address]
-        callees = (self._at.get(code.holder(each) or 0) for each in frame.calls)
+        frame = self._frames[function.address + code.bias(function.section)]
+        callees = (self._in_code.get(code.holder(each)) for each in frame.calls)
         return Body([each for each in callees if each], frame.constants)
 
     @functools.cached_property
@@ -116,6 +116,14 @@ class Image:
     def _is_code(self, address: int) -> bool:
         after = bisect.bisect_right(self._starts, address)
         return any(address < each + self._at[each].size for each in self._starts[after - 1 : after])
+
+    @functools.cached_property
+    def _in_code(self) -> dict[int | None, Function]:
+        """By the addresses of the disassembly, which tell overlays apart."""
+        assert self._frames
+        return {
+            each.address + self._frames.code.bias(each.section): each for each in self.functions
+        }
 
     @functools.cached_property
     def _has_arm_code(self) -> bool:
