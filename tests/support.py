@@ -1,5 +1,6 @@
 """Builders that several test files share."""
 
+import functools
 import json
 import os
 import socket
@@ -21,6 +22,7 @@ SHAPES = ROOT / "tests" / "data" / "shapes"
 SIZE_FLAGS = ("-Oz", "-ffunction-sections")
 
 
+@functools.cache
 def find_clang(major):
     """A missing clang is a failure, not a reason to skip."""
     found = [each for each in toolchain.installed() if each.major == major]
@@ -76,6 +78,12 @@ class Script:
 
     def policy_info(self):
         return {}
+
+
+def unmarked(code):
+    """An ELF object without the launcher's mark, in a form that compares with any other such."""
+    command = [find_clang(22).tool("llvm-objcopy"), "--remove-section=.compiler_rl.mark", "-", "-"]
+    return subprocess.run(command, input=code, capture_output=True, check=True).stdout
 
 
 def free_port():

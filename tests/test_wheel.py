@@ -99,7 +99,8 @@ def test_the_installed_launcher_applies_the_shipped_policy(site, clang, tmp_path
         plugin_support.Build(clang, tmp_path, settings).compile(source).read_bytes()
         for settings in (None, {"policy": shipped.path(shipped.PRETRAINED)})
     )
-    assert (site.parent / "hull.o").read_bytes() == advised != plain
+    launched = support.unmarked((site.parent / "hull.o").read_bytes())
+    assert launched == support.unmarked(advised) != support.unmarked(plain)
 
 
 def test_the_installed_command_evaluates_as_the_checkout_does(site, corpus, cli):

@@ -59,4 +59,4 @@ def launch(policy_path, clang, output):
         [*launcher, *command], cwd=support.SHAPES, env=os.environ | variables, capture_output=True
     )
     assert (done.returncode, done.stderr) == (0, b"")
-    return output.read_bytes()
+    return support.unmarked(output.read_bytes())

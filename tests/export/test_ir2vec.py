@@ -59,7 +59,7 @@ def test_embeddings_train_and_export(cli, tmp_path, clang, corpus, collector, de
     for route in (routes.run_saved_model, routes.run_tflite):
         found = route(exported, policy.action.name, episode.observations)
         assert np.array_equal(found, episode.actions)
-    assert routes.launch(exported, clang, tmp_path / "hull.o") == rollout.object
+    assert routes.launch(exported, clang, tmp_path / "hull.o") == support.unmarked(rollout.object)
     assert ir2vec.read(exported / ir2vec.FILE_NAME) == named
 
 

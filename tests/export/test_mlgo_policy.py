@@ -16,6 +16,7 @@ from compiler_rl.llvm.wire import Header
 from compiler_rl.policy import buckets, locate
 from compiler_rl.policy.normaliser import Layout, Normaliser
 from compiler_rl.problems.episode import Play
+from tests import support
 from tests.export import routes
 
 # isort: off
@@ -114,7 +115,9 @@ def test_the_launcher_takes_it(saved_policy, clang, corpus, collector, tmp_path)
     play = Play(policy=locate.load(saved_policy), keep_object=True)
     (rollout,) = collector.submit(Request(corpus, "hull.cpp", [play])).result().rollouts
 
-    assert routes.launch(saved_policy, clang, tmp_path / "hull.o") == rollout.object
+    assert routes.launch(saved_policy, clang, tmp_path / "hull.o") == support.unmarked(
+        rollout.object
+    )
 
 
 @pytest.mark.parametrize("kind", ["masked-q-constants", "gaussian-logarithmic"])
@@ -145,7 +148,9 @@ def test_a_selector_chooses_among_combined_models(saved_policy, clang, corpus, c
     eager, lazy = collector.submit(Request(corpus, "hull.cpp", plays)).result().rollouts
 
     assert eager.episodes[0].actions.all() and not lazy.episodes[0].actions.any()
-    assert routes.launch(f"{folder}@eager", clang, tmp_path / "hull.o") == eager.object
+    assert routes.launch(f"{folder}@eager", clang, tmp_path / "hull.o") == support.unmarked(
+        eager.object
+    )
     with pytest.raises(InputError, match=r"several models.*@NAME"):
         locate.load(folder)
     with pytest.raises(InputError, match="Leave out @eager"):

@@ -41,6 +41,10 @@ class Shell:
     def read(self, name):
         return (self.folder / name).read_bytes()
 
+    def code(self, name):
+        """An object without its mark, which differs by policy and by route."""
+        return support.unmarked(self.read(name))
+
 
 @pytest.fixture(scope="session")
 def shell_in(tmp_path_factory, private_cache):

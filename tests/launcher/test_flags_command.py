@@ -56,7 +56,7 @@ def test_they_can_name_a_folder_of_the_project(sh, clang, flags, never):
     sh(clang.clang, "-Oz", flag, "-c", "hull.cpp")
 
     assert flag.startswith(f"-fpass-plugin={sh.folder}/my plugin/")
-    assert sh.read("hull.o") != sh.read("plain.o")
+    assert sh.code("hull.o") != sh.code("plain.o")
 
 
 @pytest.mark.parametrize("lto", ["full", None])
@@ -96,7 +96,7 @@ def test_sccache_follows_the_policy(sh, clang, flags, always, never):
 
     def build(*command, policy=None):
         sh(*command, policy=policy, env=env)
-        return sh.read("hull.o")
+        return sh.code("hull.o")
 
     sh("sccache", "--start-server", env=env)
     try:

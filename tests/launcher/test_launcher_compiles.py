@@ -38,7 +38,8 @@ def test_gives_the_object_that_evaluate_measures(
     result = sh(CC, *line, policy=policy_path, env={"PYTHONPROFILEIMPORTTIME": "1"})
     sh(CC, *line, "-o", "default.o", policy="default")
 
-    assert sh.read("hull.o") == measured.object != sh.read("plain.o") == sh.read("default.o")
+    assert sh.code("hull.o") == support.unmarked(measured.object) != sh.code("plain.o")
+    assert sh.read("plain.o") == sh.read("default.o")
     assert ("numpy" in imported_by(result)) == (route == "channel")
     assert not imported_by(result) & {"gin", "absl", "tqdm", "tensorflow"}
 
@@ -50,7 +51,7 @@ def test_the_pretrained_policy_is_the_default(sh, each_clang):
     sh(CC, *line, "named.o", policy="pretrained")
     strict = sh(CC, *line, "strict.o", env={"COMPILER_RL_STRICT": "1"}, check=False)
 
-    assert sh.read("unset.o") == sh.read("named.o") != sh.read("plain.o")
+    assert sh.code("unset.o") == sh.code("named.o") != sh.code("plain.o")
     assert locate.PRETRAINED_PATH.stat().st_size < 1_000_000
     assert strict.returncode == 2 and "COMPILER_RL_POLICY is not" in strict.stderr
 
@@ -86,7 +87,7 @@ def test_an_unknown_route_and_a_missing_plugin_are_named(sh, clang):
     assert (unknown.returncode, missing.returncode) == (2, 2)
     assert "Make it plugin or channel" in unknown.stderr
     assert "compiler-rl setup" in missing.stderr
-    assert sh.read("channel.o") == sh.read("plugin.o")
+    assert sh.code("channel.o") == sh.code("plugin.o")
 
 
 def test_a_cache_that_cannot_be_written_does_not_stop_a_build(sh, clang, never):
@@ -95,7 +96,7 @@ def test_a_cache_that_cannot_be_written_does_not_stop_a_build(sh, clang, never):
         sh(CC, clang.clang, level, "-c", "hull.cpp", "-o", f"{level}.o", policy=never, env=nowhere)
     sh(CC, clang.clang, "-Oz", "-c", "hull.cpp", policy=never)
 
-    assert sh.read("-Oz.o") == sh.read("hull.o")
+    assert sh.code("-Oz.o") == sh.code("hull.o")
 
 
 def test_embedded_bitcode(sh, clang, route, never):
@@ -168,9 +169,9 @@ def test_response_files_several_sources_stdin_and_depfiles(sh, clang, route, pol
         return sh(CC, clang.clang, *words, policy=policy_path, **options)
 
     sh(clang.clang, "-Oz", "-MMD", "-c", "walk.cpp")
-    plain, depfile = sh.read("walk.o"), sh.read("walk.d")
+    plain, depfile = sh.code("walk.o"), sh.read("walk.d")
     launch("-Oz", "-MMD", "-c", "walk.cpp")
-    alone = sh.read("walk.o")
+    alone = sh.code("walk.o")
     assert alone != plain
     assert sh.read("walk.d") == depfile
 
@@ -178,10 +179,12 @@ def test_response_files_several_sources_stdin_and_depfiles(sh, clang, route, pol
     (sh.folder / "outer rsp").write_text("-O2 @inner -- hull.cpp 'walk.cpp'")
     (sh.folder / "inner").write_text("-Oz\n-c", encoding="utf-16")
     launch("@outer rsp")
-    assert sh.read("walk.o") == alone
+    assert sh.code("walk.o") == alone
 
     named = launch("-Oz", "-S", "walk.cpp", "-o", "-").stdout
     piped = launch("-Oz", "-S", "-xc++", "-", "-o", "-", stdin=sh.read("walk.cpp").decode()).stdout
+    # The mark comes after the code, and names the source too.
+    piped, named = (each.partition("compiler_rl.mark")[0] for each in (piped, named))
     assert piped.replace('"-"', '"walk.cpp"') == named
 
 
@@ -273,7 +276,7 @@ def test_ccache_follows_the_policy(sh, clang, route, always, never):
     def build(policy):
         (sh.folder / "same.npz").write_bytes(policy.read_bytes())
         assert not sh(CC, "ccache", *line, policy="same.npz", env=cache).stderr
-        return sh.read("hull.o")
+        return sh.code("hull.o")
 
     assert build(always) != build(never) == build(never)
     assert "direct_cache_hit\t1\n" in sh("ccache", "--print-stats", env=cache).stdout
@@ -360,6 +363,6 @@ def test_each_level_gets_the_policy_of_its_problem(sh, clang, never, level):
 
     assert sh.read("advised") != sh.read("plain")
     assert sh("./advised").stdout == sh("./plain").stdout
-    assert sh.read("hull.o") == sh.read("alone.o")
+    assert sh.code("hull.o") == sh.code("alone.o")
     assert unfit.returncode == 2
     assert "registers of ve" in unfit.stderr
