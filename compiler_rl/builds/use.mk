@@ -54,7 +54,7 @@ compiler_rl_check_link = $(if $(call compiler_rl_is_here,$(firstword $1)),\
   $(if $(call compiler_rl_runs,$(lastword $1) clang% ld.lld%,$(foreach v,$(compiler_rl_variables),$($v))),,\
     $(error The result cannot reach the link, as none of $(compiler_rl_variables) names $(lastword $1). Let the Makefile use one of them)))
 compiler_rl_check_recipes = $(foreach found,\
-  $(shell grep -sEHnom1 '^	[-@+ ]*([^ ]*/)?(clang(\+\+)?|ld\.lld)(-[0-9]+)? ' $(foreach f,$(filter-out %.d,$(MAKEFILE_LIST)),$(call compiler_rl_quote,$f)) </dev/null | cut -d: -f1,2),\
+  $(shell grep -sEHnom1 '^	(.*(&&|;))?([-@+ ]|[$$][({][A-Za-z_]+[)}])*([^ ]*/)?(clang(\+\+)?|ld\.lld)(-[0-9]+)? ' $(foreach f,$(filter-out %.d,$(MAKEFILE_LIST)),$(call compiler_rl_quote,$f)) </dev/null | cut -d: -f1,2),\
   $(warning $(found) runs the compiler or linker by name, so the result is not applied there. Use $$(CC), $$(CXX) or $$(LD)))
 
 # Make expands GPATH once it has read every makefile, so this file may come before CC is set.

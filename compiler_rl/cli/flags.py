@@ -20,7 +20,7 @@ from compiler_rl.advisors.plugin import library, loading
 from compiler_rl.advisors.request import Flags
 from compiler_rl.cli import options as cli_options
 from compiler_rl.errors import InputError
-from compiler_rl.launcher import policies
+from compiler_rl.launcher import link, policies
 from compiler_rl.llvm import options, response, toolchain
 from compiler_rl.policy import locate
 from compiler_rl.storage import files
@@ -67,11 +67,24 @@ def run(values: flags.FlagValues) -> None:
         lto = bool(policy.metadata.get("lto"))
         words = [*options.joined(options.for_compile(policy.options, (), lto=lto)), *loads.compile]
     elif policy.metadata.get("lto", True):  # A network does not say what it is for.
-        words = _for_link(options.for_link(policy.options, (), lto=True), loads)
+        words = _for_link(options.for_link(_for_lto(policy, values.strict), (), lto=True), loads)
         words += options.through_driver(loads.link)
     else:
         words = _for_link(options.for_link(policy.options, (), lto=False), loads)
     print(shlex.join(words))
+
+
+def _for_lto(policy: policies.Named, strict: bool) -> list[options.Option]:
+    """LLVM's options would reach the functions that were compiled for speed too."""
+    others = policy.metadata.get("sources_for_speed")
+    unfit = [each for each in policy.options if others and link.reaches_bitcode(each)]
+    if others and unfit:
+        names = ", ".join(each.name for each in unfit)
+        cause = f"{others[0]} is not compiled for size, so LTO cannot take {names}."
+        if strict:
+            raise InputError(f"{cause} {policy.how_to_refresh}")
+        progress.say(f"note: {cause} The flags go without that. {policy.how_to_refresh}")
+    return [each for each in policy.options if each not in unfit]
 
 
 def _for_link(tuned: Sequence[str], loads: Flags) -> list[str]:

@@ -81,6 +81,16 @@ class Command:
         return lld.is_lld(self.compiler)
 
     @property
+    def is_linker(self) -> bool:
+        """Like `is_lld`, for any linker."""
+        name = os.path.basename(self.compiler)
+        if "ld" not in name:
+            return False
+        from compiler_rl.corpus import link_command
+
+        return self.is_lld or link_command.is_linker(name)
+
+    @property
     def clang_path(self) -> str:
         """The compiler; for a command that runs lld, the clang beside that."""
         found = shutil.which(self.compiler) or self.compiler
@@ -161,6 +171,8 @@ def parse(words: list[str]) -> Command:
     while index + 1 < len(words) and os.path.basename(words[index]) in WRAPPERS:
         index += 1
     command = Command(words, index)
+    if command.is_linker:
+        return _as_link(command)
     language, only_inputs = "none", False
     remaining = iter(command.arguments)
     for word in remaining:
@@ -189,6 +201,16 @@ def parse(words: list[str]) -> Command:
         else:
             only_inputs = word == "--"
             _add_flag(command, word)
+    return command
+
+
+def _as_link(command: Command) -> Command:
+    """To a linker, flags such as -E, -M, -S and -x mean other things than to clang."""
+    from compiler_rl.llvm import lld
+
+    command.output = lld.output(command.arguments)
+    command.link_inputs = [w for w in command.arguments if w[:1] != "-" or w[:2] in ("-l", "-T")]
+    command.makes_code = {"--version", "--help"}.isdisjoint(command.arguments)
     return command
 
 

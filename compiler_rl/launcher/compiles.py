@@ -56,7 +56,7 @@ def _fitting_options(
             f"the option {unfit[0].name} of {policy.name} is unsafe with -fcf-protection and on "
             f"Windows, and so for {command.sources[0]}. {policy.how_to_refresh}"
         )
-        if strict or command.lto:  # The link would apply it, and cannot see a compile's flags.
+        if strict:
             raise InputError(cause[0].upper() + cause[1:])
         notes.say_once(f"unfit {policy.digest}", f"note: {cause} Until then it is left out.")
     return [each for each in policy.options if each not in unfit]

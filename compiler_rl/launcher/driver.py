@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 from compiler_rl.advisors.channel import full_lto
@@ -11,7 +12,7 @@ from compiler_rl.advisors.channel.twin import Job
 from compiler_rl.errors import InputError, ToolError
 from compiler_rl.launcher import notes
 from compiler_rl.launcher.command import Command, Refused
-from compiler_rl.llvm import cc1, lld, process, toolchain
+from compiler_rl.llvm import cc1, lld, process, response, toolchain
 
 _OLDEST_LLVM = 19
 _TIMEOUT_SECONDS = 120
@@ -19,13 +20,23 @@ _TIMEOUT_SECONDS = 120
 
 @functools.cache
 def commands(command: Command) -> list[list[str]]:
-    if command.is_lld:
+    if command.is_linker:
         return [[command.compiler, *command.arguments]]
-    words = command.with_flags(["-###"])[len(command.wrappers) :]
+    found = cc1.commands(_plan(command.with_flags(["-###"])[len(command.wrappers) :]))
+    return found if found or command.sources else _of_gcc(command.compiler, command.arguments)
+
+
+def _plan(words: Sequence[str]) -> str:
     try:
-        return cc1.commands(process.run(words, timeout=_TIMEOUT_SECONDS).stderr)
+        return process.run(words, timeout=_TIMEOUT_SECONDS).stderr
     except ToolError:
         raise Refused from None
+
+
+def _of_gcc(program: str, arguments: Sequence[str]) -> list[list[str]]:
+    """Firmware is often linked by GCC's driver. Given a response file, it would hide the inputs."""
+    lines = _plan([program, "-###", *arguments]).splitlines()
+    return [response.split(line) for line in lines if line.startswith(" ")]
 
 
 def describe(command: Command, database: str) -> None:
@@ -44,9 +55,13 @@ def describe(command: Command, database: str) -> None:
     Path(database).write_bytes(entry.replace(b', "-fdriver-only"', b""))
 
 
+@functools.cache
 def link_command(command: Command) -> list[str]:
     if not (found := commands(command)):
         raise Refused
+    linker, *arguments = found[-1]
+    if os.path.basename(linker).endswith(("gcc", "g++")):  # Clang's way for some bare targets.
+        found = _of_gcc(linker, arguments) or found
     return found[-1]
 
 
@@ -76,6 +91,14 @@ def clang(command: Command) -> toolchain.Toolchain:
     if not command.is_lld:
         return toolchain.identify(command.compiler)
     return toolchain.find(shutil.which(command.clang_path))
+
+
+def llvm(command: Command) -> toolchain.Toolchain:
+    """Whose tools read the files of a link, which GCC or GNU ld may run."""
+    try:
+        return clang(command)
+    except InputError:
+        return toolchain.find(None)
 
 
 def explain_wrong_compiler(command: Command) -> None:

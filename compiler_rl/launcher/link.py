@@ -4,6 +4,8 @@ Only the linker knows all its inputs, so nothing is guessed from the command lin
 simply handed to it. For the channel, which must be set up for the kind of LTO, lld is asked first.
 """
 
+import functools
+import itertools
 import os
 import shutil
 from collections.abc import Sequence
@@ -14,9 +16,11 @@ from compiler_rl.advisors import route
 from compiler_rl.errors import InputError
 from compiler_rl.launcher import driver, notes, policies
 from compiler_rl.launcher.command import Command
+from compiler_rl.launcher.link_contents import Contents
 from compiler_rl.launcher.plan import Plan, note_other_level
 from compiler_rl.launcher.policies import Named
 from compiler_rl.llvm import cc1, lld, options
+from compiler_rl.policy import withdrawn
 
 
 class _Bitcode(NamedTuple):
@@ -25,15 +29,15 @@ class _Bitcode(NamedTuple):
     for_speed: int
 
 
-def add_to(plan: Plan, named: Sequence[Named], *, strict: bool) -> None:
+def add_to(plan: Plan, named: Sequence[Named], contents: Contents, *, strict: bool) -> None:
     """Extends `plan` to the link of its command."""
-    command = plan.command
-    linker, *arguments = driver.link_command(command)
+    command, linker, arguments = plan.command, contents.linker, contents.arguments
     if strict:
         _check_tuned(named, command, linker, arguments)
     chosen = [option for policy in named for option in policy.options]
     if lld.is_elf_lld(linker):
-        flags = options.for_link(chosen, arguments, lto=True)
+        fitting = (_fitting_options(policy, plan, contents, strict=strict) for policy in named)
+        flags = options.for_link(itertools.chain(*fitting), arguments, lto=True)
         plan.option_flags = plan.option_flags._replace(link=flags)
     elif options.for_link(chosen, arguments, lto=False):
         notes.say_once("linker options", f"note: the tuned flags for lld do not fit {linker}.")
@@ -67,6 +71,49 @@ def add_to(plan: Plan, named: Sequence[Named], *, strict: bool) -> None:
         plan.plugin = None
     plan.policies |= {each.problem_name: each for each in advising}
     plan.lto, plan.advises_link = found.lto, True
+
+
+def _fitting_options(
+    policy: Named, plan: Plan, contents: Contents, *, strict: bool
+) -> list[options.Option]:
+    """LLVM's options reach every function of an LTO link, whichever compile it came from."""
+    if not (for_llvm := list(filter(reaches_bitcode, policy.options))):
+        return list(policy.options)
+    command, unfit = plan.command, for_llvm
+    bitcode = [each for each in contents.objects if each.is_bitcode]
+    own = command.sources if command.lto else []
+    others = itertools.chain(
+        own if policy.problem_name not in plan.policies else (),
+        (e.name for e in bitcode if not e.is_from(policy.digest) and contents.is_linked(e)),
+    )
+    if other := next(others, None):
+        cause = f"was not compiled for size with {policy.name}"
+    else:
+        unfit = withdrawn.unfit(for_llvm, ["-fcf-protection"], "")
+        tracked = itertools.chain(
+            own if withdrawn.unfit(unfit, command.arguments, "") else (),
+            (e.name for e in bitcode if unfit and e.has_landing_pads and contents.is_linked(e)),
+        )
+        other, cause = next(tracked, None), "was compiled with -fcf-protection"
+    if not other:
+        return list(policy.options)
+    cause = f"{other} {cause}, so LTO cannot take {', '.join(each.name for each in unfit)}."
+    fix = f"Compile it as it was tuned, or else the result is stale. {policy.how_to_refresh}"
+    if strict:
+        raise InputError(f"{cause} {fix}")
+    notes.say(f"note: {cause} The link goes on without that. {fix}")
+    return [each for each in policy.options if each not in unfit]
+
+
+def reaches_bitcode(option: options.Option) -> bool:
+    return option.stage != options.LINKER or any(
+        flag.lstrip("-").startswith(("lto-", "mllvm", "plugin-opt")) for flag in option.flags
+    )
+
+
+def is_thin(command: Command) -> bool:
+    found = _find_bitcode(command)
+    return bool(found and found.lto == "thin")
 
 
 def _check_tuned(
@@ -108,6 +155,7 @@ def _can_load_plugin(command: Command, linker: str) -> bool:
     )
 
 
+@functools.cache
 def _find_bitcode(command: Command) -> _Bitcode | None:
     """What the link optimises. None if it optimises nothing."""
     from compiler_rl.advisors.channel import link_survey
@@ -116,7 +164,7 @@ def _find_bitcode(command: Command) -> _Bitcode | None:
     if any("thinlto-index-only" in word for word in arguments):
         return None  # Distributed ThinLTO optimises in later compiles.
     if not lld.is_lld(linker):  # Its flags are much like lld's.
-        linker = str(driver.clang(command).tool("ld.lld"))
+        linker = str(driver.llvm(command).tool("ld.lld"))
     # The objects of this command's own sources do not exist yet.
     unmade = {cc1.value_of(job, "-o") for job in driver.commands(command)[:-1]}
     kept = [word for word in lld.without_side_effects(arguments) if word not in unmade]

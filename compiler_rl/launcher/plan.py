@@ -1,6 +1,6 @@
 """What the launcher has decided to do with one command."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from compiler_rl.advisors.plugin import loading
 from compiler_rl.advisors.plugin.compiled import Plugin
@@ -19,6 +19,7 @@ class Plan:
         self.advises_compiles = self.advises_link = False
         self.lto: str | None = None  # "full" or "thin", if that had to be found out.
         self.option_flags = Flags()
+        self.after_link: Callable[[], None] | None = None  # Called if the link succeeds.
 
     @property
     def needs_session(self) -> bool:

@@ -1,7 +1,11 @@
 """Deciding which policies a command gets, at which of its stages, and by which route."""
 
+import contextlib
+import os
+from collections.abc import Iterator
+
 from compiler_rl.advisors import route
-from compiler_rl.errors import InputError
+from compiler_rl.errors import Error, InputError
 from compiler_rl.launcher import compiles, notes, policies
 from compiler_rl.launcher.command import WRAPPERS, Command
 from compiler_rl.launcher.plan import Plan
@@ -21,10 +25,14 @@ def make(
         plan.plugin = route.plugin_for(command.clang_path)
     if command.sources and named:
         compiles.add_to(plan, named, strict=strict)
-    if command.links and named:
-        from compiler_rl.launcher import link
+    contents = None
+    if command.links and every:
+        from compiler_rl.launcher import link, link_contents
 
-        link.add_to(plan, named, strict=strict)
+        contents = link_contents.Contents(command)
+        if named:
+            with leaving_no_output(command):
+                link.add_to(plan, named, contents, strict=strict)
     if inlining and policies.INLINING in plan.policies:
         output = command.outputs()[0] if command.links else None
         plan.inliner = inlining.inliner(exclude, strict=strict, skip_hot=skip_hot, output=output)
@@ -38,7 +46,28 @@ def make(
         )
     if plan.policies:
         _check_wrappers(plan)
+    if contents and contents.is_elf:
+        from compiler_rl.launcher import link_guard, link_result
+
+        with leaving_no_output(command):
+            link_guard.check(contents, exclude)
+            plan.inliner = plan.inliner and link_guard.protect(plan.inliner, contents)
+            for result in (each for each in every if each.is_tuned):
+                link_result.add_to(plan, result, contents, strict=strict)
+        if contents.is_partial:
+            plan.after_link = contents.pass_on_marks
     return plan
+
+
+@contextlib.contextmanager
+def leaving_no_output(command: Command) -> Iterator[None]:
+    """As a link that fails leaves none. Make would take it to be up to date."""
+    try:
+        yield
+    except Error:
+        for name in filter(os.path.isfile, command.outputs()):
+            os.unlink(name)
+        raise
 
 
 def _is_for(policy: policies.Named, command: Command) -> bool:

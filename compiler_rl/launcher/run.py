@@ -46,12 +46,15 @@ def _apply(setting: str, command: Command) -> list[str]:
         from compiler_rl.launcher import driver
 
         driver.describe(command, command.database)
-    if not chosen.needs_session:
+    if not (chosen.needs_session or chosen.after_link):
         return chosen.command_line(chosen.standing_flags())
     from compiler_rl.launcher import serve, signals
 
     try:
         status = serve.run(chosen)
+        if chosen.after_link and not status:
+            with planning.leaving_no_output(command):
+                chosen.after_link()
     except signals.Signalled as signalled:
         status = -signalled.number
     return signals.leave(status)

@@ -1,4 +1,4 @@
-"""Running a command in an advisor session, and behaving meanwhile as clang itself would."""
+"""Running a command, alone or in an advisor session, and behaving meanwhile as clang would."""
 
 import contextlib
 import fcntl
@@ -18,11 +18,12 @@ from compiler_rl.errors import Error
 from compiler_rl.launcher import driver, link, notes, policies, signals
 from compiler_rl.launcher.command import Command, parse
 from compiler_rl.launcher.plan import Plan
+from compiler_rl.llvm import process
 from compiler_rl.llvm.toolchain import Toolchain
 from compiler_rl.storage import scratch
 
 # Part of the digest. Raise it when the same policy and settings may give other decisions.
-_BEHAVIOUR = 2
+_BEHAVIOUR = 3
 _OWN_DESCRIPTORS = "/proc/self/fd"
 _FOLDER_DESCRIPTOR = 100  # Above those that shells and make hand down.
 _RECACHE = ("CCACHE_RECACHE", "SCCACHE_RECACHE")
@@ -30,10 +31,21 @@ _RECACHE = ("CCACHE_RECACHE", "SCCACHE_RECACHE")
 
 def run(plan: Plan) -> int:
     """Returns clang's `Popen.returncode`."""
+    signals.raise_on_fatal()
+    if plan.needs_session:
+        return _run_in_session(plan)
+    words = plan.command_line(plan.standing_flags())
+    with (
+        process.child(words, pass_fds=_inheritable_descriptors()) as child,
+        signals.forwarded_to(child),
+    ):
+        return child.wait()
+
+
+def _run_in_session(plan: Plan) -> int:
     command, environment = plan.command, dict(os.environ)  # Before BLAS's settings are added.
     allocators = _allocators(plan)
     with contextlib.ExitStack() as cleanup:
-        signals.raise_on_fatal()
         root = cleanup.enter_context(scratch.directory())
         stdin = root / "stdin" if command.reads_stdin else None
         if stdin:  # Kept, in case the guard has to compile it again.
@@ -83,7 +95,8 @@ class _CommandWork:
         self._plan, self._command, self._stdin = plan, plan.command, stdin
         self.subject = ", ".join(plan.command.sources or plan.command.outputs())
         self.lto = plan.lto
-        rules = plan.inliner and (plan.inliner.exclude, plan.inliner.strict, plan.inliner.skip_hot)
+        inliner = plan.inliner
+        rules = inliner and (inliner.exclude, inliner.placed, inliner.strict, inliner.skip_hot)
         digests = sorted(each.digest for each in plan.policies.values())
         identity = (_BEHAVIOUR, digests, rules, plan.plugin and plan.plugin.identity)
         self.digest = hashlib.sha256(ascii(identity).encode()).hexdigest()[:32]

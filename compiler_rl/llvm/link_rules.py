@@ -10,7 +10,7 @@ import itertools
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from compiler_rl.llvm import process, response, script_rules, symbols
@@ -52,12 +52,20 @@ class LinkRules:
         rule = self._rule(file, section)
         return rule.place if rule else ".text" if section.startswith(".text") else section
 
-    @functools.cached_property
+    def names_file(self, file: str) -> bool:
+        """Whether any rule tells `file` from the one object of full LTO."""
+        return any(self._takes(rule, file) != self._takes(rule, "") for rule in self.rules)
+
+    @property
     def patterns(self) -> tuple[str, ...]:
         """Of the names of the functions that a script places, in an LTO link."""
+        return self.patterns_in("")
+
+    def patterns_in(self, file: str) -> tuple[str, ...]:
+        """Of the functions of `file` that a script places by their names."""
         found = []
         for prefix in _PREFIXES:
-            for rule in (each for each in self.rules if self._takes(each, "")):
+            for rule in (each for each in self.rules if self._takes(each, file)):
                 names = sorted(_after(prefix, rule.section))
                 if any(fnmatch.fnmatchcase(_ANONYMOUS, name) for name in names):
                     break  # It leaves nothing for later rules.
@@ -78,7 +86,7 @@ class LinkRules:
     def _own_rules(self, file: str, function: str) -> Iterator[Rule | None]:
         """For each section that the function may be in, its rule, if that is not the usual one."""
         names = [function]
-        if not file:  # LTO may rename a static function.
+        if not file or ".lto." in file:  # LTO may rename a static function.
             plain = symbols.source_name(function)
             names += [plain, f"{plain}.1", f"{plain}.llvm.1"]
         sections = [(p + name, p + _ANONYMOUS) for name in names for p in _PREFIXES]
@@ -88,8 +96,19 @@ class LinkRules:
                 yield rule
 
     def _rule(self, file: str, section: str) -> Rule | None:
-        matching = (rule for rule in self.rules if fnmatch.fnmatchcase(section, rule.section))
-        return next((rule for rule in matching if self._takes(rule, file)), None)
+        match = self._sections_of(file).match(section)
+        return self.rules[int(match.lastgroup[1:])] if match and match.lastgroup else None
+
+    @functools.cached_property
+    def _sections_of(self) -> Callable[[str], re.Pattern[str]]:
+        """For a file, all its rules as one expression. A link may ask about 100,000 functions."""
+
+        @functools.cache
+        def compiled(file: str) -> re.Pattern[str]:
+            own = ((n, rule) for n, rule in enumerate(self.rules) if self._takes(rule, file))
+            return re.compile("|".join(f"(?P<r{n}>{fnmatch.translate(r.section)})" for n, r in own))
+
+        return compiled
 
     def _takes(self, rule: Rule, file: str) -> bool:
         excluded = any(self._matches(each, file) for each in rule.excluded)
@@ -123,6 +142,14 @@ def of(inputs: Inputs, *, is_gnu: bool = False) -> LinkRules:
         inputs.has("allow-multiple-definition") or "muldefs" in inputs.values("z"),
         is_gnu,
     )
+
+
+def after_thinlto(file: str, output: str = "a.out") -> str:
+    """What a script sees in place of the bitcode `file`. Full LTO makes one object for all."""
+    member = _MEMBER.fullmatch(file)
+    folder, name = os.path.split(member[1] if member else file)
+    stem = f"{name}({member[2]} at 0)" if member else os.path.splitext(name)[0]
+    return os.path.join(folder, f"{os.path.basename(output)}.lto.{stem}.o")
 
 
 def _after(prefix: str, pattern: str) -> set[str]:

@@ -127,7 +127,7 @@ def test_make_applies_a_result_to_compiles_and_a_bare_linker(project, tmp_path, 
     assert [path.stat().st_ino for path in tuned.glob("use.*")] == written
 
     assert "cannot reach the link" in project.run("make", "CC=gcc", "LD=ld", ok=False)
-    project.makefile(first="include tuned/use.mk\nother:\n\tclang-22 main.o -o other")
+    project.makefile(first="include tuned/use.mk\nother:\n\ttrue && $(Q)clang-22 main.o -o other")
     assert "Makefile:3 runs the compiler or linker by name" in project.run("make", "-n")
 
 

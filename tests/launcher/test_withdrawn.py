@@ -109,7 +109,8 @@ def test_branch_tracking_that_comes_after_tuning_stops_the_outliner(sh, build):
     tuned = store(sh.folder / "tuned", [OUTLINER])
 
     assert "left out" in build(tuned, "-fcf-protection").stderr
-    refused = build(tuned, "-fcf-protection=branch", "-flto", check=False)
+    assert "LTO cannot take" in build(tuned, "-fcf-protection=branch", "-flto").stderr
+    refused = build(tuned, "-fcf-protection", env={"COMPILER_RL_STRICT": "1"}, check=False)
 
     assert refused.returncode and "compiler-rl shrink" in refused.stderr
     assert withdrawn.unfit([OUTLINER, SAFE], [], "x86_64-pc-windows-msvc") == [OUTLINER]
