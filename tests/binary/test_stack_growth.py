@@ -90,6 +90,9 @@ STRICT = {
     "the cheaper of two cycles": (
         "_start 8 a; a 8 b c; b 8 a; c 900 a", "_start 8 a; a 8 b c; b 16 a; c 800 a", "b",
     ),
+    "a first turn that is no longer inlined": (
+        "_start 48 b *; a 8 b *; b 16 a", "_start 48 a; a 16 a *", "_start a",
+    ),
     "the last turn": ("_start 8 a; a 8 b; b 64 a", "_start 8 a; a 64 a", "a"),
     "the last turn through a pointer": ("_start 8 *; &a 8 b; b 64 *", "_start 8 *; &a 64 *", "a"),
     "a leaf below a recursion": (

@@ -72,7 +72,7 @@ class Builds:
             or (new in tuned.uncalled and new not in tuned.roles.values())
         } - {self.tuned.nodes[each] for role, each in tuned.roles.items() if role == "start"}
         callees = collections.defaultdict[Node, set[Node]](set)
-        self.open = set[Node]()
+        self.open, self._cyclic = set[Node](), set[Node]()
         for side in sides:
             for function, frame in side.frames.items():
                 node = side.nodes[function]
@@ -83,6 +83,8 @@ class Builds:
         groups = list(components(callees))
         for group in groups:
             below = set().union(*(callees[each] for each in group))
+            if not below.isdisjoint(group):
+                self._cyclic.update(group)
             if not (below.isdisjoint(group) and self.open.isdisjoint([*below, *group])):
                 self.open.update(group)
         self._rank = {each: n for n, group in enumerate(groups) for each in group}
@@ -141,14 +143,21 @@ class Builds:
                 peak = max(peak, after.expand(node, extra[node]))
             else:
                 before.expand(node, missing[node])
-        return list(_paired(before, after, strict=strict)), peak
+        found = list(_paired(before, after, strict=strict))
+        # Within a recursion, the call that seems to be the same may be that of the next turn. Then
+        # the plain build has calls left over, which the tuned one makes from the callee.
+        left = [each for each in before.surplus(after) if expanded or each not in after.depths]
+        for node in self._cyclic.intersection(after.depths) if left else ():
+            inner = after.within(node)
+            found += [Segment(t, min(before.depths[t]), inner[t]) for t in left if t in inner]
+        return found, peak
 
 
 class _Calls:
     """The calls of open functions that one build makes from one function, by target."""
 
     def __init__(self, builds: Builds, side: Side, function: int) -> None:
-        self._open, self._side = builds.open, side
+        self._builds, self._side = builds, side
         self.depths = collections.defaultdict[Target, list[int]](list)
         self.counts = collections.Counter[Target]()
         self.unclear = set[Target]()  # Those that a replacement has touched.
@@ -170,12 +179,21 @@ class _Calls:
             self._add(function, max(depths), 0)
         return max(depths) + max(self._side.floors[each] for each in functions)
 
+    def within(self, node: Node) -> dict[Target, int]:
+        """The most in use at each call that `node` makes when it is called from here."""
+        inner = [_Calls(self._builds, self._side, each) for each in sorted(self._functions[node])]
+        calls = sorted(
+            ((max(n), t) for each in inner for t, n in each.depths.items()),
+            key=lambda call: call[0],
+        )
+        return {target: max(self.depths[node]) + depth for depth, target in calls}
+
     def _add(self, function: int, base: int, count: int) -> list[Target]:
         targets = []
         for callee, depth in self._side.sites(function):
             target: Target = callee
             if not isinstance(callee, Cause):
-                if (target := self._side.nodes[callee]) not in self._open:
+                if (target := self._side.nodes[callee]) not in self._builds.open:
                     continue
                 self._functions[target].add(callee)
             self.depths[target].append(base + depth)
