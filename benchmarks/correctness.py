@@ -35,8 +35,9 @@ from compiler_rl.policy import locate, shipped
 from compiler_rl.policy.decisions import Decisions
 from compiler_rl.policy.table import NamedPolicy
 from compiler_rl.programs import build, catalogue, targets
-from compiler_rl.search import candidates, recipes
 from compiler_rl.search.folder import Folder
+from compiler_rl.search.levers import recipes
+from compiler_rl.search.levers.options import candidates
 from compiler_rl.storage import scratch
 
 LAUNCHER = str(Path(sys.executable).with_name("compiler-rl-cc"))

@@ -34,6 +34,8 @@ from compiler_rl.problems.problem import Problem
 from compiler_rl.programs import build, catalogue, executable
 from compiler_rl.reports import benchmark, builds, table
 from compiler_rl.search.builder import Builder
+from compiler_rl.search.choices import Choices
+from compiler_rl.search.settings import Settings
 
 RANDOM_POLICIES = 30
 TIMED_PAIRS = 20
@@ -105,13 +107,13 @@ def correlate(name: str, options: argparse.Namespace) -> Iterator[Row]:
     subject, chance = Subject(name, options), random.Random(0)
     costs, counts, unsteady = list[float](), list[int](), set[str]()
     with LocalExecutor(subject.clang, options.num_workers) as executor:
-        builder = Builder([subject.corpus], Collector(Inlining(), executor), None, counts=True)
+        builder = Builder([subject.corpus], executor, None, Settings(objective="speed"))
         default = builder.by_heuristic(())
         totals = default.executed()
         hot = {each for each, count in totals.items() if count > sum(totals.values()) / 1000}
         while len(costs) < RANDOM_POLICIES:
             recipe = (f"order:{chance.randrange(10**6)}",)
-            made = builder.for_speed(dict.fromkeys(hot - unsteady, recipe))
+            made = builder.build(Choices(recipes=dict.fromkeys(hot - unsteady, recipe)))
             if drifted := executed.drifted(default.mixes(), made.mixes()) & (hot - unsteady):
                 unsteady |= drifted  # `tune` would not count these either.
                 continue

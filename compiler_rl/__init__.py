@@ -10,12 +10,16 @@ TYPE_CHECKING = False  # Importing `typing` would take longer than all of this f
 if TYPE_CHECKING:
     from compiler_rl.errors import Error as Error
     from compiler_rl.errors import InputError as InputError
+    from compiler_rl.library.checking import CheckResult as CheckResult
+    from compiler_rl.library.checking import check as check
     from compiler_rl.library.evaluation import Evaluation as Evaluation
     from compiler_rl.library.evaluation import evaluate as evaluate
     from compiler_rl.library.extraction import ExtractedCorpus as ExtractedCorpus
     from compiler_rl.library.extraction import extract_corpus as extract_corpus
     from compiler_rl.library.policies import export_policy as export_policy
     from compiler_rl.library.policies import load_policy as load_policy
+    from compiler_rl.library.shrinking import ShrinkResult as ShrinkResult
+    from compiler_rl.library.shrinking import shrink as shrink
     from compiler_rl.library.tracing import Traces as Traces
     from compiler_rl.library.tracing import collect_traces as collect_traces
     from compiler_rl.library.training import TrainingResult as TrainingResult
@@ -27,6 +31,10 @@ if TYPE_CHECKING:
 _HOMES = {
     "Error": "errors",
     "InputError": "errors",
+    "CheckResult": "library.checking",
+    "check": "library.checking",
+    "ShrinkResult": "library.shrinking",
+    "shrink": "library.shrinking",
     "Evaluation": "library.evaluation",
     "evaluate": "library.evaluation",
     "ExtractedCorpus": "library.extraction",

@@ -77,7 +77,7 @@ import gin, importlib.resources, tomllib
 from compiler_rl import configuration
 gin.parse_config_file = print
 configuration.load(["inlining/ppo.gin"], [])
-options = importlib.resources.files("compiler_rl.search") / "options.toml"
+options = importlib.resources.files("compiler_rl.search.levers.options") / "options.toml"
 assert tomllib.loads(options.read_text())["candidate"]
 """
     found = run_python(site, script).strip()

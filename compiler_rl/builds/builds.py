@@ -2,11 +2,11 @@
 
 import os
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from compiler_rl import progress
-from compiler_rl.builds import choice, cmake, invocation, meson, recording, target
+from compiler_rl.builds import choice, cmake, invocation, meson, recording, target, two_passes
 from compiler_rl.builds.choice import Candidate
 from compiler_rl.builds.cmake_makefiles import Makefiles
 from compiler_rl.builds.invocation import Invocation
@@ -30,7 +30,14 @@ def from_directory(build_dir: Path, targets: Sequence[str]) -> list[Target]:
         )
     chosen = choice.choose(candidates, targets, folder)
     tool.build(chosen)
-    return _targets(chosen, tool.invocations, are_named=bool(targets))
+    steps = {each: tool.invocations(each) for each in chosen}
+    # Both name an object after its source: main.c.o, or in Meson src_main.c.o.
+    objects = {each: each.stem for each in tool.objects()}
+    found = _targets(chosen, steps.__getitem__, objects, are_named=bool(targets))
+    for each in found:
+        needed = next(steps[one] for one in chosen if one.image == each.image)
+        two_passes.check(each, needed, [one.image for one in chosen], are_needed=True)
+    return found
 
 
 def from_command(command: Sequence[str], targets: Sequence[str]) -> list[Target]:
@@ -48,8 +55,15 @@ def from_command(command: Sequence[str], targets: Sequence[str]) -> list[Target]
         if each.links
     ]
     chosen = choice.choose(candidates, targets, folder)
-    found = _targets(chosen, lambda _: steps, are_named=bool(targets))
+    objects = {
+        made: os.path.basename(source)
+        for each in steps
+        if each.compiles
+        for made, source in zip(each.outputs, each.parsed.sources, strict=False)
+    }
+    found = _targets(chosen, lambda _: steps, objects, are_named=bool(targets))
     for each in found:
+        two_passes.check(each, steps, [one.image for one in chosen], are_needed=False)
         _note_gaps(each, steps, folder)
     return found
 
@@ -57,6 +71,7 @@ def from_command(command: Sequence[str], targets: Sequence[str]) -> list[Target]
 def _targets(
     chosen: Sequence[Candidate],
     steps_of: Callable[[Candidate], Sequence[Invocation]],
+    objects: Mapping[Path, str],
     *,
     are_named: bool,
 ) -> list[Target]:
@@ -70,7 +85,7 @@ def _targets(
                 "another with --target, or give the build's command after `--`."
             )
         try:
-            found.append(target.make(candidate.name, links[-1], steps))
+            found.append(target.make(candidate.name, links[-1], steps, objects))
         except target.NotClang as error:  # A cross build may have tools for the host.
             refused.append(error)
     if refused and (are_named or not found):

@@ -43,6 +43,11 @@ class Makefiles:
                 found.append(Candidate(target.stem, link.outputs[0], not link.is_shared))
         return found
 
+    def objects(self) -> list[Path]:
+        scripts = _text(self._folder / "CMakeFiles/TargetDirectories.txt").splitlines()
+        built = (Path(each) for each in scripts if Path(each, "build.make").is_file())
+        return [self._folder / name for target in built for name in _objects_of(target)]
+
     def build(self, chosen: Sequence[Candidate]) -> None:
         jobs = f"-j{len(os.sched_getaffinity(0))}"
         build_tool.build([self._program, jobs, *(each.name for each in chosen)], self._folder)
@@ -52,13 +57,13 @@ class Makefiles:
         targets = [target]
         for each in targets:
             targets += [needed for needed in self._needs[each] if needed not in targets]
-        return [*(step for each in targets for step in self._compiles_of(each)), link]
+        earlier = [step for each, step in self._links.values() if each in targets[1:]]
+        return [*(step for each in targets for step in self._compiles_of(each)), *earlier, link]
 
     def _compiles_of(self, target: Path) -> list[Invocation]:
         if target not in self._compiles:
-            names = map(_unescaped, dict.fromkeys(_OBJECT.findall(_text(target / "build.make"))))
             here, lines = os.path.relpath(target, self._folder), []
-            if objects := list(names):
+            if objects := _objects_of(target):
                 # Unlike -B, this leaves custom commands alone, of which a dry run may start some.
                 changed = ["-W", f"{here}/flags.make"]
                 command = [self._program, "-n", "-f", f"{here}/build.make", *changed, *objects]
@@ -66,6 +71,10 @@ class Makefiles:
             found = [each for line in lines for each in invocation.of_line(line, self._folder)]
             self._compiles[target] = found
         return self._compiles[target]
+
+
+def _objects_of(target: Path) -> list[str]:
+    return list(map(_unescaped, dict.fromkeys(_OBJECT.findall(_text(target / "build.make")))))
 
 
 def _unescaped(name: str) -> str:

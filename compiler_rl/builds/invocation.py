@@ -10,11 +10,16 @@ from pathlib import Path
 from compiler_rl.corpus import compile_commands, link_command, policy_flags, shell
 from compiler_rl.errors import InputError
 from compiler_rl.launcher import command as command_line
-from compiler_rl.llvm import lld, response, toolchain
+from compiler_rl.llvm import cc1, lld, response, toolchain
 
 _LAUNCHER = "compiler-rl-cc"
 _RESULT_MACRO = "-DCOMPILER_RL_RESULT="  # See use.cmake.
 _PARTIAL = frozenset({"-r", "-Wl,-r", "--relocatable", "-relocatable"})
+_FILE_FLAGS = ("-o", "--output", "-MF", "-MT", "-MQ", "-MJ", "--serialize-diagnostics")
+_FILE_PREFIXES = (
+    "-MD", "-MMD", "-MP", "-MF", "-MT", "-MQ", "-MJ", "-Wp,-M", "--output=", "-save-temps",
+    "--save-temps", "-ftime-trace", "-foptimization-record-file",
+)  # fmt: skip
 _SHARED = frozenset({"-shared", "--shared", "-Bshareable", "-Wl,-shared"})
 
 
@@ -66,6 +71,13 @@ class Invocation:
     @property
     def outputs(self) -> tuple[Path, ...]:
         return tuple(normal(self.directory / name) for name in self.output_names)
+
+
+def without_files(step: Invocation) -> list[str]:
+    """The arguments of a compile without any policy, and without those that name what it writes."""
+    plain = policy_flags.removed(step.words[1:], step.directory).arguments
+    joined = f"-o{step.parsed.output}"
+    return [word for word in cc1.without(plain, _FILE_FLAGS, _FILE_PREFIXES) if word != joined]
 
 
 def normal(path: Path) -> Path:

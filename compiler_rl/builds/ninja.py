@@ -23,6 +23,9 @@ class Ninja:
         rows = (line.rpartition(": ") for line in self._tool("targets", "all").splitlines())
         return {invocation.normal(self._folder / name): rule for name, _, rule in rows}
 
+    def objects(self) -> list[Path]:
+        return [each for each in self.rules() if each.suffix in (".o", ".obj")]
+
     def build(self, chosen: Sequence[Candidate]) -> None:
         build_tool.build([self._program, "--", *map(self._goal, chosen)], self._folder)
 

@@ -3,19 +3,18 @@
 import dataclasses
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from compiler_rl.builds.invocation import Invocation, normal
-from compiler_rl.corpus import link_command, module_cache, module_files, policy_flags
+from compiler_rl.builds.invocation import Invocation, normal, without_files
+from compiler_rl.corpus import link_command, module_cache, module_files
 from compiler_rl.corpus.compile_commands import CompileCommand
 from compiler_rl.corpus.link_command import LinkCommand
 from compiler_rl.errors import InputError
-from compiler_rl.llvm import cc1, process
+from compiler_rl.llvm import process
 from compiler_rl.storage import cache
 
 _ASSEMBLY = (".s", ".S", ".sx")
-_DEPFILE_FLAGS = ("-MD", "-MMD", "-MP", "-MF", "-MT", "-MQ", "-MJ", "-Wp,-M")
 
 
 class NotClang(InputError):
@@ -31,13 +30,19 @@ class Target:
     has_policy: bool  # If so, `image` and the build's objects are not the plain build's.
     # The compiles and then the link, as the build has them.
     invocations: tuple[Invocation, ...] = dataclasses.field(repr=False)
+    # The compiles alone, with one for each source that the link's own command compiles.
+    compile_steps: tuple[Invocation, ...] = dataclasses.field(repr=False)
+    # The build's known objects, also of other targets, each with a name that ends as its source's.
+    all_objects: Mapping[Path, str] = dataclasses.field(repr=False, compare=False)
 
     @property
     def links_without_driver(self) -> bool:
         return self.invocations[-1].is_linker
 
 
-def make(name: str, link: Invocation, others: Sequence[Invocation]) -> Target:
+def make(
+    name: str, link: Invocation, others: Sequence[Invocation], all_objects: Mapping[Path, str]
+) -> Target:
     """The target that `link` makes. `others` include the compiles of its objects."""
     built = [each for each in others if each.compiles and each.parsed.sources]
     has_sources = not link.is_linker and bool(link.parsed.sources)
@@ -66,7 +71,8 @@ def make(name: str, link: Invocation, others: Sequence[Invocation]) -> Target:
     command = link_command.read(shlex.join(words), link.directory)
     has_policy = any(each.has_policy for each in (*built, link))
     commands = tuple(dict.fromkeys(compiles))
-    return Target(name, link.outputs[0], commands, command, has_policy, (*built, link))
+    steps = (*built, link), (*built, *own)
+    return Target(name, link.outputs[0], commands, command, has_policy, *steps, all_objects)
 
 
 def _taken_apart(link: Invocation) -> tuple[list[Invocation], Invocation]:
@@ -84,9 +90,7 @@ def _taken_apart(link: Invocation) -> tuple[list[Invocation], Invocation]:
         )
     folder = cache.directory() / "objects" / module_cache.key(str(link.outputs[0]))[:16]
     folder.mkdir(parents=True, exist_ok=True)
-    plain = policy_flags.removed(arguments, link.directory).arguments
-    flags = cc1.without(plain, {"-o", "-MF", "-MT", "-MQ", "-MJ"}, _DEPFILE_FLAGS)
-    flags = [word for word in flags if word not in sources]
+    flags = [word for word in without_files(link) if word not in sources]
     objects, compiles = dict[str, str](), []
     for number, source in enumerate(sources):
         objects[source] = str(folder / f"{number}-{os.path.basename(source)}.o")

@@ -19,6 +19,7 @@ from compiler_rl.storage import cache, scratch
 
 COMMANDS = {
     "shrink": "make the image of an unmodified build smaller",
+    "check": "build today's source with a result, and check the image",
     "demo": "run the whole pipeline on real open-source code",
     "doctor": "say what this toolchain can do and how to get what is missing",
     "setup": "compile the LLVM plugin that runs policies inside clang",

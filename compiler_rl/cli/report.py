@@ -15,9 +15,9 @@ from absl import flags
 from compiler_rl.cli import options
 from compiler_rl.llvm import toolchain
 from compiler_rl.policy import decisions
-from compiler_rl.reports import report
-from compiler_rl.search import report as tuned_report
-from compiler_rl.search import state, summary
+from compiler_rl.reports import report, summary
+from compiler_rl.reports import tuned_page as tuned_report
+from compiler_rl.search import state
 from compiler_rl.search.folder import Folder
 
 

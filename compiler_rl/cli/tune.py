@@ -15,8 +15,8 @@ from absl import flags
 from compiler_rl.cli import options, tuning_options
 from compiler_rl.library.tuning import TuningResult, tune
 from compiler_rl.llvm.options import describe
-from compiler_rl.search import speed
-from compiler_rl.search.run import Result
+from compiler_rl.policy import objectives
+from compiler_rl.search.driver import Outcome
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -33,8 +33,8 @@ def run(values: flags.FlagValues) -> None:
         **tuning_options.search_arguments(values),
         **options.common(values),
     )
-    if isinstance(result.search, speed.Result):
-        _print_speed(result, result.search)
+    if result.search.settings.get("objective") == objectives.SPEED:
+        _print_speed(result)
     else:
         _print_size(result, result.search)
     output = shlex.quote(str(result.path.absolute()))
@@ -46,25 +46,24 @@ def run(values: flags.FlagValues) -> None:
         )
 
 
-def _print_size(result: TuningResult, search: Result) -> None:
+def _print_size(result: TuningResult, search: Outcome) -> None:
     print(
         f"{result.program}: {result.default_cost:,} -> {result.tuned_cost:,} bytes of flash, "
         f"{result.gain:z.2%} smaller, after {result.iterations} "
         f"iterations ({search.cpu_seconds / 60:.1f} CPU-minutes)."
     )
     tuning_options.print_shortage(search)
-    if not search.options:
+    if not (result.compile_flags or result.link_flags):
         return
-    size = search.options_bytes
-    alone = f" Alone they make it {1 - size / result.default_cost:z.2%} smaller." if size else ""
+    size = search.settings.get("options_bytes", result.tuned_cost)
+    alone = f" Alone they make it {1 - size / result.default_cost:z.2%} smaller."
     print(f"The result includes these plain flags, which need nothing but clang.{alone}")
     for line in describe(result.compile_flags, result.link_flags):
         print(f"  {line}")
 
 
-def _print_speed(result: TuningResult, search: speed.Result) -> None:
+def _print_speed(result: TuningResult) -> None:
     print(
         f"{result.program}: {result.default_cost:,} -> {result.tuned_cost:,} instructions under "
-        f"its profile, {result.gain:z.2%} fewer, after {result.iterations} iterations. "
-        f"{search.improved_functions} of {search.hot_functions} hot functions gained."
+        f"its profile, {result.gain:z.2%} fewer, after {result.iterations} iterations."
     )

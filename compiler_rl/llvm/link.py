@@ -56,7 +56,7 @@ class Link:
         A name may start with `..`, so `folder` can be a symbolic link into a tree that is made
         beside it. Put `folder` inside a temporary folder, and remove that one afterwards.
         """
-        root = folder.with_name(f"{folder.name}.tree") if self.directory else folder
+        root = self.root(folder)
         (root / self.directory).mkdir(parents=True, exist_ok=True)
         if self.directory:
             folder.symlink_to((root / self.directory).absolute())
@@ -68,6 +68,10 @@ class Link:
         # The command is the same wherever the link is staged.
         arguments = [word and f"@{os.path.basename(word)}" for word in arguments]
         return [str(toolchain.tool("ld.lld")), *arguments, lld.ONE_JOB, "--threads=1"]
+
+    def root(self, folder: Path) -> Path:
+        """What the paths of the inputs start from, if the link is staged in `folder`."""
+        return folder.with_name(f"{folder.name}.tree") if self.directory else folder
 
     def _by_file(self) -> dict[str, list[Input]]:
         files = collections.defaultdict(list)

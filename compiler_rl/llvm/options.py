@@ -13,7 +13,7 @@ def mllvm(*options: str) -> list[str]:
 
 
 class Option(NamedTuple):
-    """Flags that belong together. search/options.toml describes the stages."""
+    """Flags that belong together. The search's options.toml describes the stages."""
 
     name: str
     stage: str

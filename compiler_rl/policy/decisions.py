@@ -13,7 +13,8 @@ from compiler_rl.errors import InputError
 from compiler_rl.policy.objectives import SPEED
 
 FILE_NAME = "decisions.txt"
-VERSION = 3  # Versions 1 and 2 are policy/tuned.py's archive.
+VERSION = 4  # Version 3 has no premises. Versions 1 and 2 are policy/tuned.py's archive.
+_FIRST_VERSION = 3
 COMPILE, LINK = "compile", "link"
 ANY_SOURCE = "*"
 
@@ -21,9 +22,12 @@ _HEADING = "# Tuned by compiler-rl. Commit this folder; `compiler-rl shrink` ref
 _ROWS = {
     "[modules]": ("STAGE SOURCE COUNT", r"(compile|link(:\S+)?) \S+ \d{1,9}"),
     "[calls]": ("STAGE SOURCE CALLER CALLEE ANSWERS", r"(compile|link) \S+ \S+ \S+ [01-]+"),
+    "[premises]": ("STAGE CALLEE USES INSTRUCTIONS STACK", r"(compile|link) \S+( \d{1,18}){3}"),
     "[recipes]": ("FUNCTION STEP...", r"\S+( (pass:\S+|(order|tweak):\d{1,18}))+"),
 }
+_KEY_WORDS = {"[modules]": 2, "[calls]": 4, "[premises]": 2, "[recipes]": 1}
 
+Premise = tuple[int, ...]  # A callee's uses, its instructions, and the bytes of its variables.
 Recipes = Mapping[str, tuple[str, ...]]  # By function.
 NO_RECIPES: Recipes = {}
 
@@ -42,6 +46,8 @@ class Decisions(NamedTuple):
     # By stage and source, how many answers the module took. A stage may be "link:OUTPUT".
     modules: Mapping[tuple[str, str], int] = {}
     recipes: Recipes = NO_RECIPES
+    # By stage and callee. Once a callee has outgrown its premise, the heuristic decides its calls.
+    premises: Mapping[tuple[str, str], Premise] = {}
 
     def as_settings(self, output: str | None = None) -> dict[str, Any]:
         """For the plugin, in a command that links the file `output`, if any."""
@@ -58,7 +64,9 @@ class Decisions(NamedTuple):
             (caller, callee, answers, stage if source == ANY_SOURCE else f"{stage} {source}")
             for (stage, source, caller, callee), answers in self.calls.items()
         ]
-        return {"table": {"decisions": rows, "counts": counts}, "recipes": self.recipes}
+        premises = [(*key, *numbers) for key, numbers in self.premises.items()]
+        table = {"decisions": rows, "counts": counts, "premises": premises}
+        return {"table": table, "recipes": self.recipes}
 
 
 def encode(decisions: Decisions) -> str:
@@ -76,6 +84,7 @@ def encode(decisions: Decisions) -> str:
             lines.append(f"{key} = {json.dumps(value)}")
     lines += section("[modules]", [(*key, count) for key, count in decisions.modules.items()])
     lines += section("[calls]", [(*call, answers) for call, answers in decisions.calls.items()])
+    lines += section("[premises]", [(*key, *each) for key, each in decisions.premises.items()])
     lines += section("[recipes]", [(name, *steps) for name, steps in decisions.recipes.items()])
     return "\n".join([*lines, ""])
 
@@ -93,7 +102,7 @@ def settings(data: bytes, source: object) -> dict[str, Any]:
         except (AttributeError, RecursionError, ValueError):
             raise _damaged(source, number, "NAME = VALUE, with the value in JSON") from None
     version = found.pop("version", None)
-    if not isinstance(version, int) or version < VERSION:
+    if not isinstance(version, int) or version < _FIRST_VERSION:
         raise InputError(f"{source} does not hold tuned decisions: it lacks `version = {VERSION}`.")
     if version > VERSION:
         raise InputError(
@@ -126,16 +135,17 @@ def decode(data: bytes, source: object) -> Decisions:
             if not re.fullmatch(pattern, " ".join(line.split())):
                 raise _damaged(source, number, form)
             words = ["" if word == '""' else unquote(word) for word in line.split()]
-            cut = 1 if section == "[recipes]" else len(words) - 1
+            cut = _KEY_WORDS[section]
             if rows[section].setdefault(tuple(words[:cut]), words[cut:]) != words[cut:]:
                 raise InputError(f"{source}, line {number}, contradicts an earlier line. Keep one.")
-    if missing := _ROWS.keys() - rows.keys():
+    if missing := _ROWS.keys() - rows.keys() - {"[premises]"}:
         raise InputError(f"{source} is cut short: it has no {min(missing)}. Restore it.")
     return Decisions(
         found,
         {Call(*key): answers for key, (answers,) in rows["[calls]"].items()},
         {(stage, name): int(count) for (stage, name), (count,) in rows["[modules]"].items()},
         {name: tuple(steps) for (name,), steps in rows["[recipes]"].items()},
+        {(a, b): tuple(map(int, each)) for (a, b), each in rows.get("[premises]", {}).items()},
     )
 
 

@@ -17,10 +17,6 @@ class Budget:
     def seconds_left(self) -> float:
         return self._deadline - time.monotonic()
 
-    def part(self, share: float) -> "Budget":
-        """One that ends when that `share` of what is left has gone."""
-        return Budget(time.monotonic() + share * self.seconds_left())
-
     def share_used(self) -> float:
         """0 without a deadline."""
         return min((time.monotonic() - self.began) / max(self._deadline - self.began, 1e-3), 1)

@@ -7,14 +7,12 @@ from collections.abc import Iterator, Mapping
 
 from compiler_rl.binary.size.image import Image, Objects
 from compiler_rl.binary.size.linker import Cost
-from compiler_rl.binary.stack import depth
 from compiler_rl.corpus.corpus import LINK
+from compiler_rl.credit.program import Sites, table_of
 from compiler_rl.llvm.executed import Mix, instructions
 from compiler_rl.llvm.symbols import source_name
-from compiler_rl.llvm.toolchain import Toolchain
 from compiler_rl.policy.table import Table
 from compiler_rl.problems.inlining import frames
-from compiler_rl.search.program import Sites, table_of
 from compiler_rl.search.trial import Compiled
 
 
@@ -25,11 +23,7 @@ class Linked:
     name: str
     image: Image
     modules: Mapping[str, Compiled]  # In the order of the link, which comes last if it optimises.
-    toolchain: Toolchain
-
-    @functools.cached_property
-    def stacks(self) -> depth.Stacks:
-        return depth.analyse(self.toolchain, self.image.code)
+    is_users: bool  # False for a stand-in link.
 
     @property
     def objects(self) -> Objects:
@@ -44,6 +38,10 @@ class Linked:
 class Build:
     compiles: Mapping[str, Compiled]  # A module that several targets share is there once.
     targets: tuple[Linked, ...]
+
+    @property
+    def images(self) -> list[bytes]:
+        return [each.image.code for each in self.targets]
 
     @property
     def flash_bytes(self) -> int:

@@ -3,11 +3,10 @@
 import os
 import shlex
 import subprocess
-import threading
+from collections.abc import Sequence
 
 from compiler_rl.llvm import process
 from compiler_rl.policy.table import NamedPolicy
-from compiler_rl.search.build import Build
 from compiler_rl.search.folder import Folder
 from compiler_rl.storage import scratch
 
@@ -22,16 +21,14 @@ class CheckCommand:
 
     def __init__(self, script: str) -> None:
         self._script = script
-        self._turn = threading.Lock()  # Two runs could share a build tree, or a board.
-        self._running: subprocess.Popen[bytes] | None = None
 
-    def failure(self, build: Build, policy: NamedPolicy | None) -> str | None:
+    def failure(self, images: Sequence[bytes], policy: NamedPolicy | None) -> str | None:
         """Why it fails, if it does. Without a `policy`, this is the plain build."""
-        targets = build.targets if PROGRAM in self._script else build.targets[:1]
-        return next(filter(None, (self._run(each.image.code, policy) for each in targets)), None)
+        tested = images if PROGRAM in self._script else images[:1]
+        return next(filter(None, (self._run(each, policy) for each in tested)), None)
 
     def _run(self, image: bytes, policy: NamedPolicy | None) -> str | None:
-        with self._turn, scratch.directory() as folder, (folder / "log").open("w+b") as log:
+        with scratch.directory() as folder, (folder / "log").open("w+b") as log:
             program = folder / "program"
             program.write_bytes(image)
             program.chmod(0o700)
@@ -43,17 +40,12 @@ class CheckCommand:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-            ) as self._running:
+            ) as running:
                 try:
-                    if not (status := self._running.wait(_TIMEOUT)):
+                    if not (status := running.wait(_TIMEOUT)):
                         return None
                     reason = process.describe_exit(_NAME, status)
                 except subprocess.TimeoutExpired:
                     reason = process.describe_timeout(_NAME, _TIMEOUT)
             log.seek(max(log.seek(0, os.SEEK_END) - process.STDERR_LIMIT, 0))
             return "\n".join([reason, *os.fsdecode(log.read()).splitlines()[-_LINES_SHOWN:]])
-
-    def stop(self) -> None:
-        """Ends the run that is under way on another thread."""
-        if self._running:
-            self._running.kill()

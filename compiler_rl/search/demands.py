@@ -1,55 +1,54 @@
-"""What a result has to meet, besides being smaller."""
+"""Holding a build to the plain one: the checks on its images, and the bounds on its stack."""
 
-from collections.abc import Mapping, Set
-from typing import NamedTuple
+from collections.abc import Sequence
 
-from compiler_rl.advisors.hosts import Hosts
-from compiler_rl.llvm.demangle import demangle
-from compiler_rl.policy.table import Table
+from compiler_rl.binary.checks import Finding
+from compiler_rl.binary.inspection import Inspection
+from compiler_rl.llvm.toolchain import Toolchain
 from compiler_rl.problems.inlining import frames
 from compiler_rl.search.build import Build
+from compiler_rl.search.settings import Demands
+
+_FRAMES = "stack frames"
 
 
-class Demands(NamedTuple):
-    max_frame_growth: int | None = None
-    max_stack_growth: int | None = None
-    check_command: str | None = None
+class Checks:
+    def __init__(self, toolchain: Toolchain, plain: Build, demands: Demands) -> None:
+        self._toolchain, self._plain, self.demands = toolchain, plain, demands
+        self.inspection = self.of_images(plain.images)
 
-    def too_deep(self, default: Build, build: Build) -> set[str]:
-        """The functions on the chains of calls that have outgrown the bound."""
-        if self.max_stack_growth is None:
-            return set()
-        return {
-            name
-            for before, after in zip(default.targets, build.targets, strict=True)
-            for name in after.stacks.too_deep(before.stacks, self.max_stack_growth)
-        }
+    def of_images(self, plain: Sequence[bytes]) -> Inspection | None:
+        """None for a stand-in link, whose images mean nothing."""
+        if not all(each.is_users for each in self._plain.targets):
+            return None
+        return Inspection(self._toolchain, plain, self.demands.max_stack_growth)
 
-    def flaw(self, default: Build, build: Build) -> str | None:
-        if self.max_frame_growth is not None:
-            for name, grown in frames.growth(default.frames, build.frames).items():
-                if grown > self.max_frame_growth:
-                    return f"the stack frame of {name} grows to {build.frames[name]} bytes"
-        if guilty := self.too_deep(default, build):
-            return f"the stack gets deeper through {demangle(guilty)[min(guilty)]}"
-        return None
+    def against(self, plain: Build) -> "Checks":
+        """For builds that differ from the real ones as `plain` does."""
+        return Checks(self._toolchain, plain, self.demands)
 
+    @property
+    def is_tight(self) -> bool:
+        """Whether every experiment has to be held to the bound on the stack."""
+        return bool(self.inspection and self.inspection.is_tight)
 
-def reverted(
-    tables: Mapping[str, Table], default: Mapping[str, Table], functions: Set[str]
-) -> dict[str, Table]:
-    """`tables`, with the `default` decisions in all the code that ends up in `functions`."""
-    both = (*tables.values(), *default.values())
-    hosts = Hosts(pair for table in both for pair, answers in table.items() if any(answers))
+    def too_deep(self, build: Build) -> set[str]:
+        """The functions to blame for a stack that has outgrown a tight bound."""
+        return (
+            self.inspection.too_deep(build.images) if self.inspection and self.is_tight else set()
+        )
 
-    def part(table: Table, *, inside: bool) -> Table:
-        return {
-            pair: answers
-            for pair, answers in table.items()
-            if functions.isdisjoint(hosts.of(pair[0])) != inside
-        }
-
-    return {
-        name: part(table, inside=False) | part(default.get(name, {}), inside=True)
-        for name, table in tables.items()
-    }
+    def findings(self, build: Build) -> list[Finding]:
+        found = self.inspection.findings(build.images) if self.inspection else []
+        if (allowed := self.demands.max_frame_growth) is None:
+            return found
+        sizes = build.frames
+        return found + [
+            Finding(
+                _FRAMES,
+                f"the stack frame of {name} grows to {sizes[name]} bytes",
+                frozenset([name]),
+            )
+            for name, grown in frames.growth(self._plain.frames, sizes).items()
+            if grown > allowed
+        ]

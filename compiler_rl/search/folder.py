@@ -7,7 +7,7 @@ decisions.txt, network-*.npz   the result
 import contextlib
 import dataclasses
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from compiler_rl.errors import InputError
@@ -75,7 +75,7 @@ class Folder:
         """Where the PLAIN or TUNED image of a target is kept."""
         return self.private / f"{kind}-{number}.elf"
 
-    def save_images(self, images: Mapping[str, list[bytes]]) -> None:
+    def save_images(self, images: Mapping[str, Sequence[bytes]]) -> None:
         for kind, codes in images.items():
             for number, code in enumerate(codes):
                 files.write_bytes(self.image(kind, number), code, durable=False)

@@ -6,11 +6,15 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
-from compiler_rl.search.builder import BuildError
+from compiler_rl.errors import Error
 
 T = TypeVar("T")
 
 _MOST_LANES = 4  # More builds at once would mostly make one another's findings stale.
+
+
+class BuildError(Error):
+    """A compile or the link failed. Other decisions or options may well succeed."""
 
 
 class Lanes:
@@ -42,6 +46,14 @@ class Lanes:
 
         self._running.append((future, then))
         threading.Thread(target=run, daemon=True).start()
+
+    def run(self, *builds: Callable[[], T]) -> list[T | BuildError]:
+        """Runs `builds` side by side, and waits for them."""
+        results = list[T | BuildError]()
+        for build in builds:
+            self.start(build, results.append)
+        self.finish_all()
+        return results
 
     def finish_one(self) -> None:
         future, then = self._running.popleft()

@@ -2,12 +2,12 @@
 
 import collections
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from compiler_rl.advisors.records import Stream
 from compiler_rl.llvm.symbols import source_name
-from compiler_rl.policy.decisions import ANY_SOURCE, Call
+from compiler_rl.policy.decisions import ANY_SOURCE, Call, Premise
 
 _Pair = tuple[str, str]  # (caller, callee)
 
@@ -17,20 +17,22 @@ class Listing(NamedTuple):
 
     source: str
     answers: dict[_Pair, str]  # A digit for each call in turn.
-    departures: dict[_Pair, set[int]]  # The calls at which the starting policy says otherwise.
+    departures: dict[_Pair, set[int]]  # The calls that would be decided otherwise if not listed.
+    premises: Mapping[str, Premise] = {}  # By callee.
 
 
 class Merged(NamedTuple):
     calls: dict[Call, str]
     modules: dict[tuple[str, str], int]
+    premises: dict[tuple[str, str], Premise]
     is_exact: bool  # If not, two modules of one name were decided differently, and the first won.
 
 
 def of(stream: Stream) -> Listing:
     """`stream` must have been recorded with `Inliner.explain`."""
-    listing = Listing(stream.source, {}, {})
+    listing = Listing(stream.source, {}, {}, stream.premises)
     for step in stream.decisions:
-        if step.callee and not step.unnamed:
+        if step.callee and not (step.unnamed or step.protected):
             pair = sys.intern(source_name(step.caller)), sys.intern(source_name(step.callee))
             earlier = listing.answers.get(pair, "")
             listing.answers[pair] = earlier + "01"[step.answer]
@@ -57,7 +59,20 @@ def merge(listings: Sequence[tuple[str, Listing]]) -> Merged:
                 digits = (each if at in departures else "-" for at, each in enumerate(answers))
                 calls[Call(stage, source, *pair)] = "".join(digits).rstrip("-") or "-"
                 is_exact &= all(each.answers[pair] == answers for each in group)
-    return Merged(calls, taken(calls, listings), is_exact)
+    return Merged(calls, taken(calls, listings), premises(calls, listings), is_exact)
+
+
+def premises(
+    calls: Mapping[Call, str], listings: Sequence[tuple[str, Listing]]
+) -> dict[tuple[str, str], Premise]:
+    """By stage, the most that any module had of each callee which `calls` decide about."""
+    wanted = {(call.stage, call.callee) for call in calls}
+    found: dict[tuple[str, str], Premise] = {}
+    for stage, listing in listings:
+        for callee, premise in listing.premises.items():
+            if (key := (_kind(stage), callee)) in wanted:
+                found[key] = tuple(map(max, premise, found.get(key, premise)))
+    return found
 
 
 def taken(

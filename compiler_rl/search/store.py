@@ -1,174 +1,192 @@
-"""Checking what the search has found by a real build, and storing the best of it."""
+"""Storing the best result, once it has passed the user's test and a build from source."""
 
-import functools
 import hashlib
 import importlib.metadata
 import os
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any
 
+from compiler_rl import progress
 from compiler_rl.advisors import inliners, route
-from compiler_rl.collect.collector import Collector
+from compiler_rl.binary import loaded
+from compiler_rl.binary.elf import Elf
 from compiler_rl.corpus.corpus import LINK, Module
-from compiler_rl.errors import InputError
-from compiler_rl.llvm import cc1, options
-from compiler_rl.llvm.options import Option
-from compiler_rl.policy import decisions, file
-from compiler_rl.policy.decisions import Decisions, Recipes
-from compiler_rl.policy.portable import PortablePolicy
-from compiler_rl.policy.table import NamedPolicy, Table
-from compiler_rl.problems.inlining import compilation
-from compiler_rl.search import demands as demanding
-from compiler_rl.search import listing
-from compiler_rl.search.build import Build
-from compiler_rl.search.builder import Builder, BuildError
+from compiler_rl.errors import Error, InputError
+from compiler_rl.llvm import cc1
+from compiler_rl.policy import decisions, file, objectives
+from compiler_rl.policy.decisions import Decisions
+from compiler_rl.policy.table import NamedPolicy
+from compiler_rl.search import verification
 from compiler_rl.search.check_command import CheckCommand
-from compiler_rl.search.demands import Demands
 from compiler_rl.search.folder import PLAIN, TUNED, Folder
+from compiler_rl.search.lever import Context, Result
+from compiler_rl.search.offers import Offer
+from compiler_rl.search.verification import Rejected, SourceBuild, Verification, Verified
 
-_REPAIRS = 4
-
-
-class Findings(NamedTuple):
-    tables: Mapping[str, Table]
-    options: tuple[Option, ...]
-    recipes: Recipes = decisions.NO_RECIPES
-    # The heuristic's tables under these options, to go back to where the stack gets too deep.
-    default_tables: Mapping[str, Table] = {}
-    # The sizes at earlier stages of the search, by the name that they are stored under.
-    milestones: Mapping[str, int] = {}
-
-
-class Offer(NamedTuple):
-    """A build exactly as the launcher will repeat it from `policy`."""
-
-    build: Build
-    policy: NamedPolicy
-    failure: str | None  # Of the user's check.
-
-
-def describe(builder: Builder, collector: Collector, outputs: Sequence[str]) -> dict[str, Any]:
-    """The settings of a result that say what it is for. `outputs` confine it to those targets."""
-    modules = builder.modules.values()
-    confined = {"outputs": list(outputs), "sources": sorted(set(map(_source, modules)))}
-    return {
-        "llvm_version": collector.toolchain.version,
-        "triples": sorted({cc1.value_of(each.arguments, "-triple") or "" for each in modules}),
-        "program": " + ".join(corpus.name for corpus in builder.corpora),
-        "lto": next(filter(None, (each.link and each.link.lto for each in builder.corpora)), None),
-        **(confined if outputs else {}),
-    }
+_KEPT = 3  # Offers to fall back on, should a build from source reject the best.
+_COMMAND = "your --check_command"
 
 
 class Store:
-    def __init__(
-        self,
-        network: PortablePolicy | None,
-        folder: Folder,
-        collector: Collector,
-        builder: Builder,
-        default: Build,
-        demands: Demands,
-        outputs: Sequence[str] = (),
-    ) -> None:
-        self._network, self._folder, self._builder = network, folder, builder
-        self._default, self._demands, self._outputs = default, demands, outputs
-        for_speed = (each for each in builder.modules.values() if not compilation.is_advised(each))
-        metadata = {**(network.metadata if network else {}), **collector.problem.policy_metadata()}
-        self.uses_plugin = bool(collector.executor.plugin and not route.needs_channel(metadata))
-        self._settings = {
-            **describe(builder, collector, outputs),
-            "route": route.PLUGIN if self.uses_plugin else route.CHANNEL,
-            "sources_for_speed": sorted(set(map(_source, for_speed))),
-            "default_bytes": default.flash_bytes,
+    """With a `source` to build from, which takes long, nothing is stored until `finish`."""
+
+    def __init__(self, context: Context, folder: Folder, source: SourceBuild | None) -> None:
+        self._context, self._folder, self._builder = context, folder, context.builder
+        settings, plain = context.settings, context.plain
+        self._total = f"tuned_{context.objective.unit}"
+        self.plain = Decisions(self._describe())
+        self._verification = source and Verification(
+            source, plain.images, context.checks, skip_hot=settings.rules.skip_hot
+        )
+        self._waiting: list[Offer] = []
+        script = settings.demands.check_command
+        self.command = CheckCommand(script) if script else None
+        if self.command and (failure := self.command.failure(plain.images, None)):
+            raise InputError(f"The plain build does not pass the check: {failure}")
+        self._tested: Sequence[bytes] = ()  # The last images that the command has passed.
+        # The stored result is the one to beat only if it was made here, for this very build.
+        self._key, mark = self._build_key(), folder.private / "stored-for"
+        is_same = context.stored and mark.exists() and mark.read_text() == self._mark()
+        self.best: Mapping[str, Any] = context.stored.metadata if context.stored and is_same else {}
+
+    @property
+    def is_deferred(self) -> bool:
+        return bool(self._verification)
+
+    def test(self, result: Result) -> str | None:
+        """Why the user's command fails on `result`, if it does."""
+        return self._failure(result.build.images, self._policy(result.decisions))
+
+    def consider(self, offer: Offer) -> None:
+        """Stores `offer`, now or at the end, if it is the best."""
+        if not self._beats_stored(offer):
+            return
+        if self._verification:
+            self._waiting = sorted([offer, *self._waiting], key=lambda each: each.cost)[:_KEPT]
+        else:
+            self._save(offer, Verified(self._context.plain.images, offer.result.build.images))
+
+    def finish(self, plain: Offer) -> None:
+        """Leaves a result in the folder, which is the `plain` build if no other is better."""
+        for offer in self._waiting:
+            try:
+                self._save(offer, self._verified(offer))
+                return
+            except Rejected as cause:
+                progress.say(f"Taking back the result of {offer.cost:,} bytes, because {cause}.")
+        if not self.best:
+            nothing = Decisions({**self.plain.settings, "plain": True})
+            result, images = plain.result._replace(decisions=nothing), plain.result.build.images
+            if failure := self.test(result):
+                raise Error(f"Even the default's decisions do not pass the check: {failure}")
+            self._save(Offer(result, plain.cost), Verified(images, images))
+
+    def _beats_stored(self, offer: Offer) -> bool:
+        """Against the search's own figure, which a build from source may have replaced."""
+        stored = self.best.get("measured", self.best.get(self._total))
+        return stored is None or offer.cost < stored
+
+    def _verified(self, offer: Offer) -> Verified:
+        assert self._verification
+        progress.say("Building the result from your sources, twice.")
+        policy = self._policy(offer.result.decisions)
+        verified = self._verification.of(policy, offer.result.build.images)
+        is_tested = self._tested and not verification.differences(self._tested, verified.tuned)
+        if not is_tested and (failure := self._failure(verified.tuned, policy)):
+            raise Rejected(failure)
+        return verified
+
+    def _failure(self, images: Sequence[bytes], policy: NamedPolicy) -> str | None:
+        failure = self.command.failure(images, policy) if self.command else None
+        self._tested = () if failure else images
+        return failure
+
+    def _save(self, offer: Offer, images: Verified) -> None:
+        found = offer.result.decisions
+        settings = {**found.settings, self._total: offer.cost}
+        if self._context.objective.name == objectives.SIZE:
+            settings |= _real_sizes(settings, images)
+        if not settings.get("plain"):
+            settings |= self._record(images)
+        policy = self._policy(found._replace(settings=settings))
+        self._folder.save_policy(policy)
+        self._folder.save_images({PLAIN: images.plain, TUNED: images.tuned})
+        (self._folder.private / "stored-for").write_text(self._mark())
+        self.best = policy.metadata
+
+    def _record(self, images: Verified) -> dict[str, Any]:
+        """What was checked, and what a later link is held to."""
+        context = self._context
+        if not (inspection := context.checks.inspection):
+            return {"checked": [_COMMAND] * bool(self.command)}
+        outputs, listed = context.settings.scope.get("outputs", [""]), []
+        for output, image, names in zip(outputs, images.tuned, self._builder.names, strict=True):
+            modules = filter(self._builder.is_advised, self._builder.modules_of(names))
+            made, sources = Elf(image), sorted(set(map(_source, modules)))
+            size, digest = made.sizes().flash, loaded.digest(made)
+            listed.append({"output": output, "flash": size, "digest": digest, "sources": sources})
+        return {
+            "checked": [*images.checked, *inspection.names, *[_COMMAND] * bool(self.command)],
+            "images": listed,
+            "stacks": [
+                [output, entry, *numbers]
+                for output, summary in zip(outputs, inspection.summaries(images.tuned), strict=True)
+                for entry, numbers in sorted(summary.items())
+            ],
         }
+
+    def _policy(self, found: Decisions) -> NamedPolicy:
+        if found.settings.get("plain"):
+            return NamedPolicy(found, None)
+        network = self._builder.fallback
+        needs = {"needs_plugin": inliners.needs_plugin(network, found.recipes)}
+        return NamedPolicy(found._replace(settings={**found.settings, **needs}), network)
+
+    def _describe(self) -> dict[str, Any]:
+        """The settings that say what a result is for."""
+        context, builder = self._context, self._builder
+        modules, objective = builder.modules.values(), context.objective
+        links = (each.link for each in builder.corpora if each.link)
+        about = {
+            "llvm_version": builder.toolchain.version,
+            "triples": sorted({cc1.value_of(each.arguments, "-triple") or "" for each in modules}),
+            "program": " + ".join(corpus.name for corpus in builder.corpora),
+            "lto": next((each.lto for each in links if each.lto), None),
+            "route": route.PLUGIN if builder.uses_plugin else route.CHANNEL,
+            "max_stack_growth": context.settings.demands.max_stack_growth,
+            f"default_{objective.unit}": objective.total(context.plain),
+            **context.settings.scope,
+        }
+        if objective.name == objectives.SPEED:
+            return {**about, "objective": objective.name}
+        for_speed = {_source(each) for each in modules if not builder.is_advised(each)}
+        return {**about, "sources_for_speed": sorted(for_speed)}
+
+    def _build_key(self) -> str:
+        builder, settings = self._builder, self._context.settings
         links = [corpus.load(LINK)[0] for corpus in builder.corpora if corpus.link]
         contents = [each.content for each in (*builder.modules.values(), *links)]
         # An earlier release's result may owe its size to what has since been withdrawn.
-        release = importlib.metadata.version("compiler-rl")
-        inputs = (release, contents, collector.problem, demands, sorted(self._settings.items()))
-        described = ascii(inputs)
-        weights = file.encode(network) if network else b""
-        self._build_key = hashlib.sha256(described.encode() + weights).hexdigest()
-        self.check = CheckCommand(demands.check_command) if demands.check_command else None
-        if self.check and (failure := self.check.failure(default, None)):
-            raise InputError(f"The plain build does not pass the check: {failure}")
-        # The stored result is the one to beat only if it was made here, for this very build.
-        stored, mark = folder.load_policy(), folder.private / "stored-for"
-        is_same = stored and mark.exists() and mark.read_text() == self._mark()
-        self.best: Mapping[str, Any] = stored.metadata if stored and is_same else {}
-
-    def building(self, found: Findings) -> Callable[[], Offer]:
-        """A job for a lane, whose result goes to `consider`."""
-        return functools.partial(self._build, found)
-
-    def flaw(self, offer: Offer) -> str | None:
-        return offer.failure or self._demands.flaw(self._default, offer.build)
-
-    def consider(self, offer: Offer | BuildError) -> str:
-        """Stores `offer` if it is sound and the best yet. Returns the news."""
-        if isinstance(offer, BuildError):
-            return f"not stored, because {offer}"
-        size, default = offer.build.flash_bytes, self._default.flash_bytes
-        news = f"{size:,} bytes of flash, {1 - size / default if default else 0:z.2%} smaller"
-        flaw = self.flaw(offer)
-        if not flaw and size > self.best.get("tuned_bytes", default):
-            flaw = f"{'the stored policy' if self.best else 'the default'} is smaller"
-        if flaw:
-            return f"{news}; not stored, because {flaw}"
-        self._folder.save_policy(offer.policy)
-        builds = {PLAIN: self._default, TUNED: offer.build}
-        self._folder.save_images({k: [t.image.code for t in b.targets] for k, b in builds.items()})
-        (self._folder.private / "stored-for").write_text(self._mark())
-        self.best = offer.policy.metadata
-        return news
+        release = importlib.metadata.version("compiler-rl"), decisions.VERSION
+        inputs = (release, contents, settings.rules, settings.demands, self.plain.settings)
+        weights = file.encode(builder.fallback) if builder.fallback else b""
+        return hashlib.sha256(ascii(inputs).encode() + weights).hexdigest()
 
     def _mark(self) -> str:
         """Stands for this build and the result in the folder, which git may have replaced."""
         path = self._folder.path / decisions.FILE_NAME
         text = path.read_bytes() if path.exists() else b""
-        return hashlib.sha256(self._build_key.encode() + text).hexdigest()
+        return hashlib.sha256(self._key.encode() + text).hexdigest()
 
-    def _build(self, found: Findings) -> Offer:
-        tables, recipes, guilty = found.tables, found.recipes, set[str]()
-        for _ in range(1 + _REPAIRS):
-            build = self._builder.by_tables(tables, found.options, recipes=recipes, explain=True)
-            made = {n for target in build.targets for m in target.modules.values() for n in m.emits}
-            used = {name: steps for name, steps in recipes.items() if name in made}
-            if not (more := self._demands.too_deep(self._default, build) - guilty):
-                break
-            guilty |= more
-            tables = demanding.reverted(found.tables, found.default_tables, guilty)
-            recipes = {name: steps for name, steps in recipes.items() if name not in guilty}
-        merged = listing.merge(self._listings(build))
-        settings = {
-            **self._settings,
-            **options.as_metadata(found.options),
-            **found.milestones,
-            "needs_plugin": inliners.needs_plugin(self._network, used),
-        }
-        stored = Decisions(settings, merged.calls, merged.modules, used)
-        if not merged.is_exact:
-            policy = NamedPolicy(stored, self._network)
-            build = self._builder.by_policy(policy, found.options, explain=True)
-            stored = stored._replace(modules=listing.taken(merged.calls, self._listings(build)))
-        stored = stored._replace(settings={**settings, "tuned_bytes": build.flash_bytes})
-        policy = NamedPolicy(stored, self._network)
-        return Offer(build, policy, self.check.failure(build, policy) if self.check else None)
 
-    def _listings(self, build: Build) -> list[tuple[str, listing.Listing]]:
-        stages = [
-            (
-                decisions.LINK if self._builder.modules[name].thinlto_index else decisions.COMPILE,
-                each,
-            )
-            for name, each in build.compiles.items()
-        ]
-        for number, target in enumerate(build.targets):
-            if LINK in target.modules:
-                output = f":{self._outputs[number]}" if self._outputs else ""
-                stages.append((f"{decisions.LINK}{output}", target.modules[LINK]))
-        return [(stage, each) for stage, compiled in stages for each in compiled.listings]
+def _real_sizes(settings: Mapping[str, Any], images: Verified) -> dict[str, int]:
+    """The sizes of `images` in place of the search's own, where the two differ."""
+    plain, tuned = verification.flash(images.plain), verification.flash(images.tuned)
+    if (plain, tuned) == (settings["default_bytes"], settings["tuned_bytes"]):
+        return {}
+    shift = plain - settings["default_bytes"]
+    sizes = {key: size + shift for key, size in settings.items() if key.endswith("_bytes")}
+    return {**sizes, "tuned_bytes": tuned, "measured": settings["tuned_bytes"]}
 
 
 def _source(module: Module) -> str:

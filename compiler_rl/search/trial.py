@@ -8,23 +8,25 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from compiler_rl.advisors import inliners
 from compiler_rl.advisors.records import Stream
 from compiler_rl.binary import elf
 from compiler_rl.binary.size import parts
 from compiler_rl.binary.size.parts import Part
 from compiler_rl.collect import reproducer
 from compiler_rl.corpus.corpus import Module
+from compiler_rl.credit.program import Site, Sites
 from compiler_rl.errors import ToolError
 from compiler_rl.llvm import bitcode, executed, tensors
 from compiler_rl.llvm.symbols import source_name
 from compiler_rl.policy.interface import Policy
 from compiler_rl.policy.objectives import SIZE, SPEED
 from compiler_rl.problems.episode import Workspace
-from compiler_rl.problems.inlining import Inlining, compilation
+from compiler_rl.problems.inlining import compilation
 from compiler_rl.problems.regalloc import objective
 from compiler_rl.search import listing
 from compiler_rl.search.listing import Listing
-from compiler_rl.search.program import Site, Sites
+from compiler_rl.search.settings import Protection, Rules
 from compiler_rl.storage import cache
 
 _LAST_CALL_BONUS = 15_000  # LLVM takes it off the cost of the only call to a static function.
@@ -35,7 +37,8 @@ _TRIAL_GROWTH = "ir_trial_growth"
 class Trial:
     module: Module
     policy: Policy | None  # Without one, the heuristic decides.
-    problem: Inlining
+    rules: Rules
+    protection: Protection
     timeout: float
     record: bool  # Whether sites and parts are wanted.
     explain: bool = False  # Whether listings are wanted too.
@@ -51,6 +54,7 @@ class Compiled:
     mixes: dict[str, executed.Mix] = dataclasses.field(default_factory=dict)
     emits: frozenset[str] = frozenset()  # The functions that an object has machine code for.
     sites: Sites = dataclasses.field(default_factory=dict)
+    protected: frozenset[str] = frozenset()  # The callees of the sites that the guard answers.
     listings: tuple[Listing, ...] = ()
     parts: tuple[dict[str, Part], ...] = ()  # Of the object, or of each that LTO generated.
     passed_on: frozenset[str] = frozenset()  # Instead of those, what bitcode leaves to LTO.
@@ -64,7 +68,7 @@ def run(trial: Trial, workspace: Workspace) -> tuple[Compiled | str, float]:
         if trial.policy:
             result = _timed(trial, workspace)
         else:
-            settings = (trial.problem, trial.record, trial.frames, trial.counts)
+            settings = (trial.rules, trial.protection, trial.record, trial.frames, trial.counts)
             key = ("tune compile", workspace.identity, trial.module.content, settings)
             result = cache.cached(key, lambda: _timed(trial, workspace))
     except ToolError as error:
@@ -79,14 +83,22 @@ def _timed(trial: Trial, workspace: Workspace) -> Compiled:
 
 
 def _compile(trial: Trial, workspace: Workspace) -> Compiled:
-    inliner = trial.problem.inliner(trial.policy, record=trial.record)
+    rules = trial.rules
+    inliner = inliners.of(
+        trial.policy,
+        exclude=trial.protection.guarded,
+        placed=trial.protection.placed,
+        skip_hot=rules.skip_hot,
+        features=rules.features,
+        record=trial.record,
+    )
     counting = objective.named(SPEED if trial.counts else SIZE)
     output = compilation.run(
         trial.module,
         inliner._replace(explain=trial.explain) if trial.record or trial.policy else None,
         workspace,
         trial.timeout,
-        vocabulary=trial.problem.vocabulary,
+        vocabulary=rules.vocabulary,
         frames=trial.frames,
         remark_passes=counting.remark_passes,
         flags=counting.flags,
@@ -102,12 +114,16 @@ def _compile(trial: Trial, workspace: Workspace) -> Compiled:
     if not trial.record:
         return compiled
     listings = tuple(map(listing.of, output.streams)) if trial.explain else ()
-    compiled = dataclasses.replace(compiled, sites=_sites(output.streams), listings=listings)
+    steps = [step for each in output.streams for step in each.decisions]
+    protected = frozenset(source_name(step.callee) for step in steps if step.protected)
+    compiled = dataclasses.replace(
+        compiled, sites=_sites(output.streams), protected=protected, listings=listings
+    )
     if not is_object:
         (path := workspace.scratch / "module.bc").write_bytes(output.content)
         defined = bitcode.defined_names(workspace.toolchain, path)
         return dataclasses.replace(compiled, passed_on=frozenset(map(source_name, defined)))
-    known = {name for each in output.streams for step in each.decisions for name in step[:2]}
+    known = {name for step in steps for name in step[:2]}
     objects = output.lto_objects if trial.module.link else [output.content]
     return dataclasses.replace(compiled, parts=tuple(parts.read(each, known) for each in objects))
 
@@ -118,7 +134,8 @@ def _sites(streams: Sequence[Stream]) -> Sites:
         for step, growth in zip(stream.decisions, _growth(stream).tolist(), strict=True):
             caller, callee = (sys.intern(source_name(name)) for name in step[:2])
             if callee:
-                sites.setdefault(caller, []).append(Site(callee, step.answer, growth, step.unnamed))
+                is_fixed = step.unnamed or step.protected
+                sites.setdefault(caller, []).append(Site(callee, step.answer, growth, is_fixed))
     return {caller: tuple(each) for caller, each in sites.items()}
 
 

@@ -17,6 +17,7 @@ int twin_a(int x) { return x * 77; }
 int twin_b(int x) { return x * 77; }
 """
 BRIEF = ("--output_path", "tuned", "--num_iterations=2", "--nooptions", "--noallocation")
+CALLS = (*BRIEF, "--max_stack_growth=16")  # Without a C library this is bare metal.
 
 
 def printed_flash(printed):
@@ -31,7 +32,7 @@ def test_a_make_build_is_shrunk_explained_and_refreshed(project, cli):
     project.makefile("-Oz -ffunction-sections")
     image = project.folder / "app"
 
-    status, printed, said = cli("shrink", *BRIEF, "--", "make", "-B")
+    status, printed, said = cli("shrink", *CALLS, "--", "make", "-B")
 
     ((plain, tuned),) = printed_flash(printed)
     assert status == 0 and plain == flash_bytes(image) > tuned + 300
@@ -47,7 +48,7 @@ def test_a_make_build_is_shrunk_explained_and_refreshed(project, cli):
     assert all(each in page for each in ("Gain by lever", "CPU time", "mix", f"{tuned:,}"))
 
     project.write({"lib/mix.c": WAITS.replace("y = 2;", "y = 2; wait(); y = 3;")})
-    _, printed, _ = cli("shrink", *BRIEF, "--", "make", "-B")
+    _, printed, _ = cli("shrink", *CALLS, "--", "make", "-B")
     ((plain, refreshed),) = printed_flash(printed)
     assert plain > tuned + 500 and tuned < refreshed < tuned + 50
 
@@ -61,7 +62,7 @@ def test_the_chosen_targets_are_tuned_together_and_others_stay_plain(project, cl
     plain = list(map(flash_bytes, images))
 
     chosen = [f"--target={name}" for name in targets]
-    status, printed, said = cli("shrink", "--build_dir=build", *chosen, *BRIEF)
+    status, printed, said = cli("shrink", "--build_dir=build", *chosen, *CALLS)
 
     assert status == 0, said
     project.cmake("Ninja", "-DCMAKE_PROJECT_INCLUDE=tuned/use.cmake")

@@ -5,7 +5,8 @@ import pytest
 from compiler_rl.llvm import options
 from compiler_rl.llvm.options import LATE, LINKER, Option
 from compiler_rl.policy import decisions, locate, withdrawn
-from compiler_rl.search import candidates, state
+from compiler_rl.search import state
+from compiler_rl.search.levers.options import candidates
 from tests import support
 
 SAFE = Option("no-machine-licm", LATE, ("-disable-machine-licm",))

@@ -18,7 +18,7 @@ from compiler_rl.llvm.link import link_objects
 from compiler_rl.policy import locate
 from compiler_rl.problems.inlining import Inlining
 from compiler_rl.search.folder import Folder
-from compiler_rl.search.search import Search
+from compiler_rl.search.levers.inlining.search import Search
 from tests import support
 
 SOURCES = ("gaps.cpp", "hull.cpp", "main.cpp", "walk.cpp")
@@ -118,11 +118,11 @@ def test_it_resumes_after_sigkill_and_stores_on_ctrl_c(
         process.send_signal(signal.SIGKILL)
     at_kill, iterations = stored_size(), folder.load_state().iterations
 
-    def interrupt(search, seconds):
+    def interrupt(search, turn):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(Search, "start", interrupt)
+        patch.setattr(Search, "propose", interrupt)
         assert cli("tune", *flags)[0] == 130
     at_interrupt = stored_size()
     assert at_interrupt < at_kill

@@ -78,6 +78,13 @@ def test_an_edit_costs_only_its_own_functions_and_the_build_says_how_much(build)
     assert refused.returncode and "COMPILER_RL_STRICT" in refused.stderr
 
 
+def test_where_a_callee_has_outgrown_its_premise_the_heuristic_decides(build):
+    done, kept = build(SOURCE + "void more(void) { wait1(); }\n")
+
+    assert kept == {"wait0", "wait2", "wait3"}
+    assert "9 of its 12 tuned decisions (75%) still apply" in done.stderr
+
+
 def test_under_strict_a_result_that_is_not_applied_is_an_error(build):
     done, _ = build(SOURCE, "-O2", COMPILER_RL_STRICT="1")
     assert done.returncode and "-O2" in done.stderr

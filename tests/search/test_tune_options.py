@@ -12,8 +12,8 @@ from compiler_rl.llvm import options
 from compiler_rl.llvm.options import LATE, LINKER, OPTIMISER, Option
 from compiler_rl.policy import locate, withdrawn
 from compiler_rl.problems.inlining import Inlining
-from compiler_rl.search import candidates
-from compiler_rl.search.search import Search
+from compiler_rl.search.levers.inlining.search import Search
+from compiler_rl.search.levers.options import candidates
 from tests import support
 
 # The first two save bytes in the shapes program, and the third costs some.
@@ -97,7 +97,7 @@ def test_no_option_moves_guarded_code(tmp_path, clang, tune, how):
 
     names, _, said = tune(types.SimpleNamespace(corpus=corpus.path), *flags)
 
-    assert re.search("Skipping options that change calls, as .*: eager", said)
+    assert re.search("Skipping options that change calls, as burn .*: eager", said)
     assert "eager" not in names
 
 
@@ -182,6 +182,6 @@ def test_decisions_that_lose_to_the_options_alone_are_not_the_result(project, tu
 
     names, printed, said = tune(program)
 
-    assert "The options alone do better" in said and names == {"licm", "collect"}
+    assert "so inlining saves nothing yet" in said and names == {"licm", "collect"}
     saved, alone = re.findall(r"([\d.]+)% smaller", printed)
     assert saved == alone

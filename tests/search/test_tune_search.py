@@ -1,6 +1,7 @@
 """The parts of the search: the model of the link, the planner, the judge and the builder."""
 
 import dataclasses
+import math
 import random
 
 import numpy as np
@@ -8,6 +9,8 @@ import pytest
 
 from compiler_rl.binary.size.linker import Cost
 from compiler_rl.collect.collector import Request
+from compiler_rl.credit import judge
+from compiler_rl.credit.program import EVERY, Flip, Outcome, Program, Site
 from compiler_rl.errors import InputError
 from compiler_rl.llvm import options
 from compiler_rl.policy import locate
@@ -15,14 +18,18 @@ from compiler_rl.policy.decisions import Decisions
 from compiler_rl.policy.table import NamedPolicy
 from compiler_rl.problems.episode import Play
 from compiler_rl.problems.inlining import Inlining
-from compiler_rl.search import experiments, judge, listing, moves, plan, state
-from compiler_rl.search.beliefs import EVERY, Beliefs, Flip
-from compiler_rl.search.builder import Builder, BuildError
-from compiler_rl.search.demands import Demands
+from compiler_rl.search import listing, state
+from compiler_rl.search.builder import Builder
+from compiler_rl.search.choices import Choices
+from compiler_rl.search.demands import Checks
 from compiler_rl.search.folder import Folder
-from compiler_rl.search.lanes import Lanes
-from compiler_rl.search.program import Outcome, Program, Site
-from compiler_rl.search.search import Search
+from compiler_rl.search.lanes import BuildError, Lanes
+from compiler_rl.search.lever import Context, Turn
+from compiler_rl.search.levers.inlining import memory, moves, plan
+from compiler_rl.search.levers.inlining.beliefs import Beliefs
+from compiler_rl.search.levers.inlining.search import Search
+from compiler_rl.search.objective import Flash
+from compiler_rl.search.settings import Settings
 from tests import support
 
 FORMATS = support.ROOT / "tests" / "data" / "formats"
@@ -127,34 +134,23 @@ def test_a_build_that_ends_second_keeps_only_what_the_first_left_alone():
 
 
 def test_the_model_foresees_the_next_build_and_a_failed_build_is_survived(
-    corpus, collector, policy, monkeypatch
+    corpus, collector, policy
 ):
-    builder, lanes = Builder([corpus], collector, policy), Lanes(1)
-    default = builder.by_heuristic(())
-    search = Search(
-        builder,
-        lanes,
-        experiments.options_for((), Demands()),
-        lambda plain: experiments.Experiments(plain, (), Demands(), default),
-        state.State(),
-        seed=0,
-    )
+    settings, lanes = Settings(), Lanes(1)
+    builder = Builder([corpus], collector.executor, policy, settings)
+    plain = builder.plain(lanes)
+    checks = Checks(builder.toolchain, plain, settings.demands)
+    context = Context(settings, Flash(), builder, lanes, checks, plain, None)
+    search = Search(context, Choices(), memory.Memory())
     start, tables = search.saving, search.tables()
 
-    def step():
-        assert search.start()
-        lanes.finish_all()
-
-    def overflow(*arguments, **keywords):
-        raise BuildError("the image does not fit")
-
-    with monkeypatch.context() as patch:
-        patch.setattr(builder, "by_tables", overflow)
-        step()
+    search.propose(Turn(0, 0, math.inf)).hear(BuildError("the image does not fit"))
     assert search.tables() == tables
 
-    step(), step()
-    real = default.flash_bytes - builder.by_tables(search.tables(), ()).flash_bytes
+    for seed in (1, 2):
+        experiment = search.propose(Turn(seed, 0, math.inf))
+        experiment.hear(builder.build(experiment.choices, declined=experiment.declined))
+    real = plain.flash_bytes - builder.build(Choices(tables=search.tables())).flash_bytes
     assert 0 <= start < search.saving
     assert search.saving == pytest.approx(real, abs=16)  # The last unwind entry is padded.
 
@@ -170,34 +166,38 @@ def test_modules_that_differ_about_one_call_each_replay_their_own(
         )
     corpus = support.make_corpus(tmp_path / "twins", clang, sorted(tmp_path.glob("*.c")))
     tables = {"a.c": {("f", "g"): [True] * 3}, "b.c": {("f", "g"): [False] * 3}}
-    build = Builder([corpus], collector, policy).by_tables(tables, (), explain=True)
+    builder = Builder([corpus], collector.executor, policy, Settings())
+    build = builder.build(Choices(tables=tables), explain=True)
 
     merged = listing.merge([("compile", each.listings[0]) for each in build.compiles.values()])
 
-    stored = NamedPolicy(Decisions({}, merged.calls, merged.modules), policy)
+    stored = NamedPolicy(Decisions({}, merged.calls, merged.modules), None)
     assert merged.is_exact
     for name, table in tables.items():
         result = collector.submit(Request(corpus, name, [Play(policy=stored, seed=1)])).result()
         assert result.rollouts[0].episodes[0].actions.tolist() == table["f", "g"]
 
 
-@pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.parametrize("version", [1, 3])
 def test_the_stored_samples_open(corpus, collector, version):
     folder = Folder(FORMATS / f"tuned_v{version}")
     policy, searched = locate.load(folder.path), folder.load_state()
     score = Inlining().evaluate(corpus, policy, collector)
     assert score.policy_bytes == policy.metadata["tuned_bytes"] < score.default_bytes
     assert searched.iterations == 2
-    assert searched.options == options.stored(policy.metadata)
-    assert bool(searched.options) == (version > 1)
-    assert set(searched.tables) == set(corpus.modules)
+    chosen = options.stored(searched.levers["options"])
+    assert chosen == options.stored(policy.metadata) and bool(chosen) == (version > 1)
+    assert set(memory.decode(searched.levers["inlining"]).tables) == set(corpus.modules)
 
 
 def test_the_state_survives_storage_and_damage_is_named(tmp_path):
-    searched, folder = Folder(FORMATS / "tuned_v2").load_state(), Folder(tmp_path)
+    searched, folder = Folder(FORMATS / "tuned_v3").load_state(), Folder(tmp_path)
     folder.save_state(searched)
-    assert searched.beliefs.measured and searched.beliefs.tried
-    assert folder.load_state() == searched
+    kept, again = (
+        memory.decode(each.levers["inlining"]) for each in (searched, folder.load_state())
+    )
+    assert kept.beliefs.measured and kept.beliefs.tried
+    assert again == kept == memory.decode(memory.encode(kept))
 
     path = folder.private / state.FILE_NAME
     path.write_bytes(path.read_bytes()[:-200])
@@ -217,7 +217,7 @@ def test_an_old_result_whose_keys_are_out_of_order_is_refused(tmp_path):
 
 @pytest.mark.parametrize("name", ["policy.npz", state.FILE_NAME])
 def test_a_damaged_file_gets_an_error_and_no_traceback(tmp_path, name):
-    data, chance = (FORMATS / "tuned_v2" / name).read_bytes(), random.Random(0)
+    data, chance = (FORMATS / "tuned_v1" / name).read_bytes(), random.Random(0)
     folder, refused = Folder(tmp_path), 0
     for _ in range(200):
         damaged = bytearray(data)

@@ -58,11 +58,13 @@ class Inlining(Problem):
         return self.ir2vec_vocabulary
 
     def inliner(self, policy: Policy | None, *, seed: int | None = None, record: bool) -> Inliner:
-        """`policy` under these settings."""
+        """`policy` under these settings, and under those that a tuned result brings."""
+        about = policy.metadata if policy else {}
         return inliners.of(
             policy,
             seed=seed,
-            exclude=self.exclude,
+            exclude=(*self.exclude, *about.get("guarded", ())),
+            placed=about.get("placed", ()),
             skip_hot=self.skip_hot,
             waits_for_link=self.waits_for_link,
             features=self.features if record or policy else feature_sets.LLVM,
@@ -105,6 +107,8 @@ class Inlining(Problem):
 
     def play(self, module: Module, play: Play, workspace: Workspace, timeout: float) -> Rollout:
         inliner = None
+        if play.policy and play.policy.metadata.get("plain"):  # A search that found nothing.
+            play = dataclasses.replace(play, policy=None)
         if play.policy or play.record:
             inliner = self.inliner(play.policy, seed=play.seed, record=play.record)
             inliner = inliner._replace(explain=play.explain)

@@ -14,7 +14,24 @@ from compiler_rl.advisors.hosts import Hosts
 from compiler_rl.binary.size.linker import Cost
 from compiler_rl.corpus.corpus import LINK
 from compiler_rl.policy.table import Table
-from compiler_rl.search.beliefs import EVERY, Flip
+
+EVERY = -1
+
+
+class Flip(NamedTuple):
+    """A change to the calls from `caller` to `callee`, in every module."""
+
+    caller: str
+    callee: str
+    inline: bool
+    occurrence: int  # Which of those calls, or EVERY.
+    copies: float  # The number of calls in the linked program that this changes.
+    growth: float  # The first guess, per copy.
+    late: bool = False  # Only at the LTO link, so that no module has to be compiled again.
+
+    @property
+    def weight(self) -> float:
+        return self.copies if self.inline else -self.copies
 
 
 class Site(NamedTuple):

@@ -1,28 +1,21 @@
 """The whole-build options in options.toml, and which of them a program can try."""
 
 import dataclasses
-import functools
 import re
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from compiler_rl import progress
-from compiler_rl.advisors.channel import guard
-from compiler_rl.binary import elf
 from compiler_rl.corpus.corpus import Module
 from compiler_rl.errors import ToolError
 from compiler_rl.llvm import cc1, options, process
 from compiler_rl.llvm.link import Link
 from compiler_rl.llvm.options import Option
-from compiler_rl.llvm.symbols import source_name
 from compiler_rl.llvm.toolchain import Toolchain
-from compiler_rl.search.build import Build
+from compiler_rl.search.lever import Context
 
 _TABLE = Path(__file__).with_name("options.toml")
-_USUAL_SECTIONS = frozenset(
-    {".init", ".fini", ".text", ".text.hot", ".text.unlikely", ".text.startup", ".text.exit"}
-)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,10 +54,37 @@ def for_target(triple: str) -> list[Candidate]:
     return sorted(found, key=lambda each: -each.expected)
 
 
-def usable(
+def usable(context: Context) -> list[Candidate]:
+    """Those that this LLVM has, that the program's flags leave open, and that are safe for it."""
+    builder = context.builder
+    modules = list(filter(builder.is_advised, builder.modules.values()))
+    links = [corpus.link for corpus in builder.corpora if corpus.link]
+    found = _open(modules, links, builder.toolchain) if modules else []
+    if not context.settings.linker_options:
+        found = [each for each in found if each.option.stage != options.LINKER]
+    if builder.links_speed_code:
+        cause = "apply to a whole LTO link, as this one has code that is built for speed"
+        found = _without(found, cause, lambda e: e.option.stage != options.LINKER or e.needs_lto)
+    if names := (*builder.protection.placed, *builder.protection.guarded):
+        cause = f"change calls, as {names[0]} must keep its own"
+        return _without(found, cause, lambda each: each.changes_calls)
+    if callee := builder.protected_callee:
+        cause = f"change what the heuristic inlines, as the calls of {callee} must stay as they are"
+        return _without(found, cause, lambda each: each.option.stage == options.OPTIMISER)
+    return found
+
+
+def _without(
+    candidates: Sequence[Candidate], cause: str, is_unsafe: Callable[[Candidate], bool]
+) -> list[Candidate]:
+    if skipped := [each.option.name for each in candidates if is_unsafe(each)]:
+        progress.say(f"Skipping options that {cause}: {', '.join(skipped)}.")
+    return [each for each in candidates if not is_unsafe(each)]
+
+
+def _open(
     modules: Sequence[Module], links: Sequence[Link], toolchain: Toolchain
 ) -> list[Candidate]:
-    """Those that this LLVM has, and that the program's own flags leave open."""
     commands = {each.arguments for each in modules} | {each.arguments for each in links}
     link_words = [word for link in links for word in link.arguments]
     words = list({word for command in commands for word in command})
@@ -88,39 +108,6 @@ def usable(
     if missing:
         progress.say(f"Skipping options that this LLVM lacks: {', '.join(missing)}.")
     return candidates
-
-
-def protected(plain: Build, exclude: Sequence[str]) -> set[str]:
-    """The functions that have a section of their own, or that the user has excluded."""
-    symbols = {symbol for symbol, _ in _in_own_sections(plain)}
-    for target in plain.targets if exclude else ():
-        demangler = functools.partial(target.toolchain.tool, "llvm-cxxfilt")
-        symbols |= guard.matching(target.image.file.function_names(), exclude, demangler)
-    return set(map(source_name, symbols))
-
-
-def _in_own_sections(build: Build) -> list[tuple[str, str]]:
-    """Functions, each with the name of its section."""
-    return [
-        (symbol.name, section)
-        for file in (target.image.file for target in build.targets)
-        for symbol in file.symbols
-        if symbol.type == elf.FUNC and symbol.section
-        if (section := file.sections[symbol.section].name) not in _USUAL_SECTIONS
-    ]
-
-
-def guarded(
-    candidates: Sequence[Candidate], plain: Build, exclude: Sequence[str]
-) -> list[Candidate]:
-    """Of `candidates`, those that cannot move code between the sections of the `plain` build."""
-    own = {section for _, section in _in_own_sections(plain)}
-    if not (own or exclude):
-        return list(candidates)
-    if skipped := [each.option.name for each in candidates if each.changes_calls]:
-        cause = f"the program has code in {min(own)}" if own else "some functions are excluded"
-        progress.say(f"Skipping options that change calls, as {cause}: {', '.join(skipped)}.")
-    return [each for each in candidates if not each.changes_calls]
 
 
 def exists(option: Option, toolchain: Toolchain) -> bool:

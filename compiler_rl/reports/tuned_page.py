@@ -5,8 +5,8 @@ from pathlib import Path
 from compiler_rl.llvm import options
 from compiler_rl.reports import report, report_curve, report_html
 from compiler_rl.reports.report_html import Html, bar, judged, section, table, tag
+from compiler_rl.reports.summary import Summary, Target
 from compiler_rl.search.folder import Folder
-from compiler_rl.search.summary import Summary, Target
 from compiler_rl.storage import files
 
 _SHOWN = 12  # Of the symbols that shrank most, and as many of those that grew most.

@@ -9,10 +9,10 @@ import math
 import random
 from collections.abc import Iterable, Set
 
-from compiler_rl.search import moves
-from compiler_rl.search.beliefs import Beliefs
-from compiler_rl.search.moves import Move
-from compiler_rl.search.program import Program
+from compiler_rl.credit.program import Program
+from compiler_rl.search.levers.inlining import moves
+from compiler_rl.search.levers.inlining.beliefs import Beliefs
+from compiler_rl.search.levers.inlining.moves import Move
 
 _SURE = 1.0  # A sure move's expected saving is at least this many deviations.
 _LEAST_PROMISE = 0.005  # Bytes.

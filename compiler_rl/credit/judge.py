@@ -11,8 +11,7 @@ import dataclasses
 import itertools
 from collections.abc import Mapping, Sequence, Set
 
-from compiler_rl.search.beliefs import Flip
-from compiler_rl.search.program import Outcome, Program
+from compiler_rl.credit.program import Flip, Outcome, Program
 
 _REACH = 3  # How many references away from a unit a stake is still put down to it.
 _ROUNDING = 1e-6  # Folded functions share their bytes in fractions.

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from compiler_rl.corpus.corpus import LINK
-from compiler_rl.search import families
-from compiler_rl.search.beliefs import EVERY, Beliefs, Estimate, Flip
-from compiler_rl.search.program import Program
+from compiler_rl.credit.program import EVERY, Flip, Program
+from compiler_rl.search.levers.inlining import families
+from compiler_rl.search.levers.inlining.beliefs import Beliefs, Estimate
 
 _CALL_BYTES = 12
 _LEAST_BODY = 0.9  # Of a function on its own, as a share of what inlining one call of it adds.

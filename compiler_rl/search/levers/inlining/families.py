@@ -7,7 +7,7 @@ that code to callees of its own, which may have been inlined and gone. Those bel
 import collections
 
 from compiler_rl.corpus.corpus import LINK
-from compiler_rl.search.program import Program, Site
+from compiler_rl.credit.program import Program, Site
 
 
 def of(program: Program) -> dict[str, str]:

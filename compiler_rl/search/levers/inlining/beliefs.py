@@ -11,29 +11,13 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-EVERY = -1
+from compiler_rl.credit.program import EVERY, Flip
 
 # Deviations, as bytes plus a share of the first guess.
 _SHARED_ERROR = (5.0, 0.2)
 _OWN_ERROR = (5.0, 0.12)
 _BELIEVED = 3.0  # Deviations. A larger surprise at one site does not carry over to the others.
 _DRIFT = 0.35  # The share of a site's own error that comes back when its caller changes.
-
-
-class Flip(NamedTuple):
-    """A change to the calls from `caller` to `callee`, in every module."""
-
-    caller: str
-    callee: str
-    inline: bool
-    occurrence: int  # Which of those calls, or EVERY.
-    copies: float  # The number of calls in the linked program that this changes.
-    growth: float  # The first guess, per copy.
-    late: bool = False  # Only at the LTO link, so that no module has to be compiled again.
-
-    @property
-    def weight(self) -> float:
-        return self.copies if self.inline else -self.copies
 
 
 class Estimate(NamedTuple):

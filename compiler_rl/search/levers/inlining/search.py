@@ -4,27 +4,32 @@ import dataclasses
 import functools
 import math
 import random
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from compiler_rl import progress
 from compiler_rl.binary.size.linker import Cost
-from compiler_rl.collect.task import derive_seed
 from compiler_rl.corpus.corpus import LINK
-from compiler_rl.llvm.options import Option
+from compiler_rl.credit import judge
+from compiler_rl.credit.program import Program, kept_copies
 from compiler_rl.policy.table import Table
-from compiler_rl.search import demands, judge, plan
 from compiler_rl.search.build import Build
-from compiler_rl.search.builder import Builder, BuildError
-from compiler_rl.search.experiments import FORBIDDEN, Experiments
-from compiler_rl.search.lanes import Lanes
-from compiler_rl.search.moves import Move
-from compiler_rl.search.program import Program, kept_copies
-from compiler_rl.search.state import State
+from compiler_rl.search.choices import Choices
+from compiler_rl.search.lanes import BuildError
+from compiler_rl.search.lever import Context, Experiment, Turn
+from compiler_rl.search.levers.inlining import plan
+from compiler_rl.search.levers.inlining.experiments import (
+    FORBIDDEN,
+    Experiments,
+    choices_for,
+    reverted,
+)
+from compiler_rl.search.levers.inlining.memory import Memory
+from compiler_rl.search.levers.inlining.moves import Move
 
 # The kinds of iteration. A late one changes only what an LTO link decides, and compiles nothing.
 _LATE, _WHOLE = "late", "whole"
 _WHOLE_COST = 3.0  # In late ones. Without a deadline it is not measured, so that a seed repeats.
-_REPAIRS = 3  # Builds in which to bring the start within the bound on the stack.
+_REPAIRS = 6  # Builds in which to bring the start within the bound on the stack.
 _SETTLE_EVERY = 24  # Iterations, after which a build without experiments corrects any drift.
 
 
@@ -39,31 +44,20 @@ class _Pass:
 
 
 class Search:
-    def __init__(
-        self,
-        builder: Builder,
-        lanes: Lanes,
-        options: Sequence[Option],
-        experiments_for: Callable[[Build], Experiments],
-        state: State,
-        seed: int,
-    ) -> None:
-        """Starts from the tables of the state, or else the network, where they beat the default.
-
-        `experiments_for` gets the heuristic's build with `options`.
-        """
-        self._builder, self._lanes, self._state, self._seed = builder, lanes, state, seed
+    def __init__(self, context: Context, base: Choices, memory: Memory) -> None:
+        """Starts from the tables of `memory`, or else the network, where they beat the default."""
+        self.base, self._builder, self._state = base, context.builder, memory
+        self._choices = choices = choices_for(base, context.settings.demands)
         self._running: list[_Pass] = []
         self._most_moves: int | None = None  # After a build has failed.
         self._unsettled = 0
-        built = list[Build | BuildError]()
-        lanes.start(lambda: builder.by_heuristic(options, record=True), built.append)
-        lanes.start(lambda: builder.by_tables(state.tables, options), built.append)
-        lanes.finish_all()
-        plain, start = built
+        plain, start = context.lanes.run(
+            lambda: context.builder.by_heuristic(choices.options, record=True),
+            lambda: context.builder.build(choices._replace(tables=memory.tables), guess=True),
+        )
         if isinstance(plain, BuildError):
             raise plain
-        self._experiments = experiments_for(plain)
+        self._experiments = Experiments(context, plain)
         self._default = program = self._experiments.program(plain)
         try:
             program = min(self._improved(start), program, key=lambda each: each.bytes)
@@ -89,27 +83,21 @@ class Search:
         """The heuristic's decisions under the chosen options."""
         return self._default.tables()
 
-    def start(self, seconds: float = math.inf) -> bool:
-        """Starts an iteration in a free lane. False if there is nothing left to try.
-
-        It is one that leaves time for a last check within `seconds`, if any kind does.
-        """
-        state = self._state
-        is_due = self._unsettled >= _SETTLE_EVERY and seconds > _SETTLE_EVERY / 2 * self.seconds
-        if is_due or self._program.bytes > FORBIDDEN / 2:
+    def propose(self, turn: Turn) -> Experiment | None:
+        """The next iteration, or None if there is nothing left to try."""
+        is_due = self._unsettled >= _SETTLE_EVERY
+        is_due &= turn.seconds > _SETTLE_EVERY / 2 * self.seconds
+        is_settling = any(not each.moves for each in self._running)
+        if (is_due or self._program.bytes > FORBIDDEN / 2) and not is_settling:
             self._unsettled = 0
-            self._start(_Pass(_WHOLE, (), self._program))
-            self._lanes.make_room()
-        chance = random.Random(derive_seed(self._seed, state.iterations))
+            return self._experiment(_Pass(_WHOLE, (), self._program))
+        chance, beliefs = random.Random(turn.seed), self._state.beliefs
         busy = {flip[:2] for each in self._running for move in each.moves for flip in move.flips}
-        for kind in self._kinds(seconds):
-            moves = plan.plan(self._program, state.beliefs, chance, late=kind == _LATE, busy=busy)
-            if moves:
-                state.iterations += 1
+        for kind in self._kinds(turn.seconds):
+            if moves := plan.plan(self._program, beliefs, chance, late=kind == _LATE, busy=busy):
                 self._unsettled += 1
-                self._start(_Pass(kind, moves[: self._most_moves], self._program))
-                return True
-        return False
+                return self._experiment(_Pass(kind, moves[: self._most_moves], self._program))
+        return None
 
     def _kinds(self, seconds: float) -> list[str]:
         """The one that has saved most for its cost comes first."""
@@ -124,18 +112,17 @@ class Search:
         is_late_better = yields.get(_LATE, math.inf) >= yields.get(_WHOLE, 0) / cost
         return [_LATE, _WHOLE] if is_late_better else [_WHOLE, _LATE]
 
-    def _start(self, started: _Pass) -> None:
+    def _experiment(self, started: _Pass) -> Experiment:
         flips = [flip for move in started.moves for flip in move.flips]
-        build = functools.partial(
-            self._builder.by_tables,
-            started.before.tables(flips),
-            self._experiments.options,
+        self._running.append(started)
+        return Experiment(
+            self._choices._replace(tables=started.before.tables(flips)),
+            functools.partial(self._hear, started),
+            is_iteration=bool(flips),
             declined={flip.callee for flip in flips if not flip.inline},
         )
-        self._running.append(started)
-        self._lanes.start(build, functools.partial(self._finish, started))
 
-    def _finish(self, finished: _Pass, build: Build | BuildError) -> None:
+    def _hear(self, finished: _Pass, build: Build | BuildError) -> float:
         self._running.remove(finished)
         moves, state = finished.moves, self._state
         if isinstance(build, BuildError):  # The image no longer fits its memory, say.
@@ -143,12 +130,12 @@ class Search:
             self._most_moves = max(len(moves) // 2, 1)
             for move in moves:
                 state.beliefs.note_try(move.flips, conclusive=len(moves) == 1)
-            return
+            return 0
         after, flips = self._experiments.program(build), [f for move in moves for f in move.flips]
         too_deep = self._experiments.too_deep(build)
         since = finished.since | too_deep if moves else finished.since
         verdict = judge.judge(finished.before, after, flips, self._program, since)
-        program, changed = verdict.program, verdict.changed
+        program, changed, saved = verdict.program, verdict.changed, 0.0
         if moves:
             self._most_moves = self._most_moves and 2 * self._most_moves
             self._learn(finished, verdict, after)
@@ -162,6 +149,7 @@ class Search:
         for other in self._running:
             other.since |= changed
         self._program = program
+        return saved
 
     def _improved(self, build: Build | BuildError) -> Program:
         """The program of `build`, with the default's decisions where those are better or needed."""
@@ -171,14 +159,14 @@ class Search:
         program, tables = experiments.program(build), build.tables()
         if worse := _worse_than_default(program, self._default):
             tables |= {name: default[name] for name in worse}
-            build = self._builder.by_tables(tables, experiments.options)
+            build = self._builder.build(self._choices._replace(tables=tables))
         guilty = set[str]()
         for _ in range(_REPAIRS):
             if not (more := experiments.too_deep(build)):
                 break
             guilty |= more
-            repaired = demands.reverted(tables, default, guilty)
-            build = self._builder.by_tables(repaired, experiments.options)
+            repaired = reverted(tables, default, guilty)
+            build = self._builder.build(self._choices._replace(tables=repaired))
         if experiments.too_deep(build):
             raise BuildError("the stack gets too deep with the others")
         return experiments.program(build) if worse or guilty else program

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -10,7 +11,9 @@ from compiler_rl.errors import InputError
 from compiler_rl.llvm.toolchain import Toolchain
 from compiler_rl.reports import depths, symbol_sizes, table
 from compiler_rl.search.folder import PLAIN, TUNED, Folder
-from compiler_rl.search.state import DECISIONS, OPTIONS, RECIPES, Point
+from compiler_rl.search.state import Point
+
+_LEVERS = ("options", "inlining", "allocation")  # A result lists its own, up to its last.
 
 
 class Target(NamedTuple):
@@ -43,11 +46,13 @@ class Summary(NamedTuple):
 
     def levers(self) -> dict[str, int]:
         """The bytes that each saves on top of those before it."""
-        default, tuned = self.settings["default_bytes"], self.settings["tuned_bytes"]
-        with_options = self.settings.get("options_bytes", default)
-        sizes = (default, with_options, self.settings.get("inlining_bytes", tuned), tuned)
-        steps = (before - after for before, after in itertools.pairwise(sizes))
-        return dict(zip((OPTIONS, DECISIONS, RECIPES), steps, strict=True))
+        names = dict.fromkeys([*_LEVERS, *self.settings.get("levers", ())])
+        tuned = self.settings["tuned_bytes"]
+        sizes = [
+            self.settings["default_bytes"],
+            *(self.settings.get(f"{n}_bytes", tuned) for n in names),
+        ]
+        return dict(zip(names, (a - b for a, b in itertools.pairwise(sizes)), strict=True))
 
     def share(self, saved: int) -> float:
         return saved / max(self.settings["default_bytes"], 1)
@@ -61,29 +66,41 @@ def read(folder: Folder, toolchain: Toolchain) -> Summary:
     for number, name in enumerate(str(stored.metadata["program"]).split(" + ")):
         paths = [folder.image(kind, number) for kind in (PLAIN, TUNED)]
         if all(path.exists() for path in paths):
-            plain, tuned = (path.read_bytes() for path in paths)
-            stacks = None
-            with contextlib.suppress(InputError):  # It is for a machine that cannot be followed.
-                stacks = depths.compare(toolchain, plain, tuned)
-            targets.append(Target(name, Elf(plain), Elf(tuned), stacks))
+            targets.append(target(toolchain, name, *(path.read_bytes() for path in paths)))
     if sum(each.tuned.sizes().flash for each in targets) != stored.metadata["tuned_bytes"]:
         targets = []  # Git has brought another result since.
     return Summary(stored.metadata, targets, folder.load_state().curve if targets else ())
 
 
+def target(toolchain: Toolchain, name: str, plain: bytes, tuned: bytes) -> Target:
+    stacks = None
+    with contextlib.suppress(InputError):  # It is for a machine that cannot be followed.
+        stacks = depths.compare(toolchain, plain, tuned)
+    return Target(name, Elf(plain), Elf(tuned), stacks)
+
+
+def table_of(one: Target) -> str:
+    return table.format_rows(
+        [
+            {one.name: what, "plain": before, "tuned": after, "change": f"{growth:+,}"}
+            for what, before, after, growth in one.figures()
+        ]
+    )
+
+
+def checks_line(checked: Sequence[str]) -> str:
+    return textwrap.fill(f"Checked: {'; '.join(checked)}.", 100, subsequent_indent="  ")
+
+
 def describe(summary: Summary) -> str:
-    parts = [
-        table.format_rows(
-            [
-                {target.name: what, "plain": before, "tuned": after, "change": f"{growth:+,}"}
-                for what, before, after, growth in target.figures()
-            ]
-        )
-        for target in summary.targets
-    ]
+    parts = list(map(table_of, summary.targets))
     levers = summary.levers()
     shares = ", ".join(f"{name} {summary.share(saved):z.2%}" for name, saved in levers.items())
     parts.append(f"Flash is {summary.share(sum(levers.values())):z.2%} smaller: {shares}.")
     if any(each.stacks and not each.stacks.is_bounded() for each in summary.targets):
         parts[-1] += "\nA depth with + leaves out recursion, indirect calls or library code."
+    if checked := summary.settings.get("checked"):
+        parts[-1] += f"\n{checks_line(checked)}"
+    if summary.settings.get("plain"):
+        parts[-1] += "\nNothing was found that passes every check, so the build stays as it is."
     return "\n\n".join(parts)

@@ -1,0 +1,1 @@
+"""Two builds and the changes between them in, measured moves out."""

@@ -1,0 +1,132 @@
+"""`compiler_rl.shrink`."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Unpack
+
+from compiler_rl import configuration, progress
+from compiler_rl.builds import advice, builds, corpora, namesakes, use
+from compiler_rl.builds.advice import Advice
+from compiler_rl.builds.real import RealBuild
+from compiler_rl.builds.target import Target
+from compiler_rl.errors import InputError
+from compiler_rl.library import arguments, searching
+from compiler_rl.library.arguments import PathLike
+from compiler_rl.library.setup import Common, Setup
+from compiler_rl.llvm import lld
+from compiler_rl.policy import objectives
+from compiler_rl.policy.interface import Policy
+from compiler_rl.reports import summary, tuned_page
+from compiler_rl.reports.summary import Summary
+from compiler_rl.search.driver import Outcome
+from compiler_rl.search.folder import claim
+from compiler_rl.storage import scratch
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ShrinkResult:
+    path: Path  # What COMPILER_RL_POLICY and the argument `policy` take.
+    default_bytes: int  # Of flash, in all targets together.
+    tuned_bytes: int
+    checked: Sequence[str]  # What the images were held to.
+    advice: Mapping[str, Sequence[Advice]]  # By target, the ordinary flags that it lacks.
+    cmake_setting: str  # The argument of cmake that applies the result.
+    report: Path
+    summary: Summary = dataclasses.field(repr=False)  # Internal, as is the next.
+    search: Outcome = dataclasses.field(repr=False)
+
+    @property
+    def gain(self) -> float:
+        return 1 - self.tuned_bytes / self.default_bytes if self.default_bytes else 0.0
+
+    def describe(self) -> str:
+        """Flash, RAM and stack depth before and after, as the command prints them."""
+        return summary.describe(self.summary)
+
+
+def shrink(
+    output_path: PathLike,
+    *,
+    build_dir: PathLike | None = None,
+    command: Sequence[str] = (),
+    target: str | Sequence[str] = (),
+    policy: PathLike | Policy | None = None,
+    minutes: float | None = None,
+    num_iterations: int | None = None,
+    max_frame_growth: int | None = None,
+    max_stack_growth: int | None = None,
+    options: bool = True,
+    allocation: bool = True,
+    check_command: str | None = None,
+    seed: int = 0,
+    on_advice: Callable[[str, Sequence[Advice]], object] = lambda name, found: None,
+    **common: Unpack[Common],
+) -> ShrinkResult:
+    """Makes the programs of a CMake or Meson `build_dir`, or of a build `command`, smaller.
+
+    The result is stored once it has been built from your sources and checked. `on_advice` hears of
+    each target's missing flags before the search begins. The other arguments are those of `tune`.
+    """
+    setup, output = Setup.of(common), arguments.path("output_path", output_path)
+    settings = searching.settings(
+        minutes=minutes,
+        num_iterations=num_iterations,
+        max_frame_growth=max_frame_growth,
+        max_stack_growth=max_stack_growth,
+        options=options,
+        allocation=allocation,
+        check_command=check_command,
+        seed=seed,
+    )
+    searching.check_problem(setup.problem)
+    if setup.objective not in (None, objectives.SIZE):
+        raise InputError("shrink is for size. Use `compiler-rl tune --objective speed` instead.")
+    workers, find = arguments.workers(setup.num_workers), target_finder(build_dir, command)
+    with configuration.isolated():
+        setup.load_gin()
+        problem = configuration.problem("inlining")
+        with claim(output) as folder, scratch.directory() as temporary:
+            targets = find(arguments.strings("target", target))
+            programs = corpora.extract(targets, folder.corpora, workers)
+            settings = dataclasses.replace(
+                settings,
+                scope=namesakes.settings(targets, programs, folder.path),
+                linker_options=all(lld.is_elf_lld(each.link.linker) for each in targets),
+            )
+            with setup.open_collector(problem, programs) as collector:
+                toolchain, missing = collector.toolchain, {}
+                for program, each in zip(programs, targets, strict=True):
+                    missing[each.name] = advice.missing_flags(program, toolchain, workers, each)
+                    on_advice(each.name, missing[each.name])
+                if not collector.executor.plugin:
+                    progress.say("With the plugin this would save more. Run `compiler-rl setup`.")
+                source = RealBuild(targets, programs, toolchain, workers, temporary)
+                outcome = searching.run(programs, policy, folder, collector, settings, source)
+            use.write(folder.path, targets)
+            found = summary.read(folder, toolchain)
+            page = tuned_page.write(folder, found)
+    return ShrinkResult(
+        path=output,
+        default_bytes=outcome.settings["default_bytes"],
+        tuned_bytes=outcome.settings["tuned_bytes"],
+        checked=outcome.settings.get("checked", ()),
+        advice=missing,
+        cmake_setting=use.cmake_setting(output, Path(build_dir) if build_dir else None),
+        report=page,
+        summary=found,
+        search=outcome,
+    )
+
+
+def target_finder(
+    build_dir: PathLike | None, command: Sequence[str]
+) -> Callable[[Sequence[str]], list[Target]]:
+    """A function that runs the build, and returns the targets with the given names."""
+    if bool(build_dir) == bool(command):
+        raise InputError("Give either --build_dir, or a build command after `--`.")
+    if isinstance(command, str):
+        raise InputError(f"command is {command!r}. Give its words as a list.")
+    if build_dir:
+        return lambda names: builds.from_directory(arguments.path("build_dir", build_dir), names)
+    return lambda names: builds.from_command(arguments.strings("command", command), names)

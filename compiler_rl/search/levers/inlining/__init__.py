@@ -1,0 +1,1 @@
+"""The lever of inlining decisions."""

@@ -1,0 +1,82 @@
+"""How the search builds its experiments, and reads a build as a `Program`."""
+
+import sys
+from collections.abc import Mapping, Set
+
+from compiler_rl.advisors.hosts import Hosts
+from compiler_rl.binary.size.linker import Cost
+from compiler_rl.credit.program import Outcome, Program
+from compiler_rl.llvm import options
+from compiler_rl.llvm.options import Option
+from compiler_rl.llvm.symbols import source_name
+from compiler_rl.policy.table import Table
+from compiler_rl.search.build import Build
+from compiler_rl.search.choices import Choices
+from compiler_rl.search.lever import Context
+from compiler_rl.search.settings import Demands
+
+# What a function counts as if its stack frame has grown too much: more than any move can save.
+FORBIDDEN = 1 << 40
+
+# The outliner changes functions that no experiment touched.
+_NO_OUTLINER = Option("no outliner", options.LATE, ("-enable-machine-outliner=never",))
+
+
+def choices_for(base: Choices, demands: Demands) -> Choices:
+    """Those of the experiments, if the real build has `base`."""
+    if demands.max_frame_growth is not None:  # Outlining a call makes a frame grow.
+        return base
+    kept = (each for each in base.options if each.keys.isdisjoint(_NO_OUTLINER.keys))
+    return base._replace(options=(*kept, _NO_OUTLINER))
+
+
+class Experiments:
+    def __init__(self, context: Context, default: Build) -> None:
+        """`default` is the heuristic's build with the experiments' choices."""
+        self._checks = context.checks.against(default) if context.checks.is_tight else None
+        self._limits = {}
+        if (growth := context.settings.demands.max_frame_growth) is not None:
+            self._limits = {name: size + growth for name, size in context.plain.frames.items()}
+
+    def too_deep(self, build: Build) -> set[str]:
+        return self._checks.too_deep(build) if self._checks else set()
+
+    def program(self, build: Build) -> Program:
+        functions: dict[str, dict[str, Cost]] = {name: {} for name in build.sites}
+        frames = build.frames if self._limits else {}
+        for module, symbol, cost in build.costs():
+            name, own = sys.intern(source_name(symbol)), functions[module]
+            size = cost.size + (own[name].size if name in own else 0)
+            is_forbidden = frames.get(name, 0) > self._limits.get(name, FORBIDDEN)
+            own[name] = cost._replace(
+                size=FORBIDDEN if is_forbidden else size,
+                twins=tuple(map(source_name, cost.twins)),
+                references=tuple(map(source_name, cost.references)),
+            )
+        passed_on = {name: each.passed_on for name, each in build.compiles.items()}
+        return Program(
+            {
+                name: Outcome(sites, functions[name], passed_on.get(name, frozenset()))
+                for name, sites in build.sites.items()
+            }
+        )
+
+
+def reverted(
+    tables: Mapping[str, Table], default: Mapping[str, Table], functions: Set[str]
+) -> dict[str, Table]:
+    """`tables`, with the `default` decisions in all the code that ends up in `functions`."""
+    both = (*tables.values(), *default.values())
+    hosts = Hosts(pair for table in both for pair, answers in table.items() if any(answers))
+
+    def part(table: Table, *, inside: bool) -> Table:
+        return {
+            pair: answers
+            for pair, answers in table.items()
+            if functions.isdisjoint(hosts.of(pair[0])) != inside
+        }
+
+    return {
+        name: part(table, inside=False) | part(default.get(name, {}), inside=True)
+        for name, table in tables.items()
+    }

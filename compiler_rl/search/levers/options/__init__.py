@@ -1,0 +1,1 @@
+"""The lever of whole-build options."""

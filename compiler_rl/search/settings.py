@@ -1,0 +1,50 @@
+"""What a run of the search is told."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from compiler_rl.llvm import ir2vec
+from compiler_rl.policy import objectives
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Demands:
+    """What a result has to meet, besides being better."""
+
+    max_frame_growth: int | None = None
+    max_stack_growth: int | None = None  # As `Inspection` takes it.
+    check_command: str | None = None
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Rules:
+    """How every compile is advised. These are the settings of the same names in gin's Inlining."""
+
+    exclude: tuple[str, ...] = ()
+    skip_hot: bool = False
+    features: str = "llvm"
+    vocabulary: ir2vec.Vocabulary | None = None
+
+
+class Protection(NamedTuple):
+    """Patterns of functions, under the names that decisions.txt has for them."""
+
+    guarded: tuple[str, ...] = ()  # Their calls get the heuristic's decisions.
+    placed: tuple[str, ...] = ()  # So do these, and nothing is outlined from them.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Settings:
+    objective: str = objectives.SIZE
+    deadline: float | None = None  # On the monotonic clock.
+    iterations: int | None = None  # In this run, for each lever.
+    options: bool = True  # Whether whole-build options are searched and used.
+    linker_options: bool = True  # Whether those of lld are among them.
+    allocation: bool = True  # Whether recipes are, where the toolchain allows.
+    demands: Demands = Demands()
+    rules: Rules = Rules()
+    timeout: float = 300.0  # Seconds for one compile or link.
+    seed: int = 0
+    # The settings of decisions.txt that leave other targets alone. "outputs" names each target.
+    scope: Mapping[str, Any] = dataclasses.field(default_factory=dict)
