@@ -76,7 +76,8 @@ def run(values: flags.FlagValues) -> None:
 
 def _for_lto(policy: policies.Named, strict: bool) -> list[options.Option]:
     """LLVM's options would reach the functions that were compiled for speed too."""
-    others = policy.metadata.get("sources_for_speed")
+    # A result that records its images was searched with that in mind.
+    others = None if "images" in policy.metadata else policy.metadata.get("sources_for_speed")
     unfit = [each for each in policy.options if others and link.reaches_bitcode(each)]
     if others and unfit:
         names = ", ".join(each.name for each in unfit)

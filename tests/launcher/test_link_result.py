@@ -7,7 +7,7 @@ from compiler_rl.binary.elf import Elf
 from compiler_rl.binary.stack import depth
 from compiler_rl.llvm import options
 from compiler_rl.llvm.options import LATE, Option
-from compiler_rl.search import candidates
+from compiler_rl.search.levers.options import candidates
 
 CC = "compiler-rl-cc"
 STRICT = {"COMPILER_RL_STRICT": "1"}
