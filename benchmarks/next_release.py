@@ -33,7 +33,7 @@ SETTINGS = (
     "-GNinja",
     "-DCMAKE_BUILD_TYPE=MinSizeRel",
     "-DCMAKE_C_FLAGS_MINSIZEREL=-Oz -DNDEBUG -flto -ffunction-sections -fdata-sections",
-    "-DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld -Wl,--gc-sections,--icf=all",
+    "-DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld -Wl,--gc-sections,--icf=safe",
 )
 
 
