@@ -134,7 +134,7 @@ def job(command: Command, stream: int, stdin: Path | None, is_full_lto: bool) ->
         flags = full_lto_flags(command) if is_full_lto else ()
         return Job(_repeatable_link(command), advisor_flags=flags)
     raise InputError(
-        "Protecting excluded functions, and those with a section of their own, takes a second run "
-        "of the optimiser, but its input is a temporary file. Compile from a file with -c, and "
-        "link with a separate command."
+        "This code has calls that must be inlined as in the plain build. Finding out how takes a "
+        "second run of the optimiser, but its input is a temporary file. Compile from a file with "
+        "-c and link with a separate command, or run `compiler-rl setup`."
     )

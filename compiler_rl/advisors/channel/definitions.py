@@ -7,7 +7,7 @@ for sources, bitcode and both kinds of LTO.
 import collections
 import os
 import re
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Iterator, Set
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from compiler_rl.advisors.channel import hot, masks
 # Runs once in every pipeline that has an inliner, ahead of it.
 _PASS = "called-value-propagation"
 _DEFINITION = re.compile(rb'\ndefine ([^@\n]*)@("[^"]*"|[^(]*)\((.*)')
+_MODULE = rb"; ModuleID = '(.*)'"
 _SOURCE = re.compile(rb'\nsource_filename = (".*")')
 _SECTION = re.compile(rb' section "([^"]*)"')
 _GROUP = re.compile(rb"\)[^#()]* (#\d+)")
@@ -47,13 +48,13 @@ class Definitions(NamedTuple):
     never_inlined: frozenset[str]
     texts: tuple[bytes, ...]  # The IR of each module.
 
-    def masking(self, is_link: Callable[[], bool]) -> set[str]:
+    def masking(self, *, run_links: bool) -> set[str]:
         """The functions that apply a mask, or pass on what becomes one."""
-        return {
-            _symbol(name)
-            for text in self.texts
-            for name in masks.functions(text, before_link=_FOR_LTO in text and not is_link())
-        }
+        found = set[bytes]()
+        for text in self.texts:
+            is_linked = run_links and not _is_from_source(text)
+            found |= masks.functions(text, before_link=_FOR_LTO in text and not is_linked)
+        return set(map(_symbol, found))
 
     def inlinable(self, names: Set[str]) -> Set[str]:
         """Those of `names` that have a use, and are not marked `noinline`."""
@@ -76,7 +77,7 @@ def take(folder: Path, *, find_hot: bool = False) -> Definitions:
     for path in sorted(folder.glob("*.ll")):
         texts.append(text := path.read_bytes())
         path.unlink()
-        modules.add(_first(rb"; ModuleID = '(.*)'", text))
+        modules.add(_first(_MODULE, text))
         triple = _first(rb'\ntarget triple = "(.*)"', text)
         if named := _SOURCE.search(text):
             source = os.path.basename(_symbol(named[1]))
@@ -116,6 +117,11 @@ def _traits(linkage: bytes, attributes: bytes | None) -> Iterator[str]:
         yield "never_inlined"
     if _SPECIAL.search(linkage + attributes):
         yield "special"
+
+
+def _is_from_source(text: bytes) -> bool:
+    """In a command that compiles and links, the link's modules are named after objects."""
+    return not _first(_MODULE, text).endswith((".o", ".obj", ".bc", ")"))
 
 
 def _first(pattern: bytes, text: bytes) -> str:

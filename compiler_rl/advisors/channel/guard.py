@@ -97,7 +97,7 @@ class Guard:
             )
         self._modules, self.triple, self.source = found.modules, found.triple, found.source
         excluded = matching(found.sections, self._exclude, self._demangler)
-        callees = found.masking(lambda: bool(self._lto) and self._job(stream).is_link)
+        callees = found.masking(run_links=bool(self._lto))
         if self._lto == "thin":  # Its imports do not tell what their linkage was.
             callees |= found.borrowed
         left_alone = found.hot | (frozenset() if self._every_function else found.for_speed)
