@@ -1,6 +1,7 @@
 """The functions that a program's links give a meaning to, which no compile can see."""
 
 import glob
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -35,14 +36,14 @@ def of(
             corpus.link.stage(toolchain, corpus.load(LINK)[1], folder / "link")
             rules = link_rules.read(corpus.link.arguments, folder / "link")
             guarded |= ours & (rules.replaced | rules.duplicated(toolchain))
-            root = corpus.link.root(folder / "link")
             for each in corpus.link.inputs:
                 if each.module and each.module in compiled:
-                    files = [""] if compiled[each.module].passed_on else _names(each, rules, root)
-                    own = names[each.module]
-                    placed |= {
-                        name for file in files for name in own if rules.is_placed(file, name)
-                    }
+                    files = list(_names(each, rules, corpus.link.root(folder / "link")))
+                    if compiled[each.module].passed_on:  # The script sees what LTO makes of it.
+                        is_thin = corpus.link.lto == "thin"
+                        files = [link_rules.after_thinlto(n) if is_thin else "" for n in files]
+                    pairs = itertools.product(files, names[each.module])
+                    placed |= {name for file, name in pairs if rules.is_placed(file, name)}
     return Protection(*(tuple(sorted(map(glob.escape, each))) for each in (guarded, placed)))
 
 

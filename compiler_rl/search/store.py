@@ -122,7 +122,7 @@ class Store:
         outputs, listed = context.settings.scope.get("outputs", [""]), []
         for output, image, names in zip(outputs, images.tuned, self._builder.names, strict=True):
             modules = filter(self._builder.is_advised, self._builder.modules_of(names))
-            made, sources = Elf(image), sorted(set(map(_source, modules)))
+            made, sources = Elf(image), sorted(map(_source, modules))
             size, digest = made.sizes().flash, loaded.digest(made)
             listed.append({"output": output, "flash": size, "digest": digest, "sources": sources})
         return {
