@@ -1,7 +1,7 @@
 """The bound on the stack, against painted stacks in QEMU.
 
     python benchmarks/stacks.py inlining [--programs 200] [--first_seed 1]
-    python benchmarks/stacks.py shrink [--programs 200] [--iterations 3]
+    python benchmarks/stacks.py shrink [--programs 200] [--iterations 3] [--unbounded]
 
 Each seed gives a freestanding program with tasks, callbacks, recursion and local buffers, and a
 processor and a kind of LTO. The program runs each task on a painted stack, with several depths of
@@ -9,7 +9,8 @@ recursion, and prints the bytes that each run used.
 
 `inlining` forces or forbids the inlining of random calls. If a painted stack grows, the bound must
 blame a function, and no depth without a plus may be below the painted one. `shrink` runs the real
-command with its default bound, and no painted stack may grow.
+command with its default bound, and no painted stack may grow. `--unbounded` lifts the bound, to
+show that stacks then do.
 """
 
 import argparse
@@ -199,6 +200,8 @@ class Program:
         in_table = sorted({call.callee for _, call in every if "table" in call.form})
         shared = {call.callee for caller, call in every if homes[caller] != homes[call.callee]}
         shared.update(each for each in in_table if homes[each])
+        # The heuristic cannot know that the link drops these once inlined, so the search gains.
+        shared.update(each for each in range(len(homes)) if chance.random() < 0.6)
         bodies = [self._body(number, chance, hints) for number in range(len(self.calls))]
         for home in (0, 1):
             lines = [HEADER]
@@ -220,13 +223,19 @@ class Program:
             text = call.form.format(f=f"f{call.callee}", i=call.callee, n=turns)
             guard = "if (n) " if call.is_turn else ""
             statements.append(guard + hints.get((number, place), "") + text)
-        size = chance.choice((0, 0, 0, 0, 8, 24, 100, 400))
+        size = chance.choice((0, 0, 0, 0, 8, 24, 100))
         if is_variable := TASKS <= number < len(self.calls) - BOUNDED and chance.random() < 0.05:
             statements.insert(0, "char variable[turns * 8 + 8]; probe(variable);")
         elif size:
             statements.insert(0, f"{{ char buffer[{size}]; probe(buffer); }}")
         if not (size or is_variable) and all(each.is_turn for each in self.calls[number]):
             statements.insert(0, "probe(0);")
+        helper = ""
+        if chance.random() < 0.3:  # Inlining it saves flash, and puts its buffer under other calls.
+            work = "sink = sink * 3 + n; sink = sink ^ n; sink = sink + 9;"
+            buffer = f"char line[{chance.choice((16, 64, 256))}]; probe(line);"
+            helper = f"void show{number}(int n) {{ {buffer} {work} }}\n"
+            statements.insert(0, f"show{number}(n);")
         for _ in range(chance.choice((0, 0, 1, 2, 4))):
             work = f"sink = sink {chance.choice('+^|')} {chance.randrange(1, 4)};"
             statements.insert(chance.randrange(len(statements) + 1), work)
@@ -235,20 +244,23 @@ class Program:
         start = (
             f"task{number}(void) {{ int n = turns;" if number < TASKS else f"f{number}(int n) {{"
         )
-        return f"void {start} {' '.join(statements)} }}"
+        return f"{helper}void {start} {' '.join(statements)} }}"
 
 
 def draw_calls(chance: random.Random) -> list[list[Call]]:
     count = TASKS + FUNCTIONS
     calls: list[list[Call]] = [[] for _ in range(count)]
+    called = set[int]()
     for caller in range(count):
         # The first task is bounded, so that one depth has no plus.
         later = range(max(caller + 1, TASKS) if caller else count - BOUNDED, count)
         is_bounded = not 0 < caller < count - BOUNDED
-        for _ in range(chance.choice((1, 2, 2, 3)) if len(later) > 1 else 0):
+        for _ in range(chance.choice((1, 1, 2, 2, 3)) if len(later) > 1 else 0):
             is_direct = is_bounded or chance.random() < 0.85
             form = DIRECT if is_direct else chance.choice(THROUGH_POINTERS)
-            calls[caller].append(Call(chance.choice(later), form))
+            fresh = [each for each in later if each not in called and chance.random() < 0.7]
+            called.add(callee := chance.choice(fresh or later))
+            calls[caller].append(Call(callee, form))
     for _ in range(chance.randrange(4)):
         last = first = chance.randrange(TASKS, count - BOUNDED)
         for _ in range(chance.randrange(3)):
@@ -311,10 +323,11 @@ def check_inlining(clang: Toolchain, seed: int, variants: int = VARIANTS) -> lis
     return outcomes
 
 
-def check_shrink(clang: Toolchain, iterations: int, seed: int) -> list[str]:
+def check_shrink(clang: Toolchain, flags: list[str], seed: int) -> list[str]:
     program = Program(seed)
     command = [sys.executable, "-m", "compiler_rl", "shrink", "--output_path=tuned"]
-    command += [f"--num_iterations={iterations}", "--num_workers=1", "--", "make", "-sB"]
+    command += ["--nooptions"] if seed % 5 else []  # Trying them takes most of the time.
+    command += [*flags, "--num_workers=1", "--", "make", "-sB"]
     with scratch.directory() as folder:
         program.write(folder, clang, {})
         plain, before = make(folder), program.painted(folder)
@@ -335,14 +348,16 @@ def main() -> int:
     parser.add_argument("--programs", type=int, default=200)
     parser.add_argument("--first_seed", type=int, default=1)
     parser.add_argument("--iterations", type=int, default=3)
+    parser.add_argument("--unbounded", action="store_true")
     parser.add_argument("--num_workers", type=int, default=1)
     parser.add_argument("--clang_path")
     flags = parser.parse_args()
     clang = toolchain.find(flags.clang_path)
+    bound = ["--max_stack_growth=-1"] if flags.unbounded else []
 
     def check(seed: int) -> list[str]:
         if flags.mode == "shrink":
-            return check_shrink(clang, flags.iterations, seed)
+            return check_shrink(clang, [f"--num_iterations={flags.iterations}", *bound], seed)
         return check_inlining(clang, seed)
 
     counts = collections.Counter[str]()

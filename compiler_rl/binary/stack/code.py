@@ -56,11 +56,12 @@ class Code:
         )
         self.functions = _functions(file, self.code_address(file.entry), self._overlays)
         self._starts = sorted(self.functions)
-        self._stub_sections = [
-            range(each.address, each.address + each.size)
+        self._stubs = {
+            address
             for each in file.sections
             if each.name.startswith((".plt", ".iplt"))
-        ]
+            for address in range(each.address, each.address + each.size)
+        }
         self._constant_sections = [
             (each, each.address + self.bias(each))
             for each in file.sections
@@ -69,12 +70,14 @@ class Code:
         ]
         self.addresses: list[int] = []
         self.instructions: list[Instruction] = []
+        self._section_ends: list[int] = []
         _, *parts = _SECTION.split(self._disassemble(toolchain, image))
         biases = {section.name: bias for section, bias in self._overlays.items()}
         for name, text in zip(parts[::2], parts[1::2], strict=True):
             lines, bias = _LINE.findall(text), biases.get(name, 0)
             self.addresses += [int(address, 16) + bias for address, _ in lines]
             self.instructions += [_decode(file.machine, line) for _, line in lines]
+            self._section_ends.append(len(self.addresses))
         self.index = dict(zip(self.addresses, range(len(self.addresses)), strict=True))
 
     def bias(self, section: elf.Section) -> int:
@@ -104,6 +107,12 @@ class Code:
         position = bisect.bisect_right(self._starts, start)
         return self._starts[position] if position < len(self._starts) else 1 << 2 * _OVERLAY_SHIFT
 
+    def index_after(self, first: int, end: int) -> int:
+        """The index of the first instruction from `first` on that is not before `end`."""
+        # Sections come in any order, so the search stays within that of `first`.
+        last = self._section_ends[bisect.bisect_right(self._section_ends, first)]
+        return bisect.bisect_left(self.addresses, end, first, last)
+
     def names(self, address: int) -> tuple[Name, ...]:
         """Code without a symbol of its own has the names of the function before it."""
         if (start := self.holder(address)) is None:
@@ -113,7 +122,7 @@ class Code:
 
     def is_outside(self, address: int) -> bool:
         """Whether `address` is in a shared library or a ROM, say, and not in the image."""
-        return address not in self.index or any(address in each for each in self._stub_sections)
+        return address not in self.index or address in self._stubs
 
     def code_address(self, pointer: int) -> int:
         return pointer & ~self.machine.mode_bits

@@ -171,17 +171,16 @@ class _Function:
         code = self.frames.code
         if self.start not in code.index:
             return Frame(causes={Cause.UNDECODED})
-        index = code.index[self.start]
-        self._keep(_Walk(self, index, _State(code.machine.return_bytes, {})))
+        first = code.index[self.start]
+        self._keep(_Walk(self, first, _State(code.machine.return_bytes, {})))
         reached = len(self.depths)
         has_size = self.start in code.functions and code.functions[self.start].size
-        while index < len(code.addresses) and code.addresses[index] < self.end:
+        for index in range(first, code.index_after(first, self.end)):
             if index not in self.depths and code.instructions[index] not in _NEVER_FIRST:
                 # The cases of a switch go on from its jump, and landing pads from some call.
                 states = _deepest_first(self._switches)
                 if states or has_size:
                     self._keep_best(index, states + _deepest_first(self._calls))
-            index += 1
         if len(self.depths) == reached:  # A jump that has no cases was no switch.
             self._sites |= {(at, Cause.INDIRECT_CALL): n for at, n in self._guesses.items()}
         for (_, callee), depth in self._sites.items():

@@ -124,6 +124,8 @@ class Builds:
         before, after = _Calls(self, self.plain, old), _Calls(self, self.tuned, new)
         itself, expanded = self.tuned.nodes[new], set[Target]()
         peak = self.tuned.floors[new]
+        if before.depths == after.depths:  # As for most functions.
+            return [Segment(each, 0, 0) for each in after.depths], peak
         while extra := after.surplus(before):
             missing = before.surplus(after)
             if not (strict or missing):
