@@ -31,7 +31,8 @@ _KEYS = frozenset(
         "inline-call-penalty",
     }
 )
-# In a pipeline for lld. Ahead of the optimiser, mergefunc loses stores (123462).
+# In a pipeline for lld. Ahead of the optimiser, mergefunc loses stores (123462). No default
+# pipeline runs gvn-hoist either.
 _PASSES = re.compile(r"\b(mergefunc|gvn-sink|gvn-hoist)\b")
 _STEP = "pass:sink"  # Moves a variable-length array into a scope that frees it.
 
