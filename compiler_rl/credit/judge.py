@@ -11,6 +11,8 @@ import dataclasses
 import itertools
 from collections.abc import Mapping, Sequence, Set
 
+import numpy as np
+
 from compiler_rl.credit.program import Flip, Outcome, Program
 
 _REACH = 3  # How many references away from a unit a stake is still put down to it.
@@ -18,7 +20,7 @@ _ROUNDING = 1e-6  # Folded functions share their bytes in fractions.
 
 
 @dataclasses.dataclass(eq=False)
-class Unit:
+class _Unit:
     functions: list[str]
     flips: list[Flip] = dataclasses.field(default_factory=list)
     change: float = 0  # In the size of `functions`.
@@ -26,20 +28,37 @@ class Unit:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class _Stake:
-    units: frozenset[Unit]
+    units: frozenset[_Unit]
     change: float
 
-    def applies(self, kept: set[Unit], more: frozenset[Unit] = frozenset()) -> bool:
+    def applies(self, kept: set[_Unit], more: frozenset[_Unit] = frozenset()) -> bool:
         if self.change < 0:
             return all(unit in kept or unit in more for unit in self.units)
         return not (kept.isdisjoint(self.units) and more.isdisjoint(self.units))
 
 
 @dataclasses.dataclass(frozen=True)
+class MeasuredMove:
+    """Flips whose effects cannot be told apart, and what they cost the image."""
+
+    flips: Sequence[Flip]
+    hosts: Sequence[str]  # The functions that they changed, directly or through inlining.
+    # The change in the hosts, with a share of what died, came back, folded or unfolded with them.
+    bytes: float
+    call_bytes: float  # The change in the hosts alone, without callees that came or went.
+    is_kept: bool
+    is_stale: bool  # Another build changed one of the hosts first.
+    _before: Program = dataclasses.field(repr=False)
+
+    def features(self) -> list[tuple[Flip, np.void]]:
+        """Those that each flipped call site had beforehand."""
+        sites = ((flip, site) for flip in self.flips for site in self._before.sites_of(flip))
+        return [(flip, site.features.of(site.decision)) for flip, site in sites if site.features]
+
+
+@dataclasses.dataclass(frozen=True)
 class Verdict:
-    units: list[Unit]
-    kept: set[Unit]
-    stale: set[Unit]  # Another build changed one of their functions first.
+    moves: list[MeasuredMove]
     program: Program  # As a compile with only the kept flips should leave it.
     changed: set[str]  # The functions that differ there because of those.
 
@@ -75,11 +94,34 @@ def judge(
         for module, outcome in (present or before).modules.items()
     }
     won = {name for name, stake in stakes.items() if stake.change and name not in undone}
-    return Verdict(units, kept, stale, Program(modules), redone | won)
+    shares = collections.defaultdict[_Unit, float](float)
+    for stake in stakes.values():
+        for unit in stake.units:
+            shares[unit] += stake.change / len(stake.units)
+    moves = [
+        MeasuredMove(
+            unit.flips,
+            unit.functions,
+            unit.change + shares[unit],
+            unit.change - _bodies(unit, before, after),
+            unit in kept,
+            unit in stale,
+            before,
+        )
+        for unit in units
+    ]
+    return Verdict(moves, Program(modules), redone | won)
 
 
-def _form_units(before: Program, after: Program, flips: Sequence[Flip]) -> dict[str, Unit]:
-    unit_of: dict[str, Unit] = {}
+def _bodies(unit: _Unit, before: Program, after: Program) -> float:
+    """The bytes of the unit's own callees that came or went."""
+    own = {flip.callee for flip in unit.flips}.intersection(unit.functions)
+    whole = (name for name in own if bool(before.size(name)) != bool(after.size(name)))
+    return sum(after.size(name) - before.size(name) for name in whole)
+
+
+def _form_units(before: Program, after: Program, flips: Sequence[Flip]) -> dict[str, _Unit]:
+    unit_of: dict[str, _Unit] = {}
 
     def join(first: str, second: str) -> None:
         small, large = sorted((unit_of[first], unit_of[second]), key=lambda u: len(u.functions))
@@ -88,12 +130,12 @@ def _form_units(before: Program, after: Program, flips: Sequence[Flip]) -> dict[
             unit_of.update(dict.fromkeys(small.functions, large))
 
     waiting = list(dict.fromkeys(flip.caller for flip in flips))
-    unit_of.update({name: Unit([name]) for name in waiting})
+    unit_of.update({name: _Unit([name]) for name in waiting})
     while waiting:
         name = waiting.pop()
         for host in sorted(before.hosts.direct(name) | after.hosts.direct(name)):
             if host not in unit_of:
-                unit_of[host] = Unit([host])
+                unit_of[host] = _Unit([host])
                 waiting.append(host)
             join(name, host)
     for caller, callee, *_ in flips:
@@ -106,7 +148,7 @@ def _form_units(before: Program, after: Program, flips: Sequence[Flip]) -> dict[
 
 
 def _find_stakes(
-    before: Program, after: Program, unit_of: Mapping[str, Unit], flips: Sequence[Flip]
+    before: Program, after: Program, unit_of: Mapping[str, _Unit], flips: Sequence[Flip]
 ) -> dict[str, _Stake]:
     owners = collections.defaultdict(set)
     for flip in flips:
@@ -139,7 +181,7 @@ def _is_refolded(name: str, before: Program, after: Program) -> bool:
     return before.twins.get(name) != after.twins.get(name)
 
 
-def _choose(units: Sequence[Unit], stakes: Sequence[_Stake]) -> set[Unit]:
+def _choose(units: Sequence[_Unit], stakes: Sequence[_Stake]) -> set[_Unit]:
     """Adds single units, and the units of a stake together, for as long as that saves bytes."""
     stakes_of = collections.defaultdict(list)
     offers, allowed = [frozenset([unit]) for unit in units], set(units)
@@ -149,9 +191,9 @@ def _choose(units: Sequence[Unit], stakes: Sequence[_Stake]) -> set[Unit]:
         offer = frozenset(u for u in stake.units if stake.change < 0 or u.change < 0)
         if stake.change and offer <= allowed:
             offers.append(offer)
-    kept = set[Unit]()
+    kept = set[_Unit]()
 
-    def change(added: frozenset[Unit]) -> float:
+    def change(added: frozenset[_Unit]) -> float:
         touched = {stake for unit in added for stake in stakes_of[unit] if stake.change}
         won = (s.change for s in touched if s.applies(kept, added) and not s.applies(kept))
         return sum(unit.change for unit in added) + sum(won)

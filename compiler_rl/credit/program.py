@@ -13,6 +13,7 @@ from typing import NamedTuple
 from compiler_rl.advisors.hosts import Hosts
 from compiler_rl.binary.size.linker import Cost
 from compiler_rl.corpus.corpus import LINK
+from compiler_rl.credit.features import Features
 from compiler_rl.policy.table import Table
 
 EVERY = -1
@@ -39,6 +40,8 @@ class Site(NamedTuple):
     inlined: bool
     growth: int  # A first guess at the bytes that inlining it adds to the caller.
     fixed: bool = False  # The search has no say in it.
+    features: Features | None = None  # Of its module, in which it is this `decision`.
+    decision: int = 0
 
 
 Sites = Mapping[str, tuple[Site, ...]]  # By caller, in the order of their decisions.
@@ -81,6 +84,16 @@ class Program:
             name: table_of(outcome.sites, every if name == LINK else early)
             for name, outcome in self.modules.items()
         }
+
+    def sites_of(self, flip: Flip) -> Iterator[Site]:
+        """Those that `flip` changes."""
+        for name, outcome in self.modules.items():
+            if name == LINK or not flip.late:
+                own = outcome.sites.get(flip.caller, ())
+                calls = (each for each in own if each.callee == flip.callee and not each.fixed)
+                for index, site in enumerate(calls):
+                    if flip.occurrence in (index, EVERY) and site.inlined != flip.inline:
+                        yield site
 
     @functools.cached_property
     def holders(self) -> dict[str, list[str]]:

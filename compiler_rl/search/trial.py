@@ -15,6 +15,7 @@ from compiler_rl.binary.size import parts
 from compiler_rl.binary.size.parts import Part
 from compiler_rl.collect import reproducer
 from compiler_rl.corpus.corpus import Module
+from compiler_rl.credit.features import Features
 from compiler_rl.credit.program import Site, Sites
 from compiler_rl.errors import ToolError
 from compiler_rl.llvm import bitcode, executed, tensors
@@ -131,11 +132,13 @@ def _compile(trial: Trial, workspace: Workspace) -> Compiled:
 def _sites(streams: Sequence[Stream]) -> Sites:
     sites: dict[str, list[Site]] = {}
     for stream in streams:
-        for step, growth in zip(stream.decisions, _growth(stream).tolist(), strict=True):
+        features, growths = Features(stream.header, stream.observations), _growth(stream).tolist()
+        for number, (step, growth) in enumerate(zip(stream.decisions, growths, strict=True)):
             caller, callee = (sys.intern(source_name(name)) for name in step[:2])
             if callee:
                 is_fixed = step.unnamed or step.protected
-                sites.setdefault(caller, []).append(Site(callee, step.answer, growth, is_fixed))
+                site = Site(callee, step.answer, growth, is_fixed, features, number)
+                sites.setdefault(caller, []).append(site)
     return {caller: tuple(each) for caller, each in sites.items()}
 
 

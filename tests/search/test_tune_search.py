@@ -28,6 +28,7 @@ from compiler_rl.search.lever import Context, Turn
 from compiler_rl.search.levers.inlining import memory, moves, plan
 from compiler_rl.search.levers.inlining.beliefs import Beliefs
 from compiler_rl.search.levers.inlining.search import Search
+from compiler_rl.search.levers.inlining.experiments import Experiments
 from compiler_rl.search.objective import Flash
 from compiler_rl.search.settings import Settings
 from tests import support
@@ -63,7 +64,8 @@ def test_a_template_goes_only_if_every_module_inlines_it(f, g, kept, total):
 
     verdict = judge.judge(before, after, flips("t", True, "f", "g"))
 
-    assert {flip.caller for unit in verdict.kept for flip in unit.flips} == kept
+    assert {flip.caller for move in verdict.moves if move.is_kept for flip in move.flips} == kept
+    assert sum(move.bytes for move in verdict.moves) == after.bytes - before.bytes
     assert verdict.program.bytes == total
     assert verdict.program.tables()["b"] == {("g", "t"): ["g" in kept]}
 
@@ -80,8 +82,7 @@ def test_a_change_is_charged_to_all_that_it_was_inlined_into():
     before = Program({"a": module("s>x f+s g+s", s=20, f=50, g=50, x=9)})
     after = Program({"a": module("s+x f+s g+s", s=15, f=54, g=54, x=9)})
     verdict = judge.judge(before, after, flips("x", True, "s"))
-    assert [unit.change for unit in verdict.units] == [3]
-    assert not verdict.kept
+    assert [(move.bytes, move.is_kept) for move in verdict.moves] == [(3, False)]
 
 
 def test_doubtful_moves_do_not_share_a_function_and_are_not_tried_twice():
@@ -108,7 +109,7 @@ def test_a_change_pays_for_the_fold_that_it_breaks():
     before = Program({"a": with_twins(module("f>x g>x", f=60, g=60, x=9), "f", "g")})
     after = Program({"a": module("f+x g>x", f=25, g=60, x=9)})
     verdict = judge.judge(before, after, flips("x", True, "f"))
-    assert not verdict.kept
+    assert [(move.bytes, move.is_kept) for move in verdict.moves] == [(25, False)]
     assert verdict.program.bytes == before.bytes == 69
 
 
@@ -153,6 +154,26 @@ def test_the_model_foresees_the_next_build_and_a_failed_build_is_survived(
     real = plain.flash_bytes - builder.build(Choices(tables=search.tables())).flash_bytes
     assert 0 <= start < search.saving
     assert search.saving == pytest.approx(real, abs=16)  # The last unwind entry is padded.
+
+
+def test_a_measured_move_has_its_real_bytes_and_the_features_that_it_had(tmp_path, clang, collector):
+    (tmp_path / "a.c").write_text(
+        "int use(int); static int g(int x) { for (int i = 0; i < x; i++) use(i); return use(x); }"
+        "int f(int x) { return g(x) + g(3); }"
+    )
+    corpus = support.make_corpus(tmp_path / "corpus", clang, [tmp_path / "a.c"])
+    builder, changes = Builder([corpus], collector.executor, None, Settings()), flips("g", True, "f")
+    experiments = Experiments(None, {})
+    plain = builder.by_heuristic(())
+    before = experiments.program(plain)
+    built = builder.build(Choices(tables=before.tables(changes)))
+
+    (move,) = judge.judge(before, experiments.program(built), changes).moves
+
+    assert move.bytes == pytest.approx(built.flash_bytes - plain.flash_bytes, abs=8)
+    assert move.call_bytes > move.bytes + 30  # The body of g is gone.
+    seen = [(each["callee_users"], each["nr_ctant_params"]) for _, each in move.features()]
+    assert seen == [(2, 0), (2, 1)]
 
 
 def test_modules_that_differ_about_one_call_each_replay_their_own(

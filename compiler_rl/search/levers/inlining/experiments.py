@@ -1,5 +1,6 @@
 """How the search builds its experiments, and reads a build as a `Program`."""
 
+import dataclasses
 import sys
 from collections.abc import Mapping, Set
 
@@ -12,6 +13,7 @@ from compiler_rl.llvm.symbols import source_name
 from compiler_rl.policy.table import Table
 from compiler_rl.search.build import Build
 from compiler_rl.search.choices import Choices
+from compiler_rl.search.demands import Checks
 from compiler_rl.search.lever import Context
 from compiler_rl.search.settings import Demands
 
@@ -30,13 +32,17 @@ def choices_for(base: Choices, demands: Demands) -> Choices:
     return base._replace(options=(*kept, _NO_OUTLINER))
 
 
+@dataclasses.dataclass(frozen=True)
 class Experiments:
-    def __init__(self, context: Context, default: Build) -> None:
+    _checks: Checks | None  # If the stack has a tight bound.
+    _limits: Mapping[str, int]  # By function, the largest frame that it may have.
+
+    @classmethod
+    def of(cls, context: Context, default: Build) -> "Experiments":
         """`default` is the heuristic's build with the experiments' choices."""
-        self._checks = context.checks.against(default) if context.checks.is_tight else None
-        self._limits = {}
-        if (growth := context.settings.demands.max_frame_growth) is not None:
-            self._limits = {name: size + growth for name, size in context.plain.frames.items()}
+        growth = context.settings.demands.max_frame_growth
+        frames = {} if growth is None else {n: size + growth for n, size in context.plain.frames.items()}
+        return cls(context.checks.against(default) if context.checks.is_tight else None, frames)
 
     def too_deep(self, build: Build) -> set[str]:
         return self._checks.too_deep(build) if self._checks else set()

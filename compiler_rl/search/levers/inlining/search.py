@@ -57,7 +57,7 @@ class Search:
         )
         if isinstance(plain, BuildError):
             raise plain
-        self._experiments = Experiments(context, plain)
+        self._experiments = Experiments.of(context, plain)
         self._default = program = self._experiments.program(plain)
         try:
             program = min(self._improved(start), program, key=lambda each: each.bytes)
@@ -172,28 +172,23 @@ class Search:
         return experiments.program(build) if worse or guilty else program
 
     def _learn(self, finished: _Pass, verdict: judge.Verdict, after: Program) -> None:
-        beliefs, moves, before = self._state.beliefs, finished.moves, finished.before
+        beliefs, moves = self._state.beliefs, finished.moves
         move_of = {flip: index for index, move in enumerate(moves) for flip in move.flips}
         confounded = set()
-        for unit in verdict.units:
-            involved = {move_of[flip] for flip in unit.flips}
-            is_mixed = len({flip.callee for flip in unit.flips}) > 1 and len(involved) > 1
-            if is_mixed or unit in verdict.stale:
+        for measured in verdict.moves:
+            involved = {move_of[flip] for flip in measured.flips}
+            is_mixed = len({flip.callee for flip in measured.flips}) > 1 and len(involved) > 1
+            if is_mixed or measured.is_stale:
                 confounded |= involved
             # A pair that lost says nothing about either of its moves alone.
-            telling = unit in verdict.kept or not any(moves[index].paired for index in involved)
-            if telling and abs(unit.change) < FORBIDDEN / 2:
-                # Beliefs are about calls, so a callee that came or went does not count.
-                own = {flip.callee for flip in unit.flips}.intersection(unit.functions)
-                whole = (name for name in own if bool(before.size(name)) != bool(after.size(name)))
-                bodies = sum(after.size(name) - before.size(name) for name in whole)
-                beliefs.observe(unit.flips, unit.change - bodies)
+            telling = measured.is_kept or not any(moves[index].paired for index in involved)
+            if telling and abs(measured.call_bytes) < FORBIDDEN / 2:
+                beliefs.observe(measured.flips, measured.call_bytes)
         for index, move in enumerate(moves):
             beliefs.note_try(move.flips, conclusive=index not in confounded)
             if move.whole and not move.paired and move.flips[0].inline:
                 beliefs.stuck.update(filter(after.size, move.whole))
-        for unit in verdict.kept:
-            beliefs.edits.update(unit.functions)
+        beliefs.edits.update(name for each in verdict.moves if each.is_kept for name in each.hosts)
         for program in (after, verdict.program):
             beliefs.sizes |= {name: n for name, n in program.sizes.items() if n < FORBIDDEN}
 
