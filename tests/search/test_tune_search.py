@@ -27,8 +27,8 @@ from compiler_rl.search.lanes import BuildError, Lanes
 from compiler_rl.search.lever import Context, Turn
 from compiler_rl.search.levers.inlining import memory, moves, plan
 from compiler_rl.search.levers.inlining.beliefs import Beliefs
-from compiler_rl.search.levers.inlining.search import Search
 from compiler_rl.search.levers.inlining.experiments import Experiments
+from compiler_rl.search.levers.inlining.search import Search
 from compiler_rl.search.objective import Flash
 from compiler_rl.search.settings import Settings
 from tests import support
@@ -156,13 +156,18 @@ def test_the_model_foresees_the_next_build_and_a_failed_build_is_survived(
     assert search.saving == pytest.approx(real, abs=16)  # The last unwind entry is padded.
 
 
-def test_a_measured_move_has_its_real_bytes_and_the_features_that_it_had(tmp_path, clang, collector):
+def test_a_measured_move_has_its_real_bytes_and_the_features_that_it_had(
+    tmp_path, clang, collector
+):
     (tmp_path / "a.c").write_text(
         "int use(int); static int g(int x) { for (int i = 0; i < x; i++) use(i); return use(x); }"
         "int f(int x) { return g(x) + g(3); }"
     )
     corpus = support.make_corpus(tmp_path / "corpus", clang, [tmp_path / "a.c"])
-    builder, changes = Builder([corpus], collector.executor, None, Settings()), flips("g", True, "f")
+    builder, changes = (
+        Builder([corpus], collector.executor, None, Settings()),
+        flips("g", True, "f"),
+    )
     experiments = Experiments(None, {})
     plain = builder.by_heuristic(())
     before = experiments.program(plain)

@@ -41,7 +41,9 @@ class Experiments:
     def of(cls, context: Context, default: Build) -> "Experiments":
         """`default` is the heuristic's build with the experiments' choices."""
         growth = context.settings.demands.max_frame_growth
-        frames = {} if growth is None else {n: size + growth for n, size in context.plain.frames.items()}
+        frames = (
+            {} if growth is None else {n: size + growth for n, size in context.plain.frames.items()}
+        )
         return cls(context.checks.against(default) if context.checks.is_tight else None, frames)
 
     def too_deep(self, build: Build) -> set[str]:

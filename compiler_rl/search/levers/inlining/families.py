@@ -28,7 +28,9 @@ def of(program: Program) -> dict[str, str]:
         # Two functions can also come out the same by different ways, and then share no callees.
         alike = collections.defaultdict(list)
         for sites in filter(None, map(calls.get, group)):
-            alike[tuple((site.inlined, site.growth, site.fixed) for site in sites)].append([site.callee for site in sites])
+            alike[tuple((site.inlined, site.growth, site.fixed) for site in sites)].append(
+                [site.callee for site in sites]
+            )
         for callees in alike.values():
             waiting += zip(*callees, strict=True)
     return family
