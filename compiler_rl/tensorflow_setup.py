@@ -29,9 +29,20 @@ def load(*, with_agents: bool = False) -> None:
                 import tf_agents  # noqa: F401
     except ModuleNotFoundError as error:
         raise InputError(
-            f"This command needs TensorFlow ({error}). Install compiler-rl with its dependencies."
+            f"This needs TensorFlow and TF-Agents ({error}). {install_hint()}"
         ) from None
     tf.get_logger().setLevel(logging.ERROR)
+
+
+def install_hint() -> str:
+    """How to get from the small install to the full one, on this Python."""
+    where = "For the full install, run this in the checkout of compiler-rl"
+    if sys.version_info < (3, 12):
+        return f"{where}: pip install ."
+    # TF-Agents pins a pygame that has no wheels for these, and only uv can lift a pin.
+    if sys.version_info < (3, 14):
+        return f"{where}: pip install uv && uv pip install ."
+    return f"{where}, with Python 3.11 to 3.13: pip install uv && uv pip install ."
 
 
 @contextlib.contextmanager

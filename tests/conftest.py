@@ -1,5 +1,6 @@
 import dataclasses
 import os
+import shutil
 
 import gin
 import numpy as np
@@ -56,6 +57,17 @@ def clang():
 @pytest.fixture(scope="session", params=[19, 22], ids=lambda major: f"llvm{major}")
 def each_clang(request):
     return support.find_clang(request.param)
+
+
+@pytest.fixture
+def headerless(clang, tmp_path):
+    """A copy of clang's program and nothing else of its installation."""
+    real = clang.clang.resolve()
+    prefix = tmp_path / "llvm"
+    (prefix / "bin").mkdir(parents=True)
+    (prefix / "lib").symlink_to(real.parent.parent / "lib")
+    (prefix / "bin" / "ld.lld").symlink_to(clang.tool("ld.lld"))
+    return shutil.copy(real, prefix / "bin" / "clang")
 
 
 @pytest.fixture(scope="session")

@@ -11,6 +11,7 @@ from functools import partial
 
 from absl import flags
 
+from compiler_rl import tensorflow_setup
 from compiler_rl.advisors.channel import fifo, probe
 from compiler_rl.advisors.plugin import compilation, library
 from compiler_rl.cli import options
@@ -19,9 +20,9 @@ from compiler_rl.llvm import toolchain
 from compiler_rl.storage import cache
 
 _PACKAGES = {
-    "tf_agents": ("training and export", "compiler-rl with its dependencies"),
-    "distributed": ("Dask", "the package distributed"),
-    "ai_edge_litert": ("MLGO policies", "the package ai-edge-litert"),
+    "tf_agents": ("training and export", tensorflow_setup.install_hint()),
+    "distributed": ("Dask", "Install the package distributed to get it."),
+    "ai_edge_litert": ("MLGO policies", "Install the package ai-edge-litert to get it."),
 }
 
 
@@ -43,8 +44,8 @@ def run(values: flags.FlagValues) -> None:
     _report_plugin(found)
     used, limit = cache.used_bytes() >> 20, cache.limit_bytes() >> 20
     _print("ok", "cache", f"{cache.directory()} ({used:,} MiB, of at most {limit:,})")
-    for module, (purpose, requirement) in _PACKAGES.items():
-        _report(purpose, partial(_installed, module, requirement))
+    for module, (purpose, hint) in _PACKAGES.items():
+        _report(purpose, partial(_installed, module, hint))
     if not (can_link and can_inline):
         raise Error("This toolchain cannot train or evaluate an inlining policy; see above.")
 
@@ -83,7 +84,7 @@ def _features(found: toolchain.Toolchain, advisor: fifo.Advisor) -> str:
     return f"{len(probe.header(found, advisor).features)} features"
 
 
-def _installed(module: str, requirement: str) -> str:
+def _installed(module: str, hint: str) -> str:
     if importlib.util.find_spec(module) is None:
-        raise InputError(f"Install {requirement} to get it.")
+        raise InputError(hint)
     return f"{module} is installed"

@@ -7,11 +7,9 @@ Example:
   compiler-rl setup --clang_path clang-19
 """
 
-import sys
-
 from absl import flags
 
-from compiler_rl.advisors.plugin import compilation, library
+from compiler_rl.advisors.plugin import library
 from compiler_rl.cli import options
 from compiler_rl.llvm import toolchain
 
@@ -21,11 +19,4 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
-    found = toolchain.find(values.clang_path)
-    plugin = library.find(found.clang)
-    if not (plugin and compilation.works(found, plugin)):
-        compilation.prerequisites(found)
-        if plugin:
-            plugin.path.unlink(missing_ok=True)
-        print(f"Compiling the plugin for {found.clang}.", file=sys.stderr)
-    print(library.build(found).path)
+    print(library.set_up(toolchain.find(values.clang_path)).path)

@@ -100,6 +100,10 @@ class Setup:
             name = policy.metadata.get("objective")
         return dataclasses.replace(problem, objective=name or problem.objective), policy
 
+    def toolchain(self, corpora: Sequence[corpus.Corpus]) -> Toolchain:
+        clang_path = os.fspath(self.clang_path) if self.clang_path else None
+        return corpus.toolchain_for(corpora, clang_path)
+
     @contextlib.contextmanager
     def open_collector(
         self,
@@ -110,8 +114,7 @@ class Setup:
         check: bool = True,
     ) -> Iterator[Collector]:
         """With `on_dask` and no `scheduler_address`, it starts a cluster on this machine."""
-        clang_path = os.fspath(self.clang_path) if self.clang_path else None
-        toolchain = corpus.toolchain_for(corpora, clang_path)
+        toolchain = self.toolchain(corpora)
         if check:
             problem.check(toolchain, corpora)
         with self._open_executor(toolchain, on_dask) as executor:

@@ -1,11 +1,14 @@
 """`compiler_rl.shrink`."""
 
 import dataclasses
+import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Unpack
 
 from compiler_rl import configuration, progress
+from compiler_rl.advisors import route
+from compiler_rl.advisors.plugin import library
 from compiler_rl.builds import advice, builds, corpora, namesakes, use
 from compiler_rl.builds.advice import Advice
 from compiler_rl.builds.real import RealBuild
@@ -15,6 +18,7 @@ from compiler_rl.library import arguments, searching
 from compiler_rl.library.arguments import PathLike
 from compiler_rl.library.setup import Common, Setup
 from compiler_rl.llvm import lld
+from compiler_rl.llvm.toolchain import Toolchain, identify
 from compiler_rl.policy import objectives
 from compiler_rl.policy.interface import Policy
 from compiler_rl.reports import summary, tuned_page
@@ -89,8 +93,12 @@ def shrink(
         with claim(output) as folder, scratch.directory() as temporary:
             targets = find(arguments.strings("target", target))
             programs = corpora.extract(targets, folder.corpora, workers)
+            start = time.monotonic()
+            _set_up_plugin(targets, setup.toolchain(programs))
             settings = dataclasses.replace(
                 settings,
+                # Compiling the plugin would use up a short budget.
+                deadline=settings.deadline and settings.deadline + time.monotonic() - start,
                 scope=namesakes.settings(targets, programs, folder.path),
                 linker_options=all(lld.is_elf_lld(each.link.linker) for each in targets),
             )
@@ -99,8 +107,6 @@ def shrink(
                 for program, each in zip(programs, targets, strict=True):
                     missing[each.name] = advice.missing_flags(program, toolchain, workers, each)
                     on_advice(each.name, missing[each.name])
-                if not collector.executor.plugin:
-                    progress.say("With the plugin this would save more. Run `compiler-rl setup`.")
                 source = RealBuild(targets, programs, toolchain, workers, temporary)
                 outcome = searching.run(programs, policy, folder, collector, settings, source)
             use.write(folder.path, targets)
@@ -117,6 +123,20 @@ def shrink(
         summary=found,
         search=outcome,
     )
+
+
+def _set_up_plugin(targets: Sequence[Target], searching_with: Toolchain) -> None:
+    """The build's own clangs come first, as they have to apply what the search finds with it."""
+    if route.forced() == route.CHANNEL:
+        return
+    own = [identify(each.arguments[0]) for target in targets for each in target.compiles]
+    try:
+        for toolchain in {each.clang.resolve(): each for each in [*own, searching_with]}.values():
+            library.set_up(toolchain)
+    except InputError as error:
+        if route.forced() == route.PLUGIN:
+            raise
+        progress.say(f"{error} The search goes on, but would save more with the plugin.")
 
 
 def target_finder(

@@ -1,7 +1,6 @@
 """`setup` and `doctor`: getting the plugin, and saying why a toolchain cannot have it."""
 
 import dataclasses
-import shutil
 
 import pytest
 
@@ -29,17 +28,6 @@ def wrapper(folder, clang, fault=""):
     path.write_text(f'#!/bin/sh\n{fault}\nexec {clang.clang} "$@"\n')
     path.chmod(0o755)
     return path
-
-
-@pytest.fixture
-def headerless(clang, tmp_path):
-    """A copy of clang's program and nothing else of its installation."""
-    real = clang.clang.resolve()
-    prefix = tmp_path / "llvm"
-    (prefix / "bin").mkdir(parents=True)
-    (prefix / "lib").symlink_to(real.parent.parent / "lib")
-    (prefix / "bin" / "ld.lld").symlink_to(clang.tool("ld.lld"))
-    return shutil.copy(real, prefix / "bin" / "clang")
 
 
 def test_doctor_names_the_command_and_then_the_plugin(cli, each_clang):

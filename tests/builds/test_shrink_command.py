@@ -2,12 +2,17 @@
 
 import html
 import re
+import shutil
+import time
 from pathlib import Path
 
 import pytest
 
+from compiler_rl.advisors.plugin import compilation, library
+from compiler_rl.library import searching
 from compiler_rl.policy import locate
 from compiler_rl.programs.executable import flash_bytes
+from tests import plugin_support
 
 # The heuristic inlines `wait`, whose assembly it takes for one instruction.
 WAITS = """
@@ -96,6 +101,55 @@ def test_a_bare_metal_stack_gets_no_deeper_unless_that_is_allowed(project, cli):
     assert growth()[1] <= 0
     flash, stack = growth("--max_stack_growth=-1")
     assert flash < 0 and stack > 300
+
+
+def test_the_plugin_is_set_up_outside_the_budget(project, cli, clang, tmp_path, monkeypatch):
+    """The shared plugin stands in for a compile, which test_plugin_setup.py runs for real."""
+    made, moments, search = plugin_support.shared(clang), [], searching.run
+
+    def copy(toolchain, source, include, output):
+        moments.append(time.monotonic())
+        shutil.copy(made.path, output)
+        time.sleep(1)
+        moments.append(time.monotonic())
+
+    def watch(programs, policy, folder, collector, settings, source):
+        moments.append(settings.deadline)
+        return search(programs, policy, folder, collector, settings, source)
+
+    monkeypatch.setenv("COMPILER_RL_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(compilation, "compile_source", copy)
+    monkeypatch.setattr(searching, "run", watch)
+    project.write({"lib/mix.c": WAITS})
+    project.makefile("-Oz -ffunction-sections")
+
+    start = time.monotonic()
+    status, _, said = cli("shrink", *CALLS, "--minutes=60", "--", "make", "-B")
+
+    assert status == 0 and "Compiling the plugin" in said and library.find(clang.clang)
+    assert locate.load(project.folder / "tuned").metadata["route"] == "plugin"
+    began, ended, deadline = moments
+    assert deadline >= start + 3600 + (ended - began)
+
+
+def test_missing_headers_are_named_and_the_channel_serves(
+    project, cli, clang, headerless, tmp_path, monkeypatch
+):
+    """The clang on PATH has its headers, but the build could not apply what its plugin found."""
+    monkeypatch.setenv("COMPILER_RL_CACHE", str(tmp_path / "cache"))
+    project.write({"lib/mix.c": WAITS})
+    project.makefile("-Oz -ffunction-sections")
+    command = ("shrink", *CALLS, "--", "make", "-B", f"CC={headerless}")
+
+    status, printed, said = cli(*command)
+
+    assert status == 0 and "apt-get install llvm-22-dev" in said and not library.find(clang.clang)
+    ((plain, tuned),) = printed_flash(printed)
+    assert plain > tuned + 300
+
+    monkeypatch.setenv("COMPILER_RL_ROUTE", "plugin")
+    status, _, said = cli(*command)
+    assert status == 2 and "apt-get install llvm-22-dev" in said
 
 
 @pytest.mark.parametrize(

@@ -66,6 +66,21 @@ def build(toolchain: "Toolchain") -> Plugin:
     return plugin
 
 
+def set_up(toolchain: "Toolchain") -> Plugin:
+    """As `build`, but it replaces a plugin that no longer loads, and says when it compiles."""
+    from compiler_rl import progress
+    from compiler_rl.advisors.plugin import compilation
+
+    found = find(toolchain.clang)
+    if found and compilation.works(toolchain, found):
+        return found
+    compilation.prerequisites(toolchain)
+    if found:
+        found.path.unlink(missing_ok=True)
+    progress.say(f"Compiling the plugin for {toolchain.clang}.")
+    return build(toolchain)
+
+
 def _slot(clang: str | Path) -> Path:
     real = os.path.realpath(shutil.which(clang) or clang)
     status = os.stat(real)
