@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 from unittest import mock
 
-from compiler_rl.advisors.plugin import library, records
+from compiler_rl.advisors.plugin import library, policy, records
 from compiler_rl.advisors.plugin.settings import attach
 from compiler_rl.policy import shipped
 from compiler_rl.storage import cache
@@ -42,13 +42,18 @@ def install(clang, cache_folder=None):
 class Build:
     """Runs of one clang, and of its lld, in a folder of their own.
 
-    With `settings`, even empty ones, they load the plugin and keep its records.
+    With `settings`, even empty ones, they load the plugin and keep its records. A `policy`
+    that is a `Path` is a policy.npz.
     """
 
     def __init__(self, clang, parent, settings=None):
         self.clang, self.folder = clang, Path(tempfile.mkdtemp(dir=parent))
         self.compile_flags, self.link_flags = [], []
         if settings is not None:
+            if isinstance(file := settings.get("policy"), Path):
+                converted = policy.as_json(file.read_bytes(), str(file))
+                (self.folder / "policy.json").write_bytes(converted)
+                settings = {**settings, "policy": "policy.json"}
             path = attach(shared(clang), self.folder, **{"records": "records", **settings})
             self.compile_flags = [f"-fpass-plugin={path}"]
             self.link_flags = [f"-Wl,--load-pass-plugin={path}"]

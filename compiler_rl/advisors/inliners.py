@@ -1,6 +1,5 @@
 """A loaded policy as the `Inliner` of a session."""
 
-import dataclasses
 import functools
 from collections.abc import Sequence
 
@@ -78,5 +77,4 @@ def _encoded(policy: Policy) -> bytes | None:
 def _encode(policy: PortablePolicy | tuned.TunedPolicy) -> bytes:
     if isinstance(policy, tuned.TunedPolicy):
         return tuned.encode(policy)
-    # A user's own problem may play the inliner under another name.
-    return file.encode(dataclasses.replace(policy, problem="inlining"))
+    return file.encode(policy)

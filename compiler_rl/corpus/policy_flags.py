@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 from compiler_rl.errors import InputError
 from compiler_rl.llvm import options
-from compiler_rl.policy import peek
 from compiler_rl.storage import files
 
 _PLUGIN = re.compile(
@@ -20,7 +19,7 @@ _PLUGIN = re.compile(
 )
 # This holds a digest of the policy, so that a cache of objects misses when the policy changes.
 _PLUGIN_OPTIONS = ("-ml-inliner-model-selector=",)
-_POLICY_NAME, _SETTINGS_NAME = "policy.npz", "advisor.json"  # Beside the plugin.
+_SETTINGS_NAME = "advisor.json"  # Beside the plugin.
 _CHANNEL = "-interactive-channel-base="
 # LLVM's options that go with the channel. Without the plugin or a channel, they are the user's own.
 _CHANNEL_OPTIONS = (
@@ -87,15 +86,8 @@ def _tuned_options(folder: Path) -> _TunedOptions | None:
 
 
 @functools.lru_cache(maxsize=16)
-def _read_options(folder: Path, modified: int) -> _TunedOptions | None:
-    metadata = (
-        files.read_json(folder / _SETTINGS_NAME) if (folder / _SETTINGS_NAME).exists() else {}
-    )
-    if "options" not in metadata:  # Results of versions 1 and 2 hold their own.
-        if not (described := peek.description(peek.read_bounded(folder / _POLICY_NAME))):
-            return None
-        metadata = described["metadata"]
-    chosen = options.stored(metadata)
+def _read_options(folder: Path, modified: int) -> _TunedOptions:
+    chosen = options.stored(files.read_json(folder / _SETTINGS_NAME))
     return _TunedOptions(
         frozenset(flag for each in chosen if each.stage != options.LINKER for flag in each.flags),
         tuple(each.flags for each in chosen if each.stage == options.LINKER),

@@ -8,6 +8,7 @@ import numpy as np
 
 from compiler_rl.errors import Error, InputError
 from compiler_rl.llvm.wire import TensorSpec
+from compiler_rl.policy import peek
 from compiler_rl.policy.interface import Action
 from compiler_rl.policy.normaliser import Layout, Normaliser
 from compiler_rl.policy.peek import FILE_NAME as FILE_NAME
@@ -16,8 +17,8 @@ from compiler_rl.policy.peek import read_bounded as read_bounded
 from compiler_rl.policy.portable import ACTIVATIONS, Dense, Exploration, Head, PortablePolicy
 from compiler_rl.storage import archive, files
 
-_KIND = "compiler-rl policy"
-_VERSION = 1
+_KIND = peek.NETWORK
+_VERSION = peek.VERSIONS[_KIND]
 
 
 def encode(policy: PortablePolicy) -> bytes:

@@ -1,15 +1,25 @@
-"""What a policy file says about itself, read without NumPy for the launcher's quick start."""
+"""A policy's file, read without NumPy for the launcher's quick start."""
 
+import array
 import json
 import struct
+import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from compiler_rl.errors import InputError
 
 FILE_NAME = "policy.npz"
 MAX_BYTES = 256 << 20
+NETWORK, TUNED = "compiler-rl policy", "compiler-rl tuned policy"
+VERSIONS = {NETWORK: 1, TUNED: 2}
 _FIRST_ENTRY = b"meta.npy"
+_TYPECODES = {"<f4": "f", "<f8": "d", "<i8": "q", "|u1": "B"}
+
+
+class Array(NamedTuple):
+    shape: tuple[int, ...]
+    values: "array.array[Any]"  # In row-major order.
 
 
 def read_bounded(path: Path) -> bytes:
@@ -44,18 +54,42 @@ def feature_names(meta: dict[str, Any]) -> list[str]:
     return [str(spec.get("name")) for spec in listed if isinstance(spec, dict)]
 
 
-def check(data: bytes, source: object) -> None:
-    """Raises `InputError` unless every checksum of the file is right."""
+def unpack(data: bytes, source: object) -> tuple[dict[str, Any], dict[str, Array]]:
+    """Like `storage.archive.unpack`, for a policy of either kind."""
     import io  # Not at the top, where every compile of a build would pay for them.
     import zipfile
+    import zlib
 
+    from compiler_rl.storage import files
+
+    damage = (EOFError, KeyError, RuntimeError, SyntaxError, TypeError, ValueError)
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            fault = archive.testzip() and "a wrong checksum"
-    except (zipfile.BadZipFile, EOFError, NotImplementedError, RuntimeError, ValueError) as error:
-        fault = str(error)
-    if fault:
-        raise InputError(f"{source} is damaged ({fault}). Restore it or make it again.")
+            if sum(entry.file_size for entry in archive.infolist()) > MAX_BYTES:
+                raise ValueError(f"it unpacks to more than {MAX_BYTES} bytes")
+            arrays = {n.removesuffix(".npy"): _array(archive.read(n)) for n in archive.namelist()}
+        meta = json.loads(arrays.pop("meta").values.tobytes())
+        newest = VERSIONS.get(meta["format"])
+    except (zipfile.BadZipFile, zlib.error, *damage) as error:
+        raise InputError(f"{source} is damaged ({error}). Restore it or make it again.") from None
+    if not newest:
+        raise InputError(f"{source} is a {meta['format']}, not a policy. Check the path.")
+    files.check_version(meta.get("version"), newest, source)
+    return meta, arrays
+
+
+def _array(entry: bytes) -> Array:
+    import ast
+
+    end = entry.index(b"\n", 10)
+    header = ast.literal_eval(entry[entry.index(b"{", 10) : end].decode())
+    shape, values = header["shape"], array.array(_TYPECODES[header["descr"]], entry[end + 1 :])
+    if sys.byteorder == "big":
+        values.byteswap()
+    if header["fortran_order"]:
+        rows, _ = shape
+        values = array.array(values.typecode, (x for at in range(rows) for x in values[at::rows]))
+    return Array(shape, values)
 
 
 def sub_model(path: Path) -> tuple[Path, str | None]:

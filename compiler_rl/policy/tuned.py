@@ -14,12 +14,12 @@ import numpy as np
 from compiler_rl.errors import InputError
 from compiler_rl.llvm import options
 from compiler_rl.llvm.wire import Header
-from compiler_rl.policy import file
+from compiler_rl.policy import file, peek
 from compiler_rl.policy.portable import PortablePolicy
 from compiler_rl.storage import archive
 
-KIND = "compiler-rl tuned policy"
-_VERSION = 2  # Version 1 lacks the metadata `options` and `route`.
+KIND = peek.TUNED
+_VERSION = peek.VERSIONS[KIND]  # Version 1 lacks the metadata `options` and `route`.
 _NOT_HASHED = ("inlining_default", "ir_")  # They come last, and only to those who ask for them.
 
 

@@ -3,13 +3,13 @@
 import io
 import json
 import shutil
-import zipfile
 
 import numpy as np
 import pytest
 
 from compiler_rl.advisors.plugin import records
-from compiler_rl.errors import Error
+from compiler_rl.advisors.plugin.policy import as_json
+from compiler_rl.errors import Error, InputError
 from tests import support
 from tests.plugin_support import PRETRAINED, Build
 
@@ -36,24 +36,38 @@ def flipped(data, at):
     return data[:at] + bytes([data[at] ^ 0xFF]) + data[at + 1 :]
 
 
-BAD_POLICIES = {
+BAD_FILES = {
     "empty": (b"", "not a zip file"),
     "text": (b"<html>Not found</html>", "not a zip file"),
     "truncated": (GOOD[: len(GOOD) // 2], "not a zip file"),
     "headless": (GOOD[len(GOOD) // 2 :], "is damaged"),
-    "flipped bit": (flipped(GOOD, len(GOOD) // 2), "bad CRC-32"),
-    "compressed": (repacked(GOOD, save=np.savez_compressed), "is compressed"),
+    "flipped bit": (flipped(GOOD, len(GOOD) // 2), "Bad CRC-32"),
     "newer": (repacked(GOOD, {"version": 99}), "Upgrade compiler-rl"),
     "other kind": (repacked(GOOD, {"format": "compiler-rl checkpoint"}), "not a policy"),
-    "other problem": (repacked(GOOD, {"problem": "regalloc"}), "only inlines"),
-    "other feature": (repacked(GOOD, {"features": [{"name": "luck", "shape": [1]}]}), "luck"),
-    "no layers": (repacked(GOOD, {"layers": []}), "does not fit"),
-    "no kernel": (repacked(GOOD, kernel1=None), "no kernel1"),
-    "wrong shape": (repacked(GOOD, kernel0=np.zeros((3, 3), np.float32)), "wrong shape"),
-    "not finite": (repacked(GOOD, bias2=np.float32([0, np.nan])), "not finite"),
-    "unsorted keys": (repacked(TUNED, keys=np.int64([2, 1])), "not ascending"),
-    "few decisions": (repacked(TUNED, decisions=np.uint8([])), "one decision per key"),
+    "other head": (repacked(GOOD, {"head": "gaussian"}), "two answers"),
+    "no kernel": (repacked(GOOD, kernel1=None), "kernel1"),
     "bad inner network": (repacked(TUNED, network=np.uint8([1, 2])), "not a zip file"),
+}
+
+
+def converted(data, **changes):
+    return json.dumps(json.loads(as_json(data, "policy")) | changes).encode()
+
+
+BAD_POLICIES = {
+    "empty": (b"", "is damaged"),
+    "an archive": (GOOD, "is damaged"),
+    "truncated": (converted(GOOD)[:1000], "is damaged"),
+    "a list": (b"[]", "expected object"),
+    "not Base64": (converted(GOOD, mean={"shape": [1], "base64": "?"}), "expected Base64"),
+    "few numbers": (converted(GOOD, mean={"shape": [9], "base64": "AAAAAA=="}), "do not fill"),
+    "few means": (converted(GOOD, mean={"shape": [1], "base64": "AAAAAA=="}), "wrong shape"),
+    "other feature": (converted(GOOD, features=["luck"]), "does not supply: luck"),
+    "no layers": (converted(GOOD, layers=[]), "does not fit"),
+    "wrong shape": (converted(repacked(GOOD, kernel0=np.zeros((3, 3)))), "wrong shape"),
+    "not finite": (converted(repacked(GOOD, bias2=np.float32([0, np.nan]))), "not finite"),
+    "unsorted keys": (converted(repacked(TUNED, keys=np.int64([2, 1]))), "not ascending"),
+    "few decisions": (converted(repacked(TUNED, decisions=np.uint8([]))), "one decision per key"),
 }
 
 
@@ -80,37 +94,40 @@ def link_refusal(build, source, lto, *flags):
     return text
 
 
+@pytest.mark.parametrize("kind", BAD_FILES)
+def test_a_bad_file_never_reaches_the_plugin(kind):
+    data, cause = BAD_FILES[kind]
+    with pytest.raises(InputError, match=f"bad.npz.*{cause}"):
+        as_json(data, "bad.npz")
+
+
+def test_the_plugin_gets_the_same_however_numpy_stored_the_arrays():
+    kernel = np.asfortranarray(np.load(PRETRAINED)["kernel0"], np.float64)
+    other = repacked(GOOD, {"metadata": {"gain": np.nan}}, np.savez_compressed, kernel0=kernel)
+    assert converted(other) == converted(GOOD)
+
+
 @pytest.mark.parametrize("kind", BAD_POLICIES)
 def test_a_bad_policy_is_named_with_its_fault(clang, source, kind):
     data, cause = BAD_POLICIES[kind]
-    policy = source.with_name("bad.npz")
+    policy = source.with_name("bad.json")
     policy.write_bytes(data)
-    text = refusal(Build(clang, source.parent, {"policy": policy}), source)
+    text = refusal(Build(clang, source.parent, {"policy": str(policy)}), source)
     assert str(policy) in text
     assert cause in text
 
 
-def test_damage_to_the_list_of_entries_is_refused(clang, source):
-    """No checksum covers these bytes, and they hold offsets and lengths."""
-    policy = source.with_name("bad.npz")
-    build = Build(clang, source.parent, {"policy": policy, "records": None})
-    first = zipfile.ZipFile(PRETRAINED).start_dir
-    for at in (*(first + offset for offset in (0, 27, 29, 31, 33, 42, 45, 46)), -11, -6, -3):
-        policy.write_bytes(flipped(GOOD, at))
-        assert str(policy) in refusal(build, source)
-
-
 @pytest.mark.parametrize("level", ["-Oz", "-O2", "-O0"])
 def test_a_missing_policy_fails_a_compile_at_every_level(each_clang, source, level):
-    build = Build(each_clang, source.parent, {"policy": "gone.npz"})
-    assert f"Cannot read the policy {build.folder / 'gone.npz'}" in refusal(build, source, level)
+    build = Build(each_clang, source.parent, {"policy": "gone.json"})
+    assert f"Cannot read the policy {build.folder / 'gone.json'}" in refusal(build, source, level)
 
 
 @pytest.mark.parametrize("lto", ["-flto=full", "-flto=thin"])
 def test_a_missing_policy_fails_a_link_and_caches_nothing(each_clang, source, lto):
-    build = Build(each_clang, source.parent, {"policy": "gone.npz"})
+    build = Build(each_clang, source.parent, {"policy": "gone.json"})
     text = link_refusal(build, source, lto, "-Wl,--thinlto-cache-dir=cache")
-    assert f"Cannot read the policy {build.folder / 'gone.npz'}" in text
+    assert f"Cannot read the policy {build.folder / 'gone.json'}" in text
     assert not list(build.folder.glob("cache/llvmcache-*"))
 
 

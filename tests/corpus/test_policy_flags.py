@@ -1,9 +1,10 @@
 """A corpus that is extracted from a build with a policy is that of the plain build."""
 
+import json
+
 import pytest
 
 from compiler_rl.corpus import policy_flags
-from compiler_rl.policy import tuned
 
 SELECTOR = "-ml-inliner-model-selector=1f"
 OPTIONS = [
@@ -31,10 +32,9 @@ def stored(build, *compiles, link=""):
     return (corpus.modules, corpus.load("a.c")[0].content, corpus.link.arguments), said
 
 
-def test_the_options_that_tune_chose_go_with_the_plugin(program, policy):
+def test_the_options_that_tune_chose_go_with_the_plugin(program):
     (program.folder / "1f").mkdir()
-    encoded = tuned.encode(tuned.TunedPolicy.of({}, policy, {"options": OPTIONS}))
-    (program.folder / "1f" / "policy.npz").write_bytes(encoded)
+    (program.folder / "1f" / "advisor.json").write_text(json.dumps({"options": OPTIONS}))
     compile_flags = "-mllvm=-tail-merge-size=1 -mllvm -enable-ipra -fpass-plugin=1f/advisor.so"
     link_flags = (
         "-Wl,-O2 -Wl,-z -Wl,norelro -Wl,-mllvm,-enable-ipra "

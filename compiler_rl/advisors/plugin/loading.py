@@ -10,7 +10,7 @@ from compiler_rl.advisors.plugin.compiled import Plugin
 from compiler_rl.advisors.request import Flags, Inliner
 from compiler_rl.storage import cache
 
-_POLICY_NAME, _LIBRARY_NAME = "policy.npz", "advisor.so"
+_POLICY_NAME, _LIBRARY_NAME = "policy.json", "advisor.so"
 
 
 def flags(library: str) -> Flags:
@@ -27,13 +27,14 @@ def folder_of(loads: Flags) -> Path:
 
 def attach(plugin: Plugin, folder: Path, inliner: Inliner, **further: object) -> Path:
     """Puts `inliner` into `folder`, and returns the name by which to load the plugin for it."""
-    from compiler_rl.advisors.plugin import settings
+    from compiler_rl.advisors.plugin import policy, settings
 
     if inliner.policy_file:
-        (folder / _POLICY_NAME).write_bytes(inliner.policy_file)
+        (folder / _POLICY_NAME).write_bytes(policy.as_json(inliner.policy_file, inliner.name))
         further["policy"] = _POLICY_NAME
     if inliner.settings:
-        further |= {**inliner.settings(), "options": inliner.metadata.get("options")}
+        further |= inliner.settings()
+    further["options"] = inliner.metadata.get("options")
     return settings.attach(plugin, folder, **_rules(inliner), **further)
 
 
@@ -65,13 +66,8 @@ def _rules(inliner: Inliner) -> dict[str, object]:
 
 
 def _install(plugin: Plugin, inliner: Inliner, folder: Path) -> None:
-    # Not at the top, where every compile of a build would pay for them.
-    import tempfile
+    import tempfile  # Not at the top, where every compile of a build would pay for it.
 
-    from compiler_rl.policy import peek
-
-    if inliner.policy_file:
-        peek.check(inliner.policy_file, inliner.name)
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder, prefix=".") as partial:
         library = attach(plugin, Path(partial), inliner)

@@ -3,8 +3,8 @@
 #ifndef COMPILER_RL_NETWORK_H
 #define COMPILER_RL_NETWORK_H
 
-#include "Archive.h"
 #include "Features.h"
+#include "Tensor.h"
 #include <array>
 #include <string>
 #include <vector>
@@ -16,9 +16,11 @@ using Scores = std::array<float, 2>;
 
 class Network {
 public:
-  /// The features that \p From reads and this LLVM lacks, as a list in words.
-  static std::string missingFeatures(const Archive &From);
-  static llvm::Expected<Network> load(const Archive &From);
+  /// On a mistake it tells \p Where, and is false.
+  bool read(const llvm::json::Value &Value, llvm::json::Path Where);
+  /// The features that it reads and this LLVM lacks, as a list in words. If
+  /// there are any, it cannot be evaluated.
+  std::string missingFeatures() const;
 
   Scores evaluate(Observation Seen) const;
   FeatureSet neededFeatures() const { return Needed; }
@@ -28,23 +30,24 @@ public:
   /// With Q values, the chance that a sample is a uniformly random choice.
   double epsilon() const { return Epsilon; }
 
-private:
   enum class Activation : uint8_t { Linear, Relu, Tanh };
   struct Dense {
-    std::vector<float> Kernel, Bias;
+    Tensor<float> Kernel, Bias;
     Activation Kind = Activation::Linear;
   };
+
+private:
   using Values = llvm::SmallVector<float, 256>;
 
-  llvm::Error loadNormaliser(const Archive &From);
-  llvm::Error loadLayers(const Archive &From);
+  bool checkShapes(llvm::json::Path Where) const;
   Values normalise(Observation Seen) const;
   static Values apply(const Dense &Layer, const Values &Inputs);
 
   std::vector<size_t> Places; ///< Of each channel in an observation.
   FeatureSet Needed = FeatureSet::Llvm;
-  size_t Quantiles = 0;
-  std::vector<float> Knots, Mean, Gain, Constants;
+  std::vector<std::string> Missing;
+  Tensor<float> Knots, Mean, Gain;
+  std::vector<double> Constants;
   std::vector<Dense> Layers;
   bool IsCategorical = true;
   double Epsilon = 0;

@@ -1,12 +1,9 @@
-// A policy.npz of either kind: policy/file.py and policy/tuned.py in C++.
+// A policy of either kind, from the JSON of advisors/plugin/policy.py.
 
 #ifndef COMPILER_RL_POLICY_H
 #define COMPILER_RL_POLICY_H
 
 #include "Network.h"
-#include "llvm/Support/Endian.h"
-#include "llvm/Support/MemoryBuffer.h"
-#include <memory>
 #include <optional>
 
 namespace compiler_rl {
@@ -23,13 +20,13 @@ public:
   std::optional<bool> find(int64_t Key) const;
 
 private:
-  llvm::Error loadDecisions(const Archive &From);
+  bool read(const llvm::json::Value &Value, llvm::json::Path Where);
+  bool readDecisions(const llvm::json::Value &Value, llvm::json::Path Where);
 
-  std::unique_ptr<llvm::MemoryBuffer> File;
   Network Net;
   bool IsTuned = false;
-  llvm::ArrayRef<llvm::support::little64_t> Keys; ///< Ascending, in File.
-  llvm::StringRef Bits; ///< One per key, from the top bit of each byte.
+  Tensor<int64_t> Keys; ///< Ascending.
+  Tensor<uint8_t> Bits; ///< One per key, from the top bit of each byte.
 };
 
 } // namespace compiler_rl

@@ -1,5 +1,6 @@
 #include "Profile.h"
 #include "llvm/Analysis/ProfileSummaryInfo.h"
+#include "llvm/Config/llvm-config.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/ProfDataUtils.h"
 
@@ -9,7 +10,11 @@ namespace compiler_rl {
 
 static uint64_t highestCount(const Function &F) {
   auto Entries = F.getEntryCount();
+#if LLVM_VERSION_MAJOR >= 23
+  uint64_t Highest = Entries.value_or(0);
+#else
   uint64_t Highest = Entries ? Entries->getCount() : 0;
+#endif
   for (const Instruction &I : instructions(F))
     if (SmallVector<uint32_t> Weights; extractBranchWeights(I, Weights))
       if (!hasBranchWeightOrigin(I)) // Those of __builtin_expect are made up.

@@ -3,6 +3,7 @@
 #include "Diagnostics.h"
 #include "Traits.h"
 #include "llvm/ADT/SmallString.h"
+#include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Path.h"
 #include <dlfcn.h>
 

@@ -1,4 +1,5 @@
 #include "Shape.h"
+#include "llvm/Config/llvm-config.h"
 #include "llvm/IR/Instructions.h"
 #include "llvm/IR/IntrinsicInst.h"
 
@@ -39,8 +40,13 @@ int64_t estimateBytes(const Instruction &I) {
     return cast<GetElementPtrInst>(I).hasAllConstantIndices() ? 0 : 3;
   case Instruction::PHI:
     return I.getNumOperands();
+#if LLVM_VERSION_MAJOR >= 23
+  case Instruction::UncondBr:
+  case Instruction::CondBr:
+#else
   case Instruction::Br:
-    return cast<BranchInst>(I).isConditional() ? 2 : 1;
+#endif
+    return I.getNumSuccessors();
   case Instruction::Switch:
     return 2 + 5 * int64_t{cast<SwitchInst>(I).getNumCases()};
   case Instruction::Ret:
