@@ -13,6 +13,7 @@ import numpy as np
 from compiler_rl.corpus import compile_commands, extract
 from compiler_rl.corpus.corpus import open_corpus
 from compiler_rl.llvm import toolchain
+from compiler_rl.policy.earlier import tuned
 from compiler_rl.policy.normaliser import Layout, Normaliser
 from compiler_rl.policy.portable import Dense, Head, PortablePolicy
 from compiler_rl.problems.inlining import Inlining
@@ -101,3 +102,10 @@ def run_cli(*arguments, env=None, timeout=600):
         timeout=timeout,
         check=False,
     )
+
+
+def first_result(answers, network, metadata=None):
+    """The bytes of a result of `tune` in version 1, with `answers` by key."""
+    keys = sorted(answers)
+    chosen = np.array([answers[key] for key in keys], bool)
+    return tuned.encode(tuned.TunedPolicy(np.int64(keys), chosen, network, metadata or {}))

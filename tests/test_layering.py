@@ -72,7 +72,7 @@ def test_no_lower_module_names_an_upper_one():
         name: forbidden_imports(path.read_text(), package)
         for name, package, path in lower_modules()
     }
-    assert "compiler_rl.llvm.channel" in found
+    assert "compiler_rl.llvm.cc1" in found
     assert {name: imports for name, imports in found.items() if imports} == {}
 
 
@@ -93,9 +93,7 @@ def import_graph():
 
 def test_imports_point_one_way_and_never_in_a_circle():
     graph = import_graph()
-    # These two are the first release's names of modules that have moved.
-    for name in ("compiler_rl", "compiler_rl.llvm.channel", "compiler_rl.llvm.probe"):
-        del graph[name]
+    del graph["compiler_rl"]
 
     def layer(module):
         return ORDER.index(module.split(".")[1])

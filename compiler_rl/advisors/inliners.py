@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 from compiler_rl.advisors.plugin import features as feature_sets
 from compiler_rl.advisors.request import WAITS_FOR_LINK, Inliner
-from compiler_rl.policy import file, tuned
+from compiler_rl.policy import file
 from compiler_rl.policy.decisions import Recipes
+from compiler_rl.policy.earlier import tuned
 from compiler_rl.policy.interface import Policy
 from compiler_rl.policy.portable import PortablePolicy
 from compiler_rl.policy.table import NamedPolicy, TablePolicy

@@ -6,12 +6,13 @@ that it belongs to, as in `_optimizer._momentums.of._actor_net...kernel`. Keras'
 do: they count the layers that the process has made so far.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import tensorflow as tf
 
 from compiler_rl.errors import InputError
+from compiler_rl.policy.earlier import run as earlier
 from compiler_rl.storage.archive import Arrays
 
 _DIFFERENCES_SHOWN = 3
@@ -32,8 +33,11 @@ def restore(owner: tf.Module, stored: Arrays, first_order: Sequence[tf.Variable]
     Checkpoints of version 1 numbered the variables instead, in `first_order`.
     """
     variables = _named(owner)
-    if stored and all(name.isdigit() for name in stored):
-        stored = _name_numbered(stored, first_order, variables)
+    names = {id(variable): name for name, variable in variables.items()}
+    try:
+        stored = earlier.variables(stored, [names.get(id(each)) for each in first_order])
+    except ValueError as error:
+        raise _mismatch(str(error)) from None
     differences = [f"it lacks {name}" for name in variables if name not in stored]
     differences += [f"nothing here takes its {name}" for name in stored if name not in variables]
     differences += [
@@ -51,15 +55,6 @@ def restore(owner: tf.Module, stored: Arrays, first_order: Sequence[tf.Variable]
 
 def in_breadth_first_order(owner: tf.Module) -> list[tf.Variable]:
     return [each for _, each in _parts(owner) if isinstance(each, tf.Variable)]
-
-
-def _name_numbered(
-    stored: Arrays, order: Sequence[tf.Variable], variables: Mapping[str, tf.Variable]
-) -> Arrays:
-    if set(stored) != {str(number) for number in range(len(order))}:
-        raise _mismatch(f"it holds {len(stored)} numbered variables, not {len(order)}")
-    values = {id(variable): stored[str(number)] for number, variable in enumerate(order)}
-    return {name: values[id(variable)] for name, variable in variables.items()}
 
 
 def _named(owner: tf.Module) -> dict[str, tf.Variable]:

@@ -13,7 +13,7 @@ from compiler_rl.errors import InputError
 from compiler_rl.policy.objectives import SPEED
 
 FILE_NAME = "decisions.txt"
-VERSION = 4  # Version 3 has no premises. Versions 1 and 2 are policy/tuned.py's archive.
+VERSION = 4  # Version 3 has no premises. Version 1 is earlier/tuned.py's archive.
 _FIRST_VERSION = 3
 COMPILE, LINK = "compile", "link"
 ANY_SOURCE = "*"

@@ -1,13 +1,13 @@
 """What `--policy_path` and COMPILER_RL_POLICY can name."""
 
-import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from compiler_rl.errors import InputError
 from compiler_rl.llvm import options
-from compiler_rl.policy import decisions, file, peek, shipped, tuned, withdrawn
+from compiler_rl.policy import decisions, file, peek, shipped, withdrawn
+from compiler_rl.policy.earlier import tuned
 from compiler_rl.policy.interface import Policy
 from compiler_rl.policy.portable import PortablePolicy
 from compiler_rl.policy.table import NamedPolicy
@@ -78,10 +78,7 @@ def _read_file(path: Path) -> Policy:
     data = file.read_bounded(path)
     if path.name == decisions.FILE_NAME:
         return _named(decisions.decode(data, path), path)
-    if not tuned.is_tuned(data):
-        return file.decode(data, path)
-    stored = tuned.decode(data, path)
-    return dataclasses.replace(stored, metadata=_without_withdrawn(stored.metadata))
+    return tuned.decode(data, path) if tuned.is_tuned(data) else file.decode(data, path)
 
 
 def _without_withdrawn(metadata: Mapping[str, Any]) -> Mapping[str, Any]:

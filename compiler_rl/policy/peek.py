@@ -12,7 +12,7 @@ from compiler_rl.errors import InputError
 FILE_NAME = "policy.npz"
 MAX_BYTES = 256 << 20
 NETWORK, TUNED = "compiler-rl policy", "compiler-rl tuned policy"
-VERSIONS = {NETWORK: 1, TUNED: 2}
+VERSIONS = {NETWORK: 1, TUNED: 1}
 _FIRST_ENTRY = b"meta.npy"
 _TYPECODES = {"<f4": "f", "<f8": "d", "<i8": "q", "|u1": "B"}
 

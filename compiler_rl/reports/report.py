@@ -7,6 +7,7 @@ from typing import Any
 
 from compiler_rl.errors import InputError
 from compiler_rl.policy import file
+from compiler_rl.policy.earlier import run as earlier
 from compiler_rl.reports import report_curve, report_html, report_scores
 from compiler_rl.reports.report_html import Html, bar, join, judged, section, table, tag
 from compiler_rl.reports.report_scores import Score
@@ -206,5 +207,6 @@ def _settings(run: Mapping[str, Any]) -> Html:
     note = ", ".join(counts)
     if run.get("train_programs"):
         note = f"Trained on {', '.join(run['train_programs'])}: {note}"
-    settings = tag("details", tag("summary", "gin settings"), tag("pre", run.get("gin", "")))
+    text = earlier.summary(run).get("gin", "")
+    settings = tag("details", tag("summary", "gin settings"), tag("pre", text))
     return section("The run", "", run and join([tag("p", f"{note}."), settings]))

@@ -11,7 +11,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from compiler_rl.errors import InputError
-from compiler_rl.policy import decisions, file, locate, tuned
+from compiler_rl.policy import decisions, file, locate
+from compiler_rl.policy.earlier import tuned
 from compiler_rl.policy.interface import Policy
 from compiler_rl.policy.table import NamedPolicy
 from compiler_rl.search import state
@@ -67,7 +68,7 @@ class Folder:
         for path in self.path.glob("network-*.npz"):
             if path.name != name:
                 path.unlink()
-        for former in (file.FILE_NAME, state.FILE_NAME):  # Of versions 1 and 2.
+        for former in (file.FILE_NAME, state.FILE_NAME):  # Of version 1.
             if (self.path / former).exists():
                 (self.path / former).replace(self.private / f"former-{former}")
 

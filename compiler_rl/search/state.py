@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from compiler_rl.errors import InputError
-from compiler_rl.policy import earlier
+from compiler_rl.policy.earlier import search as earlier
 from compiler_rl.storage import archive
 
 FILE_NAME = "search.npz"
@@ -36,7 +36,7 @@ def decode(data: bytes, source: object) -> State:
     try:
         search = json.loads(zlib.decompress(arrays["search"].tobytes()))
         if meta["version"] < _VERSION:
-            search = earlier.search(search)
+            search = earlier.upgraded(search)
         curve = [Point(*each) for each in search["curve"]]
         counts = int(meta["iterations"]), float(meta["cpu_seconds"])
         return State(dict(search["levers"]), list(search["modules"]), *counts, curve)

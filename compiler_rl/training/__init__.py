@@ -8,6 +8,4 @@ from compiler_rl import tensorflow_setup
 tensorflow_setup.load(with_agents=True)
 
 # Importing this package makes all of training's settings known to gin.
-from compiler_rl.training import former_names, settings  # noqa: E402, F401
-
-former_names.install()
+from compiler_rl.training import research, settings  # noqa: E402, F401

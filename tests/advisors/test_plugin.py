@@ -10,7 +10,9 @@ import numpy as np
 import pytest
 
 from compiler_rl.advisors.channel.fifo import INLINER, Channel
-from compiler_rl.policy import file, tuned
+from compiler_rl.policy import file
+from compiler_rl.policy.earlier import tuned
+from tests import support
 from tests.plugin_support import NO_INLINING, PRETRAINED, SHAPES, Build
 
 HULL = SHAPES[1]
@@ -83,7 +85,7 @@ def tune(streams, network, path):
         chain = tuned.Chain(stream.header)
         for observation, decision in zip(observations(stream), stream.decisions, strict=True):
             decisions[chain.key(observation)] = decision.answer
-    path.write_bytes(tuned.encode(tuned.TunedPolicy.of(decisions, network, {})))
+    path.write_bytes(support.first_result(decisions, network))
     return path
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from compiler_rl.errors import InputError
-from compiler_rl.training.objectives.tasks import LearningProgress
+from compiler_rl.training.research.tasks import LearningProgress
 from tests import toy_problems
 from tests.toy_problems import BRISK, Line
 

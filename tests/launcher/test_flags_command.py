@@ -7,7 +7,9 @@ import pytest
 
 from compiler_rl.llvm import options
 from compiler_rl.llvm.options import Option
-from compiler_rl.policy import tuned
+from compiler_rl.policy.decisions import Decisions
+from compiler_rl.policy.table import NamedPolicy
+from compiler_rl.search.folder import Folder
 from tests import support
 
 SOURCES = ["gaps.cpp", "hull.cpp", "main.cpp", "walk.cpp"]
@@ -67,7 +69,7 @@ def test_tuned_options_suit_a_shell_and_a_strict_build(sh, clang, cli, policy, l
         *[Option("passes", "linker", ("--lto-newpm-passes=lto<O2>,forceattrs",))] * bool(lto),
     ]
     metadata = {"route": "plugin", "lto": lto, **options.as_metadata(chosen)}
-    (sh.folder / "tuned").write_bytes(tuned.encode(tuned.TunedPolicy.of({}, policy, metadata)))
+    Folder(sh.folder / "tuned").save_policy(NamedPolicy(Decisions(metadata), policy))
     command = ["flags", "--policy_path", sh.folder / "tuned", "--clang_path", clang.clang]
     # As `$(...)` splits them, and as CMake also gives a compile's flags to the link.
     compiling, linking = (cli(*command, *more)[1].split() for more in ([], ["--link"]))
@@ -82,8 +84,7 @@ def test_tuned_options_suit_a_shell_and_a_strict_build(sh, clang, cli, policy, l
 
 
 def test_decisions_from_the_channel_are_refused(tmp_path, cli, clang, policy):
-    stored = tuned.TunedPolicy.of({}, policy, {"tuned_bytes": 1, "route": "channel"})
-    (tmp_path / "tuned").write_bytes(tuned.encode(stored))
+    (tmp_path / "tuned").write_bytes(support.first_result({}, policy, {"tuned_bytes": 1}))
 
     status, _, said = cli("flags", "--policy_path", tmp_path / "tuned", "--clang_path", clang.clang)
 

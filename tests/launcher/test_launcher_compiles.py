@@ -14,7 +14,7 @@ import pytest
 from compiler_rl.binary.elf import Elf
 from compiler_rl.collect.collector import Request
 from compiler_rl.llvm.wire import TensorSpec
-from compiler_rl.policy import file, locate, tuned
+from compiler_rl.policy import file, locate
 from compiler_rl.problems.episode import Play
 from compiler_rl.problems.regalloc.eviction import RegallocEviction
 from compiler_rl.problems.regalloc.priority import RegallocPriority
@@ -257,8 +257,7 @@ def test_a_compile_that_never_asks_is_an_error(sh, clang, policy_path):
 
 
 def test_a_tuned_policy_says_when_the_source_has_changed(sh, clang, route, policy):
-    stale = tuned.TunedPolicy.of({1: True}, policy, {})
-    (sh.folder / "tuned.npz").write_bytes(tuned.encode(stale))
+    (sh.folder / "tuned.npz").write_bytes(support.first_result({1: True}, policy))
     line = [CC, clang.clang, "-Oz", "-c", "hull.cpp"]
 
     lenient = sh(*line, policy="tuned.npz")

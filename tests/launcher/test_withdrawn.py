@@ -1,14 +1,19 @@
 """Results of earlier releases, which hold options and passes that make wrong code."""
 
+import json
+import zlib
+
 import pytest
 
 from compiler_rl.llvm import options
 from compiler_rl.llvm.options import LATE, LINKER, Option
 from compiler_rl.policy import decisions, locate, withdrawn
-from compiler_rl.search import state
+from compiler_rl.policy.earlier import search as earlier
 from compiler_rl.search.levers.options import candidates
+from compiler_rl.storage import archive
 from tests import support
 
+SEARCH_V3 = support.ROOT / "tests/data/formats/tuned_v3/.search/search.npz"
 SAFE = Option("no-machine-licm", LATE, ("-disable-machine-licm",))
 MERGING = Option("less-unwind-data", LINKER, ("--lto-newpm-passes=mergefunc,lto<O2>,forceattrs",))
 SHIPPED = {each.option.name: each.option for each in candidates.for_target("x86_64")}
@@ -89,15 +94,14 @@ def test_flags_leaves_them_out(tmp_path, cli, clang):
 
 def test_neither_evaluate_nor_a_resumed_search_gets_them(tmp_path):
     loaded = locate.load(store(tmp_path / "old", [MERGING, SAFE], RECIPES))
-    earlier = state.State(options=(MERGING, SAFE), tried_options={MERGING.name}, recipes=RECIPES)
-    resumed = state.decode(state.encode(earlier), "search")
-    archive = locate.load(support.ROOT / "tests/data/formats/tuned_v2")
+    _, arrays = archive.unpack(SEARCH_V3.read_bytes(), SEARCH_V3, "compiler-rl tuning search", 3)
+    stored = json.loads(zlib.decompress(arrays["search"])) | options.as_metadata([MERGING, SAFE])
+    stored |= {"tried_options": [MERGING.name], "recipes": RECIPES}
+    resumed = earlier.upgraded(stored)["levers"]
 
-    assert options.stored(loaded.metadata) == resumed.options == (SAFE,)
-    assert set(loaded.recipes) == set(resumed.recipes) == {"main"}
-    assert not resumed.tried_options
-    names = {each.name for each in options.stored(archive.metadata)}
-    assert "merge-short-tails" in names and "merge-functions" not in names
+    assert options.stored(loaded.metadata) == options.stored(resumed["options"]) == (SAFE,)
+    assert set(loaded.recipes) == set(resumed["allocation"]) == {"main"}
+    assert not resumed["options"]["tried"]
 
 
 def test_an_option_is_known_by_its_flags_and_not_its_name():

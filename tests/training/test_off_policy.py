@@ -12,10 +12,12 @@ from compiler_rl.policy.portable import Exploration
 from compiler_rl.traces import files
 from compiler_rl.training.imitation.cloning import Cloning
 from compiler_rl.training.learner import Setup
-from compiler_rl.training.objectives import Adversarial, Hindsight, bonuses
+from compiler_rl.training.objectives import Adversarial
 from compiler_rl.training.replay.buffer import Replay
 from compiler_rl.training.replay.demonstrations import Demonstrations
 from compiler_rl.training.replay.steps import Steps
+from compiler_rl.training.research import bonuses
+from compiler_rl.training.research.hindsight import Hindsight
 from tests import toy_problems
 from tests.toy_problems import Line, Threshold
 

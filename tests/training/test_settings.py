@@ -2,7 +2,6 @@
 
 import ast
 import dataclasses
-import importlib
 import json
 import types
 
@@ -11,46 +10,39 @@ import pytest
 
 from compiler_rl import configuration
 from compiler_rl.errors import InputError
+from compiler_rl.reports import report
 from compiler_rl.training.imitation.features import Features
 from compiler_rl.training.run.budget import Budget
-from compiler_rl.training.run.directory import check_same_run
+from compiler_rl.training.run.directory import RunDirectory, check_same_run
 from compiler_rl.training.settings import Settings, Training
 from compiler_rl.training.start import Starter
 from tests import support, toy_problems
 
 PACKAGE = support.ROOT / "compiler_rl" / "training"
-# Each module of the first release's `training`, with a name that it defined.
-FIRST_RELEASE = {
-    "batches": "Batching",
-    "bonuses": "Bonus",
-    "budget": "Budget",
-    "cloning": "Cloning",
-    "demonstrations": "Demonstrations",
-    "experience": "Experience",
-    "explanation": "rank",
-    "features": "Features",
-    "learner": "Setup",
-    "learners.with_bonus": "WithBonus",
-    "loop": "Loop",
-    "meter": "Meter",
-    "monitor": "Monitor",
-    "objectives": "Objective",
-    "replay": "Replay",
-    "run_directory": "claim",
-    "start": "Starter",
-    "steps": "Steps",
-    "streaming": "Streaming",
-    "summary": "Summary",
-    "train": "train",
-    "train_bc": "train_bc",
-    "validation": "Validation",
-}
+# The modules of `training` that the releases had, and that gin files could import.
+RELEASED = """
+batches bonuses budget cloning demonstrations experience explanation features learner
+learners.with_bonus loop meter monitor objectives objectives.bonuses objectives.hindsight
+objectives.priorities objectives.skills objectives.tasks replay run_directory start steps streaming
+summary train train_bc validation
+"""
 
 
-def test_a_gin_file_can_import_every_module_of_the_first_release():
-    for module, name in FIRST_RELEASE.items():
-        configuration.load([], [f"import compiler_rl.training.{module}"])
-        assert hasattr(importlib.import_module(f"compiler_rl.training.{module}"), name)
+def test_a_stored_run_may_import_every_module_that_a_release_had(tmp_path):
+    modules = [f"training.{name}" for name in RELEASED.split()]
+    modules += ["problems.regalloc_eviction", "problems.regalloc_priority", "llvm.channel"]
+    lines = [f"import compiler_rl.{name}" for name in modules]
+    lines += ["from compiler_rl.training import bonuses", "Batching.modules = 3"]
+    stored = json.loads((support.ROOT / "tests/data/formats/run_v1/run.json").read_text())
+    (tmp_path / "run.json").write_text(json.dumps(stored | {"gin": "\n".join(lines)}))
+    with pytest.raises(InputError, match="No module named"):
+        configuration.load([], lines)
+
+    migrated = RunDirectory(tmp_path).summary().gin
+
+    configuration.load([], [migrated])
+    assert Settings.from_gin().batching.modules == 3
+    assert migrated in report.write(tmp_path).read_text()
 
 
 def test_the_gin_text_of_a_stored_run_still_parses():

@@ -19,8 +19,8 @@ from compiler_rl.settings import require_at_least, require_between
 from compiler_rl.storage import archive
 from compiler_rl.training.learner import Setup
 from compiler_rl.training.objectives import Objective
-from compiler_rl.training.objectives.priorities import Priority
 from compiler_rl.training.replay.buffer import ReplayBuffer, Transitions
+from compiler_rl.training.replay.priority import Priority
 from compiler_rl.training.replay.steps import Steps
 
 _MAX_GRADIENT_STEPS = 200  # Per update, so that one huge module does not hold up the workers.

@@ -1,12 +1,9 @@
 """The files under `--root_dir`, and the lock that keeps a second run out."""
 
-import ast
 import contextlib
 import dataclasses
-import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -14,6 +11,7 @@ from compiler_rl import progress
 from compiler_rl.agents.variables import CheckpointMismatch
 from compiler_rl.errors import InputError
 from compiler_rl.policy import file
+from compiler_rl.policy.earlier import run as earlier
 from compiler_rl.policy.portable import PortablePolicy
 from compiler_rl.storage import archive, files
 from compiler_rl.training.run.summary import FORMAT_VERSION, Summary
@@ -23,9 +21,8 @@ LAST_POLICY = "last_policy.npz"
 _LOCK = ".compiler-rl.lock"
 _OURS = (SUMMARY, file.FILE_NAME, LAST_POLICY, "checkpoints", "report.html", "evaluation.json")
 _KIND = "compiler-rl checkpoint"
-_VERSION = 2  # Version 1 numbered TensorFlow's variables; `agents.variables` reads both.
+_VERSION = 2  # Version 1 numbered TensorFlow's variables.
 _CHECKPOINTS_KEPT = 2
-_EXCLUDE = "Features.exclude"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -49,7 +46,7 @@ class RunDirectory:
         fields = files.read_json(source)
         try:
             files.check_version(fields.get("format_version"), FORMAT_VERSION, source)
-            return Summary(**fields)
+            return Summary(**earlier.summary(fields))
         except (AttributeError, TypeError):
             raise InputError(
                 f"{source} is not a run's summary. Choose another --root_dir."
@@ -85,8 +82,8 @@ class RunDirectory:
                 progress.say(f"{path} is damaged; looking for an earlier checkpoint.")
                 continue
             return Checkpoint(
-                identity=_whole_identity(meta),
-                summary=Summary(**meta["summary"]),
+                identity=earlier.identity(meta),
+                summary=Summary(**earlier.summary(meta["summary"])),
                 policy=file.decode(arrays["policy"].tobytes(), path),
                 best_policy=file.decode(arrays["best_policy"].tobytes(), path),
                 state=archive.unnest("state", arrays),
@@ -141,14 +138,3 @@ def check_same_run(path: Path, stored: dict[str, str], wanted: dict[str, str]) -
             f"Cannot resume the run in {path}: {'; '.join(differences)}. Use its settings, or "
             f"start a new --root_dir with --policy_path {path}."
         )
-
-
-def _whole_identity(meta: dict[str, Any]) -> dict[str, str]:
-    """The earliest checkpoints have the excluded features only among the run's gin settings."""
-    identity: dict[str, str] = meta["identity"]
-    if _EXCLUDE not in identity:
-        bound = re.search(
-            rf"^{_EXCLUDE} =[\s\\]*([(\[].*?[)\]])", meta["summary"]["gin"], re.M | re.S
-        )
-        identity[_EXCLUDE] = str(sorted(ast.literal_eval(bound[1]) if bound else ()))
-    return identity

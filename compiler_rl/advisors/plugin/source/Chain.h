@@ -1,4 +1,4 @@
-// The keys of tuned decisions: policy/tuned.py's Chain in C++.
+// The keys of tuned decisions: policy/earlier/tuned.py's Chain in C++.
 
 #ifndef COMPILER_RL_CHAIN_H
 #define COMPILER_RL_CHAIN_H

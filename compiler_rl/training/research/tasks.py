@@ -12,9 +12,9 @@ from compiler_rl.problems.episode import Episode
 from compiler_rl.settings import require_at_least, require_between
 from compiler_rl.storage.archive import Arrays
 from compiler_rl.training.learner import Setup
-from compiler_rl.training.objectives import hindsight
 from compiler_rl.training.objectives.objective import Objective
 from compiler_rl.training.replay.steps import Steps
+from compiler_rl.training.research import hindsight
 
 _RESOLUTION = 0.01  # A goal's input is linear within about this share of the default's cost.
 

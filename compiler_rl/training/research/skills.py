@@ -11,9 +11,9 @@ from compiler_rl.errors import InputError
 from compiler_rl.settings import require_at_least, require_between
 from compiler_rl.storage import archive
 from compiler_rl.training.learner import Setup
-from compiler_rl.training.objectives.bonuses import Influence, batches
 from compiler_rl.training.objectives.objective import Objective
 from compiler_rl.training.replay.steps import Steps, decision_size
+from compiler_rl.training.research.bonuses import Influence, batches
 
 
 @gin.configurable(module="objectives", denylist=["setup"])

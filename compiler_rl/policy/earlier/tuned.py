@@ -1,4 +1,4 @@
-"""Versions 1 and 2 of the result of `tune`: decisions by key, and a network for changed source.
+"""Version 1 of the result of `tune`: decisions by key, and a network for changed source.
 
 A decision is stored under its *key*, a hash of every observation of its module up to its own. Keys
 depend on no path and no name. From a module's first unknown key on, the network decides.
@@ -12,14 +12,13 @@ from typing import Any
 import numpy as np
 
 from compiler_rl.errors import InputError
-from compiler_rl.llvm import options
 from compiler_rl.llvm.wire import Header
 from compiler_rl.policy import file, peek
 from compiler_rl.policy.portable import PortablePolicy
 from compiler_rl.storage import archive
 
 KIND = peek.TUNED
-_VERSION = peek.VERSIONS[KIND]  # Version 1 lacks the metadata `options` and `route`.
+_VERSION = peek.VERSIONS[KIND]
 _NOT_HASHED = ("inlining_default", "ir_")  # They come last, and only to those who ask for them.
 
 
@@ -42,14 +41,6 @@ class TunedPolicy:
     decisions: np.ndarray  # bool, one per key.
     network: PortablePolicy
     metadata: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-
-    @classmethod
-    def of(
-        cls, decisions: Mapping[int, bool], network: PortablePolicy, metadata: Mapping[str, Any]
-    ) -> "TunedPolicy":
-        keys = np.fromiter(decisions, np.int64, len(decisions))
-        order = keys.argsort()
-        return cls(keys[order], np.fromiter(decisions.values(), bool)[order], network, metadata)
 
     @property
     def problem(self) -> str:
@@ -106,7 +97,6 @@ def decode(data: bytes, source: object) -> TunedPolicy:
             raise ValueError("its keys are not ascending integers")
         if not 0 <= len(bits) - len(keys) < 8:
             raise ValueError("it does not have one decision per key")
-        options.stored(meta["metadata"])
         network = file.decode(arrays["network"].tobytes(), source)
         return TunedPolicy(keys, bits[: len(keys)].astype(bool), network, dict(meta["metadata"]))
     except (KeyError, TypeError, ValueError) as error:

@@ -1,4 +1,4 @@
-"""What earlier releases stored, in today's terms."""
+"""The state of a search of version 1 or 3, which had no state for each lever."""
 
 from typing import Any
 
@@ -8,8 +8,8 @@ from compiler_rl.policy import withdrawn
 _OF_INLINING = ("tables", "measured", "names", "shared", "edits", "sizes", "stuck", "tried")
 
 
-def search(stored: dict[str, Any]) -> dict[str, Any]:
-    """A search up to version 3, which had no state for each lever. Version 1 has only inlining."""
+def upgraded(stored: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 has only inlining."""
     chosen, dropped = withdrawn.options(options.stored(stored))
     # What was tried was judged beside the options that are gone.
     tried = [] if dropped else stored.get("tried_options", [])

@@ -12,8 +12,8 @@ from compiler_rl.settings import require_between
 from compiler_rl.storage import archive
 from compiler_rl.training.learner import Learner, Setup
 from compiler_rl.training.learners.on_policy import OnPolicy
-from compiler_rl.training.objectives.bonuses import Bonus, Novelty
 from compiler_rl.training.replay.steps import Steps
+from compiler_rl.training.research.bonuses import Bonus, Novelty
 
 _LIMIT = 5.0  # In standard deviations.
 
