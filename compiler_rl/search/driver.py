@@ -135,7 +135,7 @@ class _Driver:
         lever.begin(self._check(number).result, self._offers.best.result)
         is_roomy = self._budget.seconds_left() > _ROOMY * self._builder.seconds(compiling=True)
         if is_roomy and not (self._store.best or self._store.is_deferred):
-            self._check(number + 1)
+            self._confirm(number)
         self._heard_at = self._journal.cpu_seconds()
         started, least_share = 0, self._budget.share_used() + _LEAST_SHARE
         while self._has_time(number, builds=1):
@@ -158,7 +158,7 @@ class _Driver:
                 break
         lanes.finish_all()
         if not self._is_out_of_time:
-            self._check(number + 1)
+            self._confirm(number)
 
     def _start(self, number: int, experiment: Experiment) -> None:
         def hear(build: Build | BuildError) -> None:
@@ -174,10 +174,14 @@ class _Driver:
         self._journal.state.iterations += experiment.is_iteration
         self._lanes.make_room()
         is_due = experiment.is_iteration and self._iterations[number] % _CHECK_EVERY == 0
-        if is_due and not self._store.is_deferred:  # So that a kill loses little.
+        if is_due:  # So that a kill loses little, and a lever that only seems to save is stopped.
             self._lanes.finish_all()
-            self._check(number + 1)
+            self._confirm(number)
             self._heard_at = self._journal.cpu_seconds()
+
+    def _confirm(self, number: int) -> None:
+        cost = self._check(number + 1).cost
+        self._schedule.confirm(number, self._offers.through(number).cost - cost)
 
     def _check(self, count: int) -> Offer:
         """Builds and checks what the first `count` levers have."""

@@ -4,9 +4,9 @@ import dataclasses
 import math
 
 _MEMORY = 0.85  # The weight of an experiment, for each later one of the same lever.
-_SWITCH = (
-    1.5  # A turn starts with builds that find nothing, so another lever must be this much better.
-)
+# A turn starts with builds that find nothing, so another lever must be this much better.
+_SWITCH = 1.5
+_LEAST_TRUST = 0.05  # A check can be unlucky, and a lever without any rate would never come back.
 _HOPE = 0.5  # A lever without a record is expected to save at this share of the run's mean rate.
 
 
@@ -17,6 +17,8 @@ class _Record:
     # If it has nothing to try: what the run had saved by then. More may give it something.
     idle_since: float | None = None
     last_turn: int = 0
+    claimed: float = 0.0  # Since its result was last built and checked.
+    confirmed: float = 0.0  # The most that its result has saved in such a build.
 
     @property
     def rate(self) -> float:
@@ -42,6 +44,18 @@ class Schedule:
         for record, memory in ((self._records[lever], _MEMORY), (self._total, 1)):
             record.saved = memory * record.saved + saved
             record.seconds = memory * record.seconds + seconds
+        self._records[lever].claimed += saved
+
+    def confirm(self, lever: int, saving: float) -> None:
+        """In a checked build, `lever` saves this much in all. What it claimed beyond is void.
+
+        The outliner or the bound on the stack can undo a gain that an experiment has shown.
+        """
+        record = self._records[lever]
+        gained = max(saving - record.confirmed, 0)
+        if gained < record.claimed:
+            record.saved *= max(gained / record.claimed, _LEAST_TRUST)
+        record.claimed, record.confirmed = 0, record.confirmed + gained
 
     def rest(self, lever: int, *, for_good: bool = False) -> None:
         """`lever` has nothing to try."""

@@ -43,3 +43,18 @@ def test_without_a_clock_each_lever_has_one_turn():
     assert schedule.choose(1, 0) == 1
     schedule.rest(1)
     assert schedule.choose(1, 0) is None
+
+
+def test_a_lever_whose_savings_vanish_in_the_real_build_loses_its_turn():
+    schedule = Schedule(2, is_timed=True)
+    for lever, saved in enumerate([100, 10]):
+        schedule.begin(lever)
+        schedule.note(lever, saved, seconds=1)
+        schedule.confirm(lever, saved)
+    schedule.begin(0)
+    schedule.note(0, 100, seconds=1)
+    assert schedule.choose(0, 0.5) == 0
+
+    schedule.confirm(0, 101)
+
+    assert schedule.choose(0, 0.5) == 1
