@@ -29,7 +29,8 @@ from compiler_rl.problems.regalloc import backend, objective
 from compiler_rl.problems.regalloc.eviction import RegallocEviction
 from compiler_rl.problems.regalloc.problem import RegisterAllocation
 from compiler_rl.programs import build, catalogue
-from compiler_rl.reports import builds, table
+from compiler_rl.reports import table
+from compiler_rl.scoring import builds
 from compiler_rl.storage import files, scratch
 
 SPEED_FLAGS = ("-O2", "-DNDEBUG")

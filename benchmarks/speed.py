@@ -32,7 +32,9 @@ from compiler_rl.policy import locate
 from compiler_rl.problems.inlining import Inlining
 from compiler_rl.problems.problem import Problem
 from compiler_rl.programs import build, catalogue, executable
-from compiler_rl.reports import benchmark, builds, table
+from compiler_rl.reports import table
+from compiler_rl.reports.scores import format_benchmark
+from compiler_rl.scoring import benchmark, builds
 from compiler_rl.search.builder import Builder
 from compiler_rl.search.choices import Choices
 from compiler_rl.search.settings import Settings
@@ -73,7 +75,7 @@ class Subject:
             both = builds.link_both(self.corpus, locate.load(policy), collector, folder, link)
         command = f"{builds.PROGRAM} {shlex.join(self.measured.arguments)}"
         timing = benchmark.compare(command, both, TIMED_PAIRS, lambda: None)
-        print(f"{self.measured.name}, {label}: {timing.describe()}")
+        print(f"{self.measured.name}, {label}: {format_benchmark(timing)}")
         before, after = map(executable.flash_bytes, both)
         flash = f"{before:,} -> {after:,}"
         return {"build": label, **regalloc.compare(both, self.measured), "flash": flash}

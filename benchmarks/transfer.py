@@ -21,7 +21,8 @@ from compiler_rl.policy import locate
 from compiler_rl.problems.inlining import Inlining
 from compiler_rl.programs import build
 from compiler_rl.programs.catalogue import PROGRAMS
-from compiler_rl.reports import builds, table
+from compiler_rl.reports import table
+from compiler_rl.scoring import builds
 from compiler_rl.storage import scratch
 
 Rows = Iterator[dict[str, str]]

@@ -2,12 +2,13 @@
 
 import os
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from compiler_rl.advisors.plugin import library
 from compiler_rl.advisors.plugin.compiled import Plugin
 from compiler_rl.errors import InputError
+from compiler_rl.llvm import cc1
 
 VARIABLE = "COMPILER_RL_ROUTE"
 PLUGIN, CHANNEL = "plugin", "channel"
@@ -28,6 +29,11 @@ def plugin_for(clang: str | Path) -> Plugin | None:
     if route == PLUGIN and not plugin:
         raise InputError(f"{VARIABLE} is {PLUGIN}, but {missing(clang)}")
     return plugin
+
+
+def can_load_plugin(arguments: Sequence[str]) -> bool:
+    """The back end of distributed ThinLTO ignores plugins, up to LLVM 22."""
+    return not cc1.is_thinlto_back_end(arguments)
 
 
 def missing(clang: str | Path) -> str:

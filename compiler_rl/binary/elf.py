@@ -11,12 +11,13 @@ import struct
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from compiler_rl.binary import memory
+from compiler_rl.binary import arch, memory
+from compiler_rl.binary.arch.machine import Encoding, Machine
 from compiler_rl.errors import InputError
 
 MAGIC = b"\x7fELF"
 # Types of sections.
-SYMTAB, RELA, NOBITS, REL, DYNSYM, CREL, ARM_EXIDX = 2, 4, 8, 9, 11, 0x40000014, 0x70000001
+SYMTAB, RELA, NOBITS, REL, DYNSYM, CREL = 2, 4, 8, 9, 11, 0x40000014
 PROGBITS, NOTE = 1, 7
 _DYNAMIC, _SYMTAB_SHNDX = 6, 18
 # Flags of sections.
@@ -24,8 +25,6 @@ WRITE, ALLOC, EXECUTE, MERGE, THREAD_LOCAL = 1, 2, 4, 16, 0x400
 # Types and bindings of symbols.
 NO_TYPE, OBJECT, FUNC, SECTION, TLS = 0, 1, 2, 3, 6
 LOCAL, GLOBAL, WEAK = 0, 1, 2
-# Machines.
-ARM, X86_64, AARCH64, RISCV = 40, 62, 183, 243
 
 _LOAD, _INTERPRETER, _HEADERS = 1, 3, 6  # Types of segments.
 _RELOCATABLE, _POSITION_INDEPENDENT = 1, 3  # Types of files.
@@ -106,7 +105,7 @@ class Elf:
             self.is_wide = data[4] == 2
             self._order = "<" if data[5] == 1 else ">"
             header = self._unpack("18xH20xQI8xHH", "18xH12xII8xHH", 0)
-            self.machine, table, self.flags, count, names = header
+            self.machine_number, table, self.flags, count, names = header
             self.type, self.entry = self._unpack("16xH6xQ", "16xH6xI", 0)
             self.is_linked = self.type != _RELOCATABLE
             layouts = ("IIQQQQIIQ8x", "IIIIIIIII4x")
@@ -115,6 +114,10 @@ class Elf:
             rows = list(self._rows(*layouts, table, count * (64 if self.is_wide else 40)))
             strings = rows[names][4]
             self.sections = [Section(self._string(strings + row[0]), *row[1:]) for row in rows]
+
+    @property
+    def machine(self) -> Machine:
+        return arch.of(self.machine_number)
 
     def sizes(self) -> Sizes:
         text = data = bss = 0
@@ -190,6 +193,10 @@ class Elf:
     def dynamic_symbols(self) -> list[Symbol]:
         return self._symbols(DYNSYM)
 
+    @functools.cached_property
+    def encoding(self) -> Encoding:
+        return self.machine.encoding(each.name for each in self.symbols)
+
     def exported_names(self) -> frozenset[str]:
         """What a linked image offers to the dynamic loader."""
         return frozenset(symbol.name for symbol in self.dynamic_symbols if symbol.section)
@@ -257,14 +264,15 @@ class Elf:
         table = next((each for each in self.sections if each.type == kind), None)
         if table is None:
             return []
+        mode_bits = self.machine.mode_bits
         with naming_damage():
             strings, symbols = self.sections[table.link].offset, []
             for row, extended in zip(self._symbol_rows(table), self._indices(kind), strict=False):
                 name, info, section, address, size = row
                 if section >= _FIRST_RESERVED_INDEX:
                     section = extended if section == _EXTENDED_INDEX else 0
-                if self.machine == ARM and info & 0xF == FUNC:
-                    address &= ~1  # Bit 0 marks Thumb code.
+                if mode_bits and info & 0xF == FUNC:
+                    address &= ~mode_bits
                 text = self._string(strings + name)
                 symbols.append(Symbol(text, info & 0xF, info >> 4, section, address, size))
         return symbols

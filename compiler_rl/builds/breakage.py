@@ -13,7 +13,7 @@ from compiler_rl.llvm.symbols import source_name
 from compiler_rl.llvm.toolchain import Toolchain
 
 # The sections that a compiler chooses by itself. Any other is there because the source asks.
-_USUAL = r"\.?(text|[st]?(ro)?data|data\.rel\.ro|[st]?bss|gcc_except_table|ARM\.extab)"
+_USUAL = r"text|[st]?(ro)?data|data\.rel\.ro|[st]?bss|gcc_except_table"
 
 
 class Original:
@@ -22,6 +22,9 @@ class Original:
     def __init__(self, toolchain: Toolchain, image: bytes, link: LinkCommand) -> None:
         self._toolchain, self._image, self._link = toolchain, image, link
         self._file = Elf(image)
+        index = self._file.machine.unwind_index
+        own = f"|{re.escape(index.tables.lstrip('.'))}" if index else ""
+        self._usual = rf"\.?({_USUAL}{own})"
 
     def lost_sections(self, other: bytes, objects: Iterable[Elf], *, code: bool) -> list[str]:
         """The sections of `objects` that `other` lacks, though hardware or a loader may read them.
@@ -30,17 +33,18 @@ class Original:
         """
         if not elf.is_bare_metal(self._file):
             return []
+        usual = self._usual
         lost = _homes(self._file).keys() - _homes(Elf(other)).keys()
         tables = vectors.tables(Image(self._toolchain, self._image))
         rules = link_rules.read(self._link.arguments, self._link.directory).rules
-        named = {rule.section for rule in rules if not re.fullmatch(_USUAL, rule.section)}
+        named = {rule.section for rule in rules if not re.fullmatch(usual, rule.section)}
         return sorted(
             {
                 section
                 for file in objects
                 for name, section in _homes(file, None if code else elf.OBJECT).items()
                 if name in lost
-                if name in tables or section in named or not re.match(rf"{_USUAL}(\.|$)", section)
+                if name in tables or section in named or not re.match(rf"{usual}(\.|$)", section)
             }
         )
 
@@ -52,7 +56,7 @@ class Original:
         before, after = (_homes(each, elf.OBJECT) for each in (self._file, Elf(other)))
         for name, old in before.items():
             new = after.get(name, old)
-            if new != old and not (re.fullmatch(_USUAL, old) and re.fullmatch(_USUAL, new)):
+            if new != old and not all(re.fullmatch(self._usual, each) for each in (old, new)):
                 return f"{name} moved from {old} to {new}"
         return None
 

@@ -2,7 +2,7 @@
 
 from absl import flags
 
-from compiler_rl.reports.budget import Budget
+from compiler_rl.scoring.budget import Budget
 
 _FLAGS = {
     "max_flash": "Exit with 1 if flash is larger than this: bytes, or as in 64K or 1M.",

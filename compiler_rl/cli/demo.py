@@ -17,13 +17,15 @@ from absl import flags
 from compiler_rl import progress
 from compiler_rl.cli import options, training_options
 from compiler_rl.errors import InputError
-from compiler_rl.library import arguments, evaluation
+from compiler_rl.library import arguments
 from compiler_rl.llvm import toolchain
 from compiler_rl.policy import locate
 from compiler_rl.programs import build
 from compiler_rl.programs.catalogue import PROGRAMS
 from compiler_rl.programs.executable import Executable
-from compiler_rl.reports import report, table
+from compiler_rl.reports import report
+from compiler_rl.reports.scores import format_scores
+from compiler_rl.scoring.scores import score_all, scores_as_json
 from compiler_rl.storage import files
 
 _MINUTES = 7.0
@@ -66,12 +68,12 @@ def run(values: flags.FlagValues) -> None:
         summary = train(root_dir, corpora, collector, budget, seed=values.seed)
         progress.say(training_options.describe(summary, root_dir))
         policy = locate.load_network(root_dir)
-        scores = evaluation.score_all([unseen], policy, collector)
+        scores = score_all([unseen], policy, collector)
     export.export(policy, root_dir / "export")
-    files.write_json(root_dir / "evaluation.json", table.scores_as_json(problem.name, scores))
+    files.write_json(root_dir / "evaluation.json", scores_as_json(problem.name, scores))
     gain = scores[0].gain
     print(
-        f"{table.format_scores(scores)}\n\n"
+        f"{format_scores(scores)}\n\n"
         f"LibSass, which the policy never trained on, links {abs(gain):.2%} "
         f"{'smaller' if gain >= 0 else 'larger'} than with plain -Oz.\n"
         "Both are real executables, linked with --gc-sections and --icf=safe but without LTO.\n"

@@ -14,6 +14,7 @@ from absl import flags
 
 from compiler_rl.cli import budget_options, options
 from compiler_rl.library.evaluation import BENCHMARK_RUNS, evaluate
+from compiler_rl.reports.scores import format_benchmark
 from compiler_rl.storage import files
 
 
@@ -47,7 +48,7 @@ def run(values: flags.FlagValues) -> None:
         **options.common(values),
     )
     if result.benchmark:
-        print(f"\n{result.benchmark.describe()}")
+        print(f"\n{format_benchmark(result.benchmark)}")
     if values.json:
         files.write_json(Path(values.json), result.as_json())
     result.check()

@@ -19,9 +19,10 @@ from compiler_rl import progress
 from compiler_rl.cli import options
 from compiler_rl.collect.collector import Collector, Request, check_most_succeeded
 from compiler_rl.collect.task import derive_seed
+from compiler_rl.collect.watching import showing_progress
 from compiler_rl.corpus.corpus import DESCRIPTION
 from compiler_rl.errors import InputError
-from compiler_rl.library.setup import open_corpora, showing_progress
+from compiler_rl.library.setup import open_corpora
 from compiler_rl.policy import locate, shipped
 from compiler_rl.policy.interface import Policy
 from compiler_rl.problems.episode import Episode, Play

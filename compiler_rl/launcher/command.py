@@ -119,12 +119,6 @@ class Command:
         return not {"-disable-llvm-passes", "-disable-llvm-optzns"}.isdisjoint(self.arguments)
 
     @property
-    def can_load_plugin(self) -> bool:
-        """The back end of distributed ThinLTO ignores plugins, up to LLVM 22."""
-        is_back_end = any(word.startswith("-fthinlto-index=") for word in self.arguments)
-        return not (is_back_end or self.skips_optimiser)
-
-    @property
     def reads_stdin(self) -> bool:
         return not {"-", "/dev/stdin"}.isdisjoint(self.sources)
 

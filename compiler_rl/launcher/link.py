@@ -47,7 +47,7 @@ def add_to(plan: Plan, named: Sequence[Named], contents: Contents, *, strict: bo
         cause = "a ThinLTO distributor runs this link's compiles, so no policy decides in them."
         notes.say_once("distributor", f"note: {cause}")
         return
-    if plan.plugin and len(named) == 1 and named[0].is_native and _can_load_plugin(command, linker):
+    if plan.plugin and len(named) == 1 and named[0].is_native and _is_clangs_lld(command, linker):
         plan.policies[policies.INLINING], plan.advises_link = named[0], True
         return
     if not (found := _find_bitcode(command)):
@@ -62,7 +62,7 @@ def add_to(plan: Plan, named: Sequence[Named], contents: Contents, *, strict: bo
             f"This is an LTO link, and {linker} cannot consult a policy. Add -fuse-ld=lld (for "
             "ELF, Mach-O or WebAssembly), or link without compiler-rl-cc."
         )
-    if plan.plugin and not _can_load_plugin(command, linker):
+    if plan.plugin and not _is_clangs_lld(command, linker):
         if route.forced():
             raise InputError(
                 f"{linker} cannot load the plugin, as it is not the ELF linker beside "
@@ -148,7 +148,8 @@ def _applies(policy: Named, found: _Bitcode) -> bool:
     return ("-Oz" if found.for_size > found.for_speed else "-O2") in policy.levels
 
 
-def _can_load_plugin(command: Command, linker: str) -> bool:
+def _is_clangs_lld(command: Command, linker: str) -> bool:
+    """Only the ELF lld beside clang takes the plugin that was compiled for that clang."""
     paths = (shutil.which(each) or each for each in (linker, command.clang_path))
     return (
         lld.is_elf_lld(linker) and len({os.path.dirname(os.path.realpath(p)) for p in paths}) == 1

@@ -21,7 +21,8 @@ def make(
         if note := policy.withdrawal(strict=strict):
             notes.say_once(f"withdrawn {policy.digest}", note)
     inlining = next((each for each in named if each.problem_name == policies.INLINING), None)
-    if inlining and not route.needs_channel(inlining.metadata) and command.can_load_plugin:
+    runs_plugin = route.can_load_plugin(command.arguments) and not command.skips_optimiser
+    if inlining and not route.needs_channel(inlining.metadata) and runs_plugin:
         plan.plugin = route.plugin_for(command.clang_path)
     if command.sources and named:
         compiles.add_to(plan, named, strict=strict)

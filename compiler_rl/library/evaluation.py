@@ -6,20 +6,22 @@ from typing import Any, Unpack
 
 from compiler_rl import configuration, progress
 from compiler_rl.collect.collector import Collector
-from compiler_rl.corpus.corpus import LINK, Corpus
-from compiler_rl.errors import Error, InputError
+from compiler_rl.corpus.corpus import Corpus
+from compiler_rl.errors import Error
 from compiler_rl.library import arguments, policies
 from compiler_rl.library.arguments import PathLike
-from compiler_rl.library.setup import Common, Setup, open_corpora, showing_progress
+from compiler_rl.library.setup import Common, Setup, open_corpora
 from compiler_rl.llvm.toolchain import Toolchain
 from compiler_rl.policy.interface import Policy
 from compiler_rl.problems.inlining import Inlining, image
 from compiler_rl.problems.inlining.score import SizeScore
-from compiler_rl.problems.problem import Problem, Score
-from compiler_rl.reports import builds, depths, stack, table
-from compiler_rl.reports.benchmark import Comparison, Output, compare
-from compiler_rl.reports.budget import Budget, Footprint
-from compiler_rl.storage import scratch
+from compiler_rl.problems.problem import Score
+from compiler_rl.reports import depths
+from compiler_rl.reports.scores import format_benchmark, format_growth, format_scores
+from compiler_rl.scoring import benchmark, limits
+from compiler_rl.scoring.benchmark import Comparison, Output
+from compiler_rl.scoring.budget import Budget
+from compiler_rl.scoring.scores import score_all, scores_as_json
 
 BENCHMARK_RUNS = 10
 
@@ -49,16 +51,16 @@ class Evaluation:
     def describe(self) -> str:
         """The tables that the command prints."""
         parts = [
-            table.format_scores(self.scores),
-            stack.format_growth(self.scores),
+            format_scores(self.scores),
+            format_growth(self.scores),
             *(depths.format_changes(*each) for each in self.stack_depths.items()),
-            self.benchmark.describe() if self.benchmark else "",
+            format_benchmark(self.benchmark) if self.benchmark else "",
         ]
         return "\n\n".join(filter(None, parts))
 
     def as_json(self) -> dict[str, Any]:
         """What the command writes to --json."""
-        result = table.scores_as_json(self.problem, self.scores)
+        result = scores_as_json(self.problem, self.scores)
         for score, program in zip(self.scores, result["programs"], strict=True):
             if changes := self.stack_depths.get(score.name):
                 program |= changes.as_json("default", "policy")
@@ -88,22 +90,22 @@ def evaluate(
     `benchmark_command` is timed `benchmark_runs` times, by default 10, on both builds. That can
     take long or fail, so `on_scores` gets the rest of the result before it starts.
     """
-    setup, limits = Setup.of(common), (max_flash, max_ram, max_growth)
+    setup, amounts = Setup.of(common), (max_flash, max_ram, max_growth)
     runs = arguments.optional_whole("benchmark_runs", benchmark_runs, 2)
     with configuration.isolated():
         setup.load_gin()
         problem, chosen = setup.problem_and_policy(policy)
         corpora = open_corpora(data_path)
-        _check_benchmark(benchmark_command, runs, benchmark_link, corpora)
-        budget = Budget.parse(*(None if each is None else str(each) for each in limits))
-        _check_budget(budget, problem, corpora)
+        benchmark.check(benchmark_command, runs, benchmark_link, corpora)
+        budget = Budget.parse(*(None if each is None else str(each) for each in amounts))
+        limits.check(budget, problem, corpora)
         with setup.open_collector(problem, corpora) as collector:
             result = _measure(corpora, chosen, collector, budget)
             if on_scores:
                 on_scores(result)
             if not benchmark_command:
                 return result
-            timing = _benchmark(
+            timing = benchmark.build_and_compare(
                 benchmark_command,
                 runs or BENCHMARK_RUNS,
                 benchmark_link,
@@ -112,19 +114,6 @@ def evaluate(
                 collector,
             )
     return dataclasses.replace(result, benchmark=timing)
-
-
-def score_all(
-    corpora: Sequence[Corpus], policy: Policy | None, collector: Collector
-) -> list[Score]:
-    """Scores each program, showing progress and failures."""
-    total = sum(name != LINK for corpus in corpora for name in corpus.modules)
-    with showing_progress(collector, "Evaluating", total) as watched:
-        scores = [collector.problem.evaluate(corpus, policy, watched) for corpus in corpora]
-    for score in scores:
-        for module, cause in score.failures.items():
-            progress.say(f"{score.name}/{module} failed and gains nothing: {cause}")
-    return scores
 
 
 def _measure(
@@ -139,7 +128,9 @@ def _measure(
         problem=collector.problem.name,
         scores=scores,
         stack_depths={name: changes for name, changes in stacks.items() if changes},
-        excesses=[f"{score.name}: {each}" for score in scores for each in _excesses(budget, score)],
+        excesses=[
+            f"{score.name}: {each}" for score in scores for each in limits.excesses(budget, score)
+        ],
     )
 
 
@@ -151,68 +142,3 @@ def _depths(score: Score, toolchain: Toolchain) -> depths.Comparison | None:
     except Error as error:
         progress.say(f"The stack depth of {score.name} is left out. {error}")
         return None
-
-
-def _check_budget(budget: Budget, problem: Problem, corpora: Sequence[Corpus]) -> None:
-    if budget and not isinstance(problem, Inlining):
-        raise InputError(
-            f"--max_flash, --max_ram and --max_growth are for sizes, which {problem.name} does not "
-            "measure. Build both ways and give them to `compiler-rl diff`."
-        )
-    for corpus in corpora if budget else ():
-        if not (corpus.link and corpus.link.is_users):
-            raise InputError(
-                f"{corpus.path} was extracted without its link, so its sizes are not those of your "
-                "image and no budget applies to them. Give `extract_corpus` --link_command."
-            )
-
-
-def _excesses(budget: Budget, score: Score) -> list[str]:
-    if not (budget and isinstance(score, SizeScore)):
-        return []
-    if LINK in score.failures:  # The score then has the default's sizes, which may well fit.
-        return ["The policy's build does not link, so it does not meet the budget."]
-    return budget.excesses(
-        Footprint(score.default_flash_bytes, score.default_ram_bytes),
-        Footprint(score.policy_flash_bytes, score.policy_ram_bytes),
-    )
-
-
-def _check_benchmark(
-    command: str | None, runs: int | None, link: str | None, corpora: Sequence[Corpus]
-) -> None:
-    if command is None:
-        if link is not None or runs is not None:
-            raise InputError("--benchmark_link and --benchmark_runs need a --benchmark_command.")
-        return
-    if len(corpora) > 1:
-        raise InputError("--benchmark_command runs one program. Give one --data_path.")
-    if corpora[0].link_stage:
-        raise InputError(
-            f"--benchmark_command cannot link {corpora[0].path}, which is from an LTO build. "
-            "Build it with and without compiler-rl-cc, and time those."
-        )
-    for flag, text, wanted in (
-        ("benchmark_command", command, builds.PROGRAM),
-        ("benchmark_link", link, builds.PROGRAM),
-        ("benchmark_link", link, builds.OBJECTS),
-    ):
-        if not isinstance(text, str | None):
-            raise InputError(f"{flag} is {text!r}. Give a shell command as one string.")
-        if text is not None and wanted not in text:
-            raise InputError(f"--{flag} does not mention {wanted}. Put that where the path goes.")
-
-
-def _benchmark(
-    command: str,
-    runs: int,
-    link: str | None,
-    corpus: Corpus,
-    policy: Policy | None,
-    collector: Collector,
-) -> Comparison:
-    with scratch.directory() as folder:
-        with showing_progress(collector, "Building", len(corpus.modules)) as watched:
-            programs = builds.link_both(corpus, policy, watched, folder, link)
-        with progress.bar("Benchmarking", runs, "pair") as bar:
-            return compare(command, programs, runs, bar.update)

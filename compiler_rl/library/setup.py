@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Self, TypedDict
 
-from compiler_rl import configuration, progress
+from compiler_rl import configuration
 from compiler_rl.collect import local
 from compiler_rl.collect.cluster.settings import Scheduler
 from compiler_rl.collect.collector import Collector
@@ -152,10 +152,3 @@ def open_corpora(data_path: PathLike | Sequence[PathLike]) -> list[corpus.Corpus
     """Call it after `Setup.load_gin`, as gin can edit a corpus's flags."""
     paths = arguments.paths("data_path", data_path)
     return corpus.open_corpora(paths, configuration.corpus_flags())
-
-
-@contextlib.contextmanager
-def showing_progress(collector: Collector, description: str, total: int) -> Iterator[Collector]:
-    """`collector`, with a progress bar over the modules that it streams."""
-    with progress.bar(description, total) as bar:
-        yield dataclasses.replace(collector, on_result=lambda result: bar.update())

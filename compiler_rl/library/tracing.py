@@ -10,11 +10,12 @@ from typing import Unpack
 from compiler_rl import configuration, progress
 from compiler_rl.collect.collector import Collector, Request, check_most_succeeded
 from compiler_rl.collect.task import derive_seed
+from compiler_rl.collect.watching import showing_progress
 from compiler_rl.corpus.corpus import Corpus
 from compiler_rl.errors import InputError
 from compiler_rl.library import arguments, policies
 from compiler_rl.library.arguments import PathLike
-from compiler_rl.library.setup import Common, Setup, open_corpora, showing_progress
+from compiler_rl.library.setup import Common, Setup, open_corpora
 from compiler_rl.policy import locate
 from compiler_rl.policy.interface import Policy
 from compiler_rl.problems.episode import Episode, Play

@@ -121,6 +121,10 @@ def commands(plan: str) -> list[list[str]]:
     ]
 
 
+def is_thinlto_back_end(arguments: Sequence[str]) -> bool:
+    return any(word.startswith("-fthinlto-index=") for word in arguments)
+
+
 def emits_bitcode(arguments: Sequence[str]) -> bool:
     """Whether this is a compile for LTO, which leaves code generation to the link."""
     return "-emit-llvm-bc" in arguments

@@ -9,7 +9,7 @@ from compiler_rl.binary.elf import Elf
 from compiler_rl.errors import Error, InputError
 from compiler_rl.llvm import toolchain
 from compiler_rl.reports import depths, symbol_sizes
-from compiler_rl.reports.budget import Footprint
+from compiler_rl.scoring.budget import Footprint
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,7 +27,7 @@ def compare(old_path: Path, new_path: Path, clang_path: str | None = None) -> Di
     if clang_path:
         toolchain.find(clang_path)  # A wrong flag is a mistake, and not a reason to leave it out.
     notes, stacks = [], None
-    if old.machine != new.machine:
+    if old.machine_number != new.machine_number:
         notes.append("The two images are for different machines.")
     stripped = [side for side, f in (("old", old), ("new", new)) if not symbol_sizes.has_symbols(f)]
     if stripped:

@@ -361,7 +361,7 @@ def test_the_depth_is_that_of_a_painted_stack_in_qemu(analyse, tmp_path):
 @pytest.mark.parametrize(
     ("flags", "link_flags", "message"),
     [
-        (["--target=i386-linux-gnu"], [], "Arm, AArch64, RISC-V and x86-64"),
+        (["--target=i386-linux-gnu"], [], "AArch64, Arm, RISC-V and x86-64"),
         ([CORTEX_M4], ["-s"], "stripped"),
         ([CORTEX_M4], ["-r"], "Link it first"),
     ],

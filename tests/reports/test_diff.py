@@ -11,7 +11,7 @@ from compiler_rl.binary.elf import Elf
 from compiler_rl.cli import main
 from compiler_rl.errors import InputError
 from compiler_rl.reports import diff, symbol_sizes
-from compiler_rl.reports.budget import Budget, Footprint
+from compiler_rl.scoring.budget import Budget, Footprint
 from tests import image_support, support
 from tests.image_support import CORTEX_M4
 

@@ -7,7 +7,8 @@ import pytest
 
 from compiler_rl import problems
 from compiler_rl.collect.collector import Collector
-from compiler_rl.reports import report, table
+from compiler_rl.reports import report
+from compiler_rl.scoring.scores import scores_as_json
 from tests import support
 
 HOSTILE = '<script>alert("&")</script>" onload="x'
@@ -77,7 +78,7 @@ def test_register_allocation_shows_cost_ratios(tmp_path, clang, collector):
     corpus = support.make_corpus(tmp_path / "fast", clang, [support.SHAPES / "hull.cpp"], ["-O2"])
     problem = problems.find("regalloc_eviction")()
     score = problem.evaluate(corpus, None, Collector(problem, collector.executor))
-    evaluation = table.scores_as_json(problem.name, [score])
+    evaluation = scores_as_json(problem.name, [score])
     change = {"name": "_Z1fi", "module": "a.c", "default_cost": 8, "policy_cost": 4}
     evaluation["programs"][0]["functions"] = [change | {"cost_ratio": 0.5}]
     (tmp_path / "evaluation.json").write_text(json.dumps(evaluation))

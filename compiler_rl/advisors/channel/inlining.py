@@ -180,7 +180,7 @@ class ChannelInlining:
 
     def _scope(self, stream: int) -> str:
         job = self._work.job(stream)
-        is_back_end = any(word.startswith("-fthinlto-index=") for word in job.command)
+        is_back_end = cc1.is_thinlto_back_end(job.command)
         source = self._guard.source if self._guard else cc1.value_of(job.command, "-main-file-name")
         return f"{decisions.LINK if job.is_link or is_back_end else decisions.COMPILE} {source}"
 

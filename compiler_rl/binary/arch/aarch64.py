@@ -1,9 +1,13 @@
-"""AArch64 instructions."""
+"""AArch64."""
 
 import re
 
 from compiler_rl.binary.arch import operations as ops
-from compiler_rl.binary.arch.operations import Instruction, Kind, Machine, Operation
+from compiler_rl.binary.arch.machine import (
+    LandingPads,
+    Machine,
+)
+from compiler_rl.binary.arch.operations import Instruction, Kind, Operation
 
 _WRITES_NO_REGISTER = ("st", "cmp", "cmn", "tst", "ccm", "fcmp", "prfm", "msr")
 _WRITEBACK = re.compile(r"\[(sp|x\d+)(?:, #(-?\w+)\]!|\], #(-?\w+))")
@@ -67,4 +71,12 @@ def _whole(register: str) -> str:
     return f"x{register[1:]}" if register.startswith("w") else register
 
 
-MACHINE = Machine(_decode, frozenset(f"x{number}" for number in range(19, 30)))
+MACHINE = Machine(
+    "AArch64",
+    number=183,
+    copy_relocation=1024,
+    # bti c, bti jc, paciasp and pacibsp
+    landing_pads=LandingPads(frozenset({0xD503245F, 0xD50324DF, 0xD503233F, 0xD503237F})),
+    decode=_decode,
+    preserved=frozenset(f"x{number}" for number in range(19, 30)),
+)

@@ -1,11 +1,18 @@
-"""Thumb and 32-bit Arm instructions."""
+"""Thumb and 32-bit Arm."""
 
 import functools
 import re
+from collections.abc import Iterable
 
 from compiler_rl.binary.arch import operations as ops
-from compiler_rl.binary.arch.operations import SP, Encoding, Instruction, Kind, Machine, Operation
-from compiler_rl.binary.elf import Elf
+from compiler_rl.binary.arch.machine import (
+    Encoding,
+    LandingPads,
+    Machine,
+    UnwindIndex,
+    VectorTable,
+)
+from compiler_rl.binary.arch.operations import SP, Instruction, Kind, Operation
 
 _CONDITION = "(eq|ne|hs|lo|mi|pl|vs|vc|hi|ls|ge|lt|gt|le)?"
 _MNEMONIC = re.compile(
@@ -21,8 +28,8 @@ _THUMB_ONLY = ("--triple=thumbv8.1m.main", "--mattr=+mve.fp,+fp-armv8,+dsp,+pacb
 _THUMB_AND_ARM = ("--triple=armv8a", "--mattr=+neon,+fp-armv8,+crc,+crypto")
 
 
-def _encoding(file: Elf) -> Encoding:
-    has_arm_code = any(each.name == "$a" or each.name.startswith("$a.") for each in file.symbols)
+def _encoding(symbol_names: Iterable[str]) -> Encoding:
+    has_arm_code = any(name == "$a" or name.startswith("$a.") for name in symbol_names)
     return Encoding(_THUMB_AND_ARM) if has_arm_code else Encoding(_THUMB_ONLY, pointer_bits=1)
 
 
@@ -136,11 +143,23 @@ def _arithmetic(name: str, words: list[str]) -> Instruction:
     return ()
 
 
+def _begins_vectors(stack: int, reset: int) -> bool:
+    """A Cortex-M's table begins with the top of the stack and a pointer to Thumb code."""
+    return bool(stack and stack % 4 == 0 and reset & 1)
+
+
 MACHINE = Machine(
-    _decode,
-    frozenset(f"r{number}" for number in range(4, 12)),
+    "Arm",
+    number=40,
+    mode_bits=1,  # It marks Thumb code.
     encoding=_encoding,
-    mode_bits=1,
-    has_vector_table=True,
+    copy_relocation=20,
+    landing_pads=LandingPads(frozenset({0x800FF3AF, 0x800DF3AF})),  # bti, pacbti
+    # Vendors keep checksums in the reserved slots.
+    vector_table=VectorTable(_begins_vectors, most_slots=512, reserved_slots=(7, 8, 9, 10, 13)),
+    unwind_index=UnwindIndex(0x70000001, entry_bytes=8, tables=".ARM.extab", prefix=".ARM.ex"),
+    section_mark="ARM",
+    decode=_decode,
+    preserved=frozenset(f"r{number}" for number in range(4, 12)),
     switch_helpers=("__gnu_thumb1_case_",),
 )

@@ -1,10 +1,8 @@
 """What an instruction does to the stack pointer, to the flow of control and to known values."""
 
 import enum
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple
-
-from compiler_rl.binary.elf import Elf
 
 SP = "sp"  # The stack pointer's name on every machine.
 
@@ -50,28 +48,6 @@ RETURN: Instruction = (Operation(Kind.RETURN),)
 STOP: Instruction = (Operation(Kind.STOP),)
 PADDING: Instruction = (Operation(Kind.PADDING),)
 UNDECODED: Instruction = (Operation(Kind.UNDECODED),)
-
-
-class Encoding(NamedTuple):
-    """What can differ between the images of one machine."""
-
-    objdump_flags: tuple[str, ...] = ()
-    pointer_bits: int = 0  # Those that are set in every pointer to code.
-
-
-class Machine(NamedTuple):
-    decode: Callable[[str, str], Instruction]  # From llvm-objdump's mnemonic and operands.
-    preserved: frozenset[str]  # The registers that a call leaves as they were.
-    return_bytes: int = 0  # What a call itself pushes.
-    splits_addresses: bool = False  # Whether start-up loads the stack pointer in two steps.
-    encoding: Callable[[Elf], Encoding] = lambda file: Encoding()
-    mode_bits: int = 0  # Those of a pointer to code that are not part of the address.
-    has_vector_table: bool = False  # Whether it may have a Cortex-M's.
-    has_short_tables: bool = False  # Whether jump tables have entries of 32 bits in any case.
-    # How the names begin of the runtime's routines that break the rules of a call.
-    millicode: tuple[str, ...] = ()  # They are a part of the caller's prologue or epilogue.
-    switch_helpers: tuple[str, ...] = ()  # They return to a case of the table after the call.
-    pointer_thunks: tuple[str, ...] = ()  # They make an indirect call by returning.
 
 
 def move_stack(by: int) -> Instruction:

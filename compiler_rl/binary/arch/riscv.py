@@ -1,9 +1,15 @@
-"""RISC-V instructions, of 32 and 64 bits."""
+"""RISC-V, of 32 and 64 bits."""
 
 import re
 
 from compiler_rl.binary.arch import operations as ops
-from compiler_rl.binary.arch.operations import Instruction, Kind, Machine, Operation
+from compiler_rl.binary.arch.machine import (
+    Call,
+    LandingPads,
+    Machine,
+    Unlinked,
+)
+from compiler_rl.binary.arch.operations import Instruction, Kind, Operation
 
 _BRANCH = re.compile(r"b(eq|ne|lt|ge|gt|le)[uz]?")
 _WRITES_NO_REGISTER = ("sb", "sh", "sw", "sd", "fsh", "fsw", "fsd", "csrw", "csrs", "csrc")
@@ -11,6 +17,10 @@ _WRITES_NO_REGISTER = ("sb", "sh", "sw", "sd", "fsh", "fsw", "fsd", "csrw", "csr
 _VENDOR_CONTROL = ("qc.b", "qc.e.b", "qc.e.j", "qc.c.mi", "qc.cm.p", "cv.beq", "cv.bne", "nds.bb")
 _MEMORY = re.compile(r"(-?\w+)\((\w+)\)")
 _MILLICODE_LINK = "t0"  # Outlined functions and -msave-restore return through it.
+
+_CALLS, _ALIGN, _RELAX = (18, 19), 43, 51  # Types of relocations.
+_COMPRESSED = 1  # The ELF flag for the C extension.
+_SHORT_FORM, _LONG_FORM = (1 << 11, 6), (1 << 20, 4)  # Reach and saving.
 
 
 def _decode(name: str, operands: str) -> Instruction:
@@ -73,9 +83,33 @@ def _arithmetic(name: str, words: list[str]) -> Instruction:
     return ops.align(target, source, number, 32) if name == "andi" else ()
 
 
+def _relax(function: Unlinked) -> tuple[tuple[Call, ...], int]:
+    """An object holds a call in 8 bytes, which the linker cuts to 4 or 2."""
+    relocations, usual = function.relocations, _LONG_FORM[1]
+    marked = {offset for offset, kind, _, _ in relocations if kind == _RELAX}
+    calls: list[Call] = []
+    for offset, kind, symbol, _ in relocations:
+        if kind in _CALLS and offset in marked:
+            link_register = function.word(offset + 4) >> 7 & 31
+            # c.j links to no register, and c.jal, which only RV32 has, to the first.
+            fits = link_register == 0 or (link_register == 1 and not function.is_wide)
+            is_short = function.flags & _COMPRESSED and fits
+            forms = (_SHORT_FORM, _LONG_FORM) if is_short else (_LONG_FORM,)
+            place = offset - function.start - usual * len(calls)
+            calls.append(Call(function.targets[symbol], place, forms, usual))
+    # An object has room for the most padding that can be needed, and about half of it stays.
+    slack = sum((addend or 0) // 4 * 2 for _, kind, _, addend in relocations if kind == _ALIGN)
+    return tuple(calls), slack
+
+
 MACHINE = Machine(
-    _decode,
-    frozenset(f"s{number}" for number in range(12)),
+    "RISC-V",
+    number=243,
+    copy_relocation=4,
+    landing_pads=LandingPads(frozenset({0x017}), mask=0xFFF),  # lpad
+    relax=_relax,
+    decode=_decode,
+    preserved=frozenset(f"s{number}" for number in range(12)),
     splits_addresses=True,
     has_short_tables=True,
     millicode=("__riscv_save_", "__riscv_restore_"),

@@ -1,9 +1,13 @@
-"""x86-64 instructions, in AT&T syntax."""
+"""x86-64. Instructions are in AT&T syntax."""
 
 import re
 
 from compiler_rl.binary.arch import operations as ops
-from compiler_rl.binary.arch.operations import SP, Instruction, Kind, Machine, Operation
+from compiler_rl.binary.arch.machine import (
+    LandingPads,
+    Machine,
+)
+from compiler_rl.binary.arch.operations import SP, Instruction, Kind, Operation
 
 _PREFIXES = ("rep", "repne", "lock", "notrack", "bnd", "addr32", "data16", "cs", "ds")
 _WRITES_NO_REGISTER = ("cmp", "test", "ucomis", "comis")
@@ -101,8 +105,12 @@ def _arithmetic(name: str, target: str, operand: str, number: int | None) -> Ins
 
 
 MACHINE = Machine(
-    _decode,
-    frozenset(("bx", "bp", "r12", "r13", "r14", "r15")),
+    "x86-64",
+    number=62,
+    copy_relocation=5,
+    landing_pads=LandingPads(frozenset({0xFA1E0FF3})),  # endbr64
+    decode=_decode,
+    preserved=frozenset(("bx", "bp", "r12", "r13", "r14", "r15")),
     return_bytes=8,
     pointer_thunks=("__llvm_retpoline_", "__llvm_lvi_thunk_", "__x86_indirect_thunk"),
 )

@@ -6,8 +6,6 @@ from compiler_rl.binary.elf import Elf
 
 NAME = "exported symbols"
 
-_COPY_RELOCATION = {elf.ARM: 20, elf.X86_64: 5, elf.AARCH64: 1024, elf.RISCV: 4}
-
 
 def faults(plain: Image, tuned: Image) -> Faults:
     before, after = _exports(plain.file), _exports(tuned.file)
@@ -26,6 +24,6 @@ def is_inline(symbol: elf.Symbol) -> bool:
 
 def _exports(file: Elf) -> dict[str, elf.Symbol]:
     # An executable's copy of a library's variable, such as `stderr`, is really an import.
-    copy = _COPY_RELOCATION.get(file.machine)
+    copy = file.machine.copy_relocation
     copies = {each.offset for each in file.dynamic_relocations() if each.type == copy}
     return {s.name: s for s in file.dynamic_symbols if s.section and s.address not in copies}

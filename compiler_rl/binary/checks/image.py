@@ -3,11 +3,10 @@
 import bisect
 import collections
 import functools
-import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from compiler_rl.binary import elf
+from compiler_rl.binary import arch, elf
 from compiler_rl.binary.elf import Elf
 from compiler_rl.binary.stack.code import Code
 from compiler_rl.binary.stack.frames import Frames
@@ -16,9 +15,6 @@ from compiler_rl.llvm.symbols import source_name
 from compiler_rl.llvm.toolchain import Toolchain
 
 Faults = Iterator[tuple[str, Iterable[str]]]  # Each is a message and the functions to blame.
-
-_DISASSEMBLED = (elf.ARM, elf.AARCH64, elf.RISCV, elf.X86_64)
-_UNWIND_TABLES = (".eh_frame", ".ARM.ex", ".gcc_except_table")
 
 
 class Function(NamedTuple):
@@ -54,6 +50,7 @@ class Image:
                 "--strip-all, and strip a copy afterwards."
             )
         self.word_size = 8 if file.is_wide else 4
+        self._address_mask = ~file.machine.mode_bits
         self.functions = functions(file)
         self.named: dict[str, list[Function]] = {}
         for function in self.functions:
@@ -65,10 +62,10 @@ class Image:
         self.variables = sorted(variables, key=lambda symbol: symbol.address)
 
     def target(self, pointer: int) -> Function | None:
-        """The function that `pointer` leads to. A pointer to Thumb code is odd."""
-        if self.file.machine == elf.ARM and (pointer & 1 or not self._has_arm_code):
-            return self._at.get(pointer - 1)
-        return self._at.get(pointer) if pointer else None
+        """The function that `pointer` leads to."""
+        bits = self.file.encoding.pointer_bits
+        is_to_code = pointer and pointer & bits == bits
+        return self._at.get(pointer & self._address_mask) if is_to_code else None
 
     def words(self, section: elf.Section, start: int, end: int) -> dict[int, int]:
         """By address, the aligned words from `start` to `end`, as the loader leaves them."""
@@ -92,7 +89,7 @@ class Image:
         found = collections.defaultdict[Function, set[Site]](set)
         for section in self.file.sections:
             is_loaded = section.flags & elf.ALLOC and section.type == elf.PROGBITS
-            if is_loaded and not section.name.startswith(_UNWIND_TABLES):
+            if is_loaded and not section.name.startswith(self.file.machine.unwind_sections):
                 end = section.address + section.size
                 for address, word in self.words(section, section.address, end).items():
                     if (target := self.target(word)) and not self._is_code(address):
@@ -126,10 +123,6 @@ class Image:
         }
 
     @functools.cached_property
-    def _has_arm_code(self) -> bool:
-        return any(re.match(r"\$a(\.|$)", symbol.name) for symbol in self.file.symbols)
-
-    @functools.cached_property
     def _relocated(self) -> dict[int, int]:
         """The words that the loader fills in, as if it put the image at the address 0."""
         return {
@@ -140,7 +133,7 @@ class Image:
 
     @functools.cached_property
     def _frames(self) -> Frames | None:
-        if self.file.machine not in _DISASSEMBLED:
+        if self.file.machine_number not in arch.known():
             return None
         return Frames(Code(self._toolchain, self._data), set())
 

@@ -1,17 +1,9 @@
 """Where a processor checks indirect calls, each function that one can reach still accepts it."""
 
-from compiler_rl.binary import elf
 from compiler_rl.binary.checks.image import Faults, Function, Image, lasting_sites
 
 NAME = "landing pads"
 
-# By processor, the bits of a function's first four bytes that matter, and their values in a pad.
-_PADS = {
-    elf.X86_64: (0xFFFFFFFF, {0xFA1E0FF3}),  # endbr64
-    elf.AARCH64: (0xFFFFFFFF, {0xD503245F, 0xD50324DF, 0xD503233F, 0xD503237F}),  # bti, paci*sp
-    elf.ARM: (0xFFFFFFFF, {0x800FF3AF, 0x800DF3AF}),  # bti, pacbti
-    elf.RISCV: (0xFFF, {0x017}),  # lpad
-}
 _PROPERTIES = ".note.gnu.property"  # It tells the loader to turn the checking on.
 
 
@@ -31,8 +23,8 @@ def faults(plain: Image, tuned: Image) -> Faults:
 def _has_pad(image: Image, function: Function) -> bool:
     start = function.section.offset + function.address - function.section.address
     code = image.file.content(function.section._replace(offset=start, size=4))
-    mask, pads = _PADS.get(image.file.machine, (0, set()))
-    return int.from_bytes(code, "little") & mask in pads
+    pads = image.file.machine.landing_pads
+    return int.from_bytes(code, "little") & pads.mask in pads.values
 
 
 def _properties(image: Image) -> list[bytes]:

@@ -11,8 +11,7 @@ NAME = "vector tables"
 
 _VECTOR_NAME = re.compile("(?!_Z).*vector", re.IGNORECASE)
 # Sections whose content the compiler may change, as when it runs a constructor at compile time.
-_COMPILERS_OWN = re.compile("data|got|init_array|fini_array|[cd]tors|eh_frame|except|ARM")
-_CORTEX_M_RESERVED = (7, 8, 9, 10, 13)  # Vendors keep checksums in these slots.
+_COMPILERS_OWN = re.compile("data|got|init_array|fini_array|[cd]tors|eh_frame|except")
 
 _Slots = list[tuple[str, ...]]  # The names of each slot's function, if it has one.
 
@@ -63,15 +62,16 @@ def _is_table(image: Image, name: str, section: elf.Section, start: int, end: in
     if not section.address <= start < section.address + section.size:
         return False
     is_first, is_named = start == section.address, bool(_VECTOR_NAME.match(name))
-    if image.file.machine == elf.ARM and start + 8 <= (end or section.address + section.size):
-        # A Cortex-M's begins with the top of the stack and the reset handler.
-        stack, reset, *_ = [*image.words(section, start, start + 8).values(), 0, 0]
+    table, mark = image.file.machine.vector_table, image.file.machine.section_mark
+    head_end = start + 2 * image.word_size
+    if table and head_end <= (end or section.address + section.size):
+        first, reset, *_ = [*image.words(section, start, head_end).values(), 0, 0]
         is_likely = is_named or reset == image.file.entry
-        if is_likely and stack and stack % 4 == 0 and reset & 1 and image.target(reset):
+        if is_likely and table.begins(first, reset) and image.target(reset):
             return True
     if section.flags & elf.EXECUTE:  # Only a script puts data before the code.
         return end is not None and (is_first or is_named)
-    if _COMPILERS_OWN.search(section.name):
+    if _COMPILERS_OWN.search(section.name) or (mark and mark in section.name):
         return end is not None and is_named and elf.is_bare_metal(image.file)
     # Any name may stand for ordinary data, so this takes a section that holds nothing but tables.
     inside = [each for each in image.variables if image.file.sections[each.section] == section]
@@ -86,10 +86,12 @@ def _slots(image: Image, section: elf.Section, start: int, end: int | None) -> _
     if end is None:
         later = [each.address for each in image.functions] + [s.address for s in image.variables]
         limit = min([limit, *(address for address in later if address > start)])
+    table = image.file.machine.vector_table
+    free = (0, *table.reserved_slots) if table else (0,)
     slots: _Slots = []
     for number, word in enumerate(image.words(section, start, min(end or limit, limit)).values()):
         target = image.target(word)
-        if end is None and word and not target and number not in (0, *_CORTEX_M_RESERVED):
+        if end is None and word and not target and number not in free:
             break
         slots.append(target.names if target else ())
     while end is None and slots and not slots[-1]:

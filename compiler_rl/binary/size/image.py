@@ -48,10 +48,11 @@ class Image:
         names = {section.name for section in file.sections}
         entry_bytes = {".rela.dyn": 3, ".rel.dyn": 2}
         words = 0 if ".relr.dyn" in names else max(entry_bytes.get(name, 0) for name in names)
-        relaxes = self._relaxes and file.machine == elf.RISCV
+        relaxes = self._relaxes and bool(file.machine.relax)
+        index = file.machine.unwind_index
         return Linker(
             keeps_frames=".eh_frame" in names,
-            keeps_arm_index=any(section.type == elf.ARM_EXIDX for section in file.sections),
+            keeps_index=bool(index and any(s.type == index.section_type for s in file.sections)),
             has_search_table=".eh_frame_hdr" in names,
             relocation_bytes=words * (8 if file.is_wide else 4),
             relaxes=relaxes,

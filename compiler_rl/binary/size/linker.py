@@ -27,7 +27,7 @@ class Linker(NamedTuple):
     """How a link treats what it keeps. The defaults are those of the stand-in link."""
 
     keeps_frames: bool = True
-    keeps_arm_index: bool = True
+    keeps_index: bool = True  # The processor's own unwind index, if it has one.
     has_search_table: bool = False
     relocation_bytes: int = 0  # Per address in data, if the loader has to relocate it.
     relaxes: bool = True
@@ -42,7 +42,7 @@ class Linker(NamedTuple):
             if part.calls and self.relaxes:
                 size -= self._relaxed(name, parts)
             entry = part.entry
-            if entry and (self.keeps_frames if entry.is_frame else self.keeps_arm_index):
+            if entry and (self.keeps_frames if entry.is_frame else self.keeps_index):
                 size += len(entry.handlers)
                 if entry.is_frame:
                     size += entry.size + _SEARCH_TABLE_BYTES * self.has_search_table

@@ -3,13 +3,14 @@
 import bisect
 import collections
 import dataclasses
+import functools
 import zlib
 from collections.abc import Container, Iterator
 
 from compiler_rl.binary import elf
+from compiler_rl.binary.arch.machine import Call, Unlinked
 from compiler_rl.binary.elf import Elf, Relocation, Section, Symbol
 from compiler_rl.binary.size import unwind
-from compiler_rl.binary.size.relaxation import Call, relaxable
 
 # With -ffunction-sections, a function's jump and lookup tables are in sections named after it.
 _TABLE_PREFIXES = (".rodata..Lswitch.table.", ".data.rel.ro..Lswitch.table.", ".rodata.")
@@ -41,6 +42,7 @@ def read(code: bytes, preferred: Container[str] = ()) -> dict[str, Part]:
 class _Reader:
     def __init__(self, file: Elf, preferred: Container[str]) -> None:
         self._file, self._relocations = file, file.relocations()
+        self._relax = file.machine.relax
         self._entries, self._unwind_sections = unwind.entries(file, self._relocations)
         # By section, the symbol that stands for each of its addresses.
         self._defined = collections.defaultdict[int, dict[int, Symbol]](dict)
@@ -101,7 +103,7 @@ class _Reader:
                     for at in (start, end)
                 )
                 own = relocations[first:last]
-            calls, slack = relaxable(self._file, section, start, own, self._targets)
+            calls, slack = self._relaxed(section, start, own)
             size = end - start - slack
             part = Part(
                 size + (-size % max(section.alignment, 1) if end == section.size else 0),
@@ -117,6 +119,16 @@ class _Reader:
                 part.shape = zlib.crc32(part.entry.handlers, part.shape)
                 part.references += (self._targets[each] for each in part.entry.symbols)
             yield symbol.name, part
+
+    def _relaxed(
+        self, section: Section, start: int, relocations: list[Relocation]
+    ) -> tuple[tuple[Call, ...], int]:
+        if not self._relax:
+            return (), 0
+        file, word = self._file, functools.partial(self._file.word, section)
+        return self._relax(
+            Unlinked(start, relocations, self._targets, word, file.flags, file.is_wide)
+        )
 
     def _add(
         self,

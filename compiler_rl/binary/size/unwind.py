@@ -1,20 +1,18 @@
-"""Each function's unwind entry and exception table, in `.eh_frame` or in Arm's `.ARM.exidx`."""
+"""Each function's unwind entry and exception table, in `.eh_frame` or in the processor's index."""
 
 import collections
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from compiler_rl.binary import elf
 from compiler_rl.binary.elf import Elf, Relocation, Section
 
 _Place = tuple[int, int]  # A section's index, and an offset in it.
-_INDEX_ENTRY_BYTES = 8
 
 
 class Entry(NamedTuple):
     size: int
-    is_frame: bool  # In `.eh_frame`, as opposed to Arm's index.
-    # Arm's instructions for unwinding, if they fit the index. Equal neighbours share an entry.
+    is_frame: bool  # In `.eh_frame`, as opposed to an index.
+    # The instructions for unwinding, if they fit the index. Equal neighbours share an entry.
     inline: int | None
     handlers: bytes = b""  # Its exception table.
     symbols: tuple[int, ...] = ()  # What that table refers to.
@@ -26,12 +24,16 @@ def entries(
     """The entries by the place of their function, and the sections that they are made of."""
     found: list[tuple[_Place, Entry, _Place | None]] = []
     sections = set()
+    own = file.machine.unwind_index
     for index, section in enumerate(file.sections):
-        is_index = file.machine == elf.ARM and section.type == elf.ARM_EXIDX
-        if is_index or section.name == ".eh_frame":
+        entry_bytes = own.entry_bytes if own and section.type == own.section_type else None
+        if entry_bytes or section.name == ".eh_frame":
             sections.add(index)
-            reader = _index_entries if is_index else _frames
-            found += reader(file, section, _targets(file, section, relocations.get(index, ())))
+            targets = _targets(file, section, relocations.get(index, ()))
+            if entry_bytes:
+                found += _index_entries(file, section, targets, entry_bytes)
+            else:
+                found += _frames(file, section, targets)
     # Tables may share a section. Each then ends where the next begins.
     starts = collections.defaultdict[int, set[int]](set)
     for _, _, table in found:
@@ -64,7 +66,7 @@ def _targets(file: Elf, section: Section, relocations: Sequence[Relocation]) -> 
         symbol = file.symbols[number]
         if kind and symbol.section:
             if addend is None:
-                addend = file.word(section, offset) & 0x7FFFFFFE
+                addend = file.word(section, offset) & 0x7FFFFFFF & ~file.machine.mode_bits
             targets.setdefault(offset, (symbol.section, symbol.address + addend))
     return targets
 
@@ -84,10 +86,10 @@ def _frames(
 
 
 def _index_entries(
-    file: Elf, section: Section, targets: Mapping[int, _Place]
+    file: Elf, section: Section, targets: Mapping[int, _Place], entry_bytes: int
 ) -> Iterator[tuple[_Place, Entry, _Place | None]]:
-    for position in range(0, section.size, _INDEX_ENTRY_BYTES):
+    for position in range(0, section.size, entry_bytes):
         if function := targets.get(position):
             table = targets.get(position + 4)
             inline = None if table else file.word(section, position + 4)
-            yield function, Entry(_INDEX_ENTRY_BYTES, False, inline), table
+            yield function, Entry(entry_bytes, False, inline), table

@@ -7,8 +7,8 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from compiler_rl.binary import elf
-from compiler_rl.binary.arch import aarch64, arm, operations, riscv, x86
+from compiler_rl.binary import arch, elf
+from compiler_rl.binary.arch import operations
 from compiler_rl.binary.arch.operations import Instruction
 from compiler_rl.binary.elf import Elf
 from compiler_rl.errors import InputError
@@ -17,12 +17,6 @@ from compiler_rl.llvm.symbols import source_name
 from compiler_rl.llvm.toolchain import Toolchain
 from compiler_rl.storage import scratch
 
-_MACHINES = {
-    elf.ARM: arm.MACHINE,
-    elf.AARCH64: aarch64.MACHINE,
-    elf.RISCV: riscv.MACHINE,
-    elf.X86_64: x86.MACHINE,
-}
 _FILE = 4  # The type of the symbol that names the source of the local symbols after it.
 # An instruction's address, and its text up to the `<name>` that follows a target's address.
 _LINE = re.compile(r"\n *([0-9a-f]+):[^\t\n]*\t([^\n<]*)")
@@ -47,8 +41,7 @@ class Code:
     def __init__(self, toolchain: Toolchain, image: bytes) -> None:
         self.file = file = Elf(image)
         _check(file)
-        self.machine = _MACHINES[file.machine]
-        self._encoding = self.machine.encoding(file)
+        self.machine = file.machine
         self._overlays = _overlays(file)
         self.lacks_symbols = any(
             each.binding == elf.GLOBAL and not each.section and not each.address
@@ -76,7 +69,7 @@ class Code:
         for name, text in zip(parts[::2], parts[1::2], strict=True):
             lines, bias = _LINE.findall(text), biases.get(name, 0)
             self.addresses += [int(address, 16) + bias for address, _ in lines]
-            self.instructions += [_decode(file.machine, line) for _, line in lines]
+            self.instructions += [_decode(file.machine_number, line) for _, line in lines]
             self._section_ends.append(len(self.addresses))
         self.index = dict(zip(self.addresses, range(len(self.addresses)), strict=True))
 
@@ -129,7 +122,7 @@ class Code:
 
     def code_addresses(self, numbers: set[int]) -> set[int]:
         """Where those of `numbers` lead that can be pointers to code."""
-        bits, mask = self._encoding.pointer_bits, ~self.machine.mode_bits
+        bits, mask = self.file.encoding.pointer_bits, ~self.machine.mode_bits
         found = {each & mask for each in numbers if each & bits == bits}
         return (
             {place for each in found for place in self.all_places(each)}
@@ -149,17 +142,18 @@ class Code:
 
     def _disassemble(self, toolchain: Toolchain, image: bytes) -> str:
         command = [str(toolchain.tool("llvm-objdump")), "-d", "--no-show-raw-insn"]
-        command += self._encoding.objdump_flags
+        command += self.file.encoding.objdump_flags
         with scratch.directory() as folder:
             (folder / "image").write_bytes(image)
             return process.run([*command, "image"], timeout=600, cwd=folder).stdout
 
 
 def _check(file: Elf) -> None:
-    if file.machine not in _MACHINES:
+    if file.machine_number not in arch.known():
+        *others, last = (each.name for each in arch.known().values())
         raise InputError(
-            f"The image is for ELF machine {file.machine}, and stack depth can only be computed "
-            "for Arm, AArch64, RISC-V and x86-64. Use clang's -fstack-usage for single frames."
+            f"The image is for {file.machine.name}, and stack depth can only be computed for "
+            f"{', '.join(others)} and {last}. Use clang's -fstack-usage for single frames."
         )
     if not file.is_linked:
         raise InputError("Stack depth needs a linked image, and this is an object. Link it first.")
@@ -219,6 +213,6 @@ def _decode(machine: int, line: str) -> Instruction:
         return operations.STOP
     mnemonic, _, operands = line.strip().partition("\t")
     try:
-        return _MACHINES[machine].decode(mnemonic, operands)
+        return arch.of(machine).decode(mnemonic, operands)
     except (ValueError, IndexError):  # Data that no symbol marks as such can look like anything.
         return operations.UNDECODED

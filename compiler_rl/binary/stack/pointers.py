@@ -7,10 +7,8 @@ from typing import NamedTuple
 from compiler_rl.binary import elf
 from compiler_rl.binary.stack.code import Code
 
-_MOST_VECTORS = 512
-_RESERVED_VECTORS = (7, 8, 9, 10, 13)  # Vendors keep checksums there.
 _VECTOR_NAME = re.compile("vector", re.IGNORECASE)
-_WITHOUT_POINTERS = (".eh_frame", ".ARM.ex", ".gcc_except_table", ".gnu", ".hash", ".note")
+_WITHOUT_POINTERS = (".gnu", ".hash", ".note")
 
 
 class Vectors(NamedTuple):
@@ -19,9 +17,9 @@ class Vectors(NamedTuple):
 
 
 def vectors(code: Code) -> Vectors:
-    """A Cortex-M's vector table: a stack address, the reset handler, and then the others."""
-    file = code.file
-    if not code.machine.has_vector_table:
+    """The vector table, on a processor that has one."""
+    file, table = code.file, code.machine.vector_table
+    if not table:
         return Vectors(range(0), {})
     places = [
         (each.name, file.sections[each.section], each.address, each.size)
@@ -31,18 +29,18 @@ def vectors(code: Code) -> Vectors:
     places += [(each.name, each, each.address, 0) for each in file.sections]
     for name, section, address, size in places:
         offset = address - section.address
-        count = min((size or section.size - offset) // 4, _MOST_VECTORS)
+        count = min((size or section.size - offset) // 4, table.most_slots)
         if not _is_loaded(section) or count < 2 or not 0 <= offset <= section.size - 4 * count:
             continue
-        stack, reset = file.pointers(section, offset, 2)
+        first, reset = file.pointers(section, offset, 2)
         is_named = reset == file.entry or _VECTOR_NAME.search(name)
-        if not (is_named and stack and stack % 4 == 0 and _is_handler(code, reset)):
+        if not (is_named and table.begins(first, reset) and _is_handler(code, reset)):
             continue
         handlers = {}
         for number, word in enumerate(file.pointers(section, offset, count)):
             if _is_handler(code, word):
-                handlers[number] = word - 1
-            elif word and number and not size and number not in _RESERVED_VECTORS:
+                handlers[number] = code.code_address(word)
+            elif word and number and not size and number not in table.reserved_slots:
                 break
         return Vectors(range(address, address + 4 * max(handlers) + 4), handlers)
     return Vectors(range(0), {})
@@ -51,8 +49,9 @@ def vectors(code: Code) -> Vectors:
 def in_data(code: Code, skipped: range) -> set[int]:
     """What every aligned word outside functions and outside `skipped` would point to."""
     size, words = 8 if code.file.is_wide else 4, set[int]()
+    without_pointers = (*_WITHOUT_POINTERS, *code.machine.unwind_sections)
     for section in code.file.sections:
-        if _is_loaded(section) and not section.name.startswith(_WITHOUT_POINTERS):
+        if _is_loaded(section) and not section.name.startswith(without_pointers):
             for start, end in _gaps(code, section, skipped):
                 start += -start % size
                 count = max(0, end - start) // size
@@ -82,4 +81,5 @@ def _is_loaded(section: elf.Section) -> bool:
 
 
 def _is_handler(code: Code, word: int) -> bool:
-    return word % 2 == 1 and word - 1 in code.functions
+    bits = code.machine.mode_bits
+    return word & bits == bits and code.code_address(word) in code.functions

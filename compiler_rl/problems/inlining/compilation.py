@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from compiler_rl.advisors import route
 from compiler_rl.advisors.channel import full_lto
 from compiler_rl.advisors.channel.fifo import Advisor
 from compiler_rl.advisors.channel.twin import Job
@@ -77,7 +78,7 @@ def run(
             work,
             folder,
             inliner if is_advised(module, levels) and not is_waiting else None,
-            None if module.thinlto_index else workspace.plugin,  # Such a back end ignores plugins.
+            workspace.plugin if route.can_load_plugin(work.plain.command) else None,
             vocabulary=vocabulary,
             allocators=allocators,
             remark_passes=[*remark_passes, *[remarks.FRAMES] * frames],

@@ -11,9 +11,15 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from compiler_rl import progress
+from compiler_rl.collect.collector import Collector
+from compiler_rl.collect.watching import showing_progress
+from compiler_rl.corpus.corpus import Corpus
 from compiler_rl.errors import Error, InputError, ToolError
 from compiler_rl.llvm import process
-from compiler_rl.reports import builds, table
+from compiler_rl.policy.interface import Policy
+from compiler_rl.scoring import builds
+from compiler_rl.storage import scratch
 
 _TIMEOUT_SECONDS = 3600
 _RESOLUTION_SECONDS = 1e-6
@@ -49,14 +55,6 @@ class Ratio:
         low, high = math.exp(mean - margin), math.exp(mean + margin)
         return cls(math.exp(mean), low, high, default, policy)
 
-    def row(self) -> dict[str, str]:
-        return {
-            "default": f"{statistics.geometric_mean(self.default_seconds):.4f} s",
-            "policy": f"{statistics.geometric_mean(self.policy_seconds):.4f} s",
-            "ratio": f"{self.ratio:.4f}",
-            "95% interval": f"{self.low:.4f} to {self.high:.4f}",
-        }
-
 
 @dataclasses.dataclass(frozen=True)
 class Comparison:
@@ -64,16 +62,6 @@ class Comparison:
     wall_time: Ratio
     cpu_time: Ratio
     output: Output
-
-    def describe(self) -> str:
-        clocks = {"wall time": self.wall_time, "CPU time": self.cpu_time}
-        rows = [{"benchmark": name, **ratio.row()} for name, ratio in clocks.items()]
-        verdict = {
-            Output.SAME: "Both builds print the same output.",
-            Output.DIFFERS: "The builds print different output.",
-            Output.VARIES: "Output was not compared: the default build's varies from run to run.",
-        }
-        return f"{table.format_rows(rows)}\n{verdict[self.output]}"
 
     def as_json(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
@@ -83,6 +71,47 @@ class _Run(NamedTuple):
     wall_seconds: float
     cpu_seconds: float
     digest: bytes
+
+
+def check(
+    command: str | None, runs: int | None, link: str | None, corpora: Sequence[Corpus]
+) -> None:
+    """Raises `InputError` if these arguments do not make a benchmark."""
+    if command is None:
+        if link is not None or runs is not None:
+            raise InputError("--benchmark_link and --benchmark_runs need a --benchmark_command.")
+        return
+    if len(corpora) > 1:
+        raise InputError("--benchmark_command runs one program. Give one --data_path.")
+    if corpora[0].link_stage:
+        raise InputError(
+            f"--benchmark_command cannot link {corpora[0].path}, which is from an LTO build. "
+            "Build it with and without compiler-rl-cc, and time those."
+        )
+    for flag, text, wanted in (
+        ("benchmark_command", command, builds.PROGRAM),
+        ("benchmark_link", link, builds.PROGRAM),
+        ("benchmark_link", link, builds.OBJECTS),
+    ):
+        if not isinstance(text, str | None):
+            raise InputError(f"{flag} is {text!r}. Give a shell command as one string.")
+        if text is not None and wanted not in text:
+            raise InputError(f"--{flag} does not mention {wanted}. Put that where the path goes.")
+
+
+def build_and_compare(
+    command: str,
+    runs: int,
+    link: str | None,
+    corpus: Corpus,
+    policy: Policy | None,
+    collector: Collector,
+) -> Comparison:
+    with scratch.directory() as folder:
+        with showing_progress(collector, "Building", len(corpus.modules)) as watched:
+            programs = builds.link_both(corpus, policy, watched, folder, link)
+        with progress.bar("Benchmarking", runs, "pair") as bar:
+            return compare(command, programs, runs, bar.update)
 
 
 def compare(

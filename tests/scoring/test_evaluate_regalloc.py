@@ -5,7 +5,7 @@ import pytest
 
 from compiler_rl.policy import file
 from compiler_rl.problems.regalloc.eviction import RegallocEviction
-from compiler_rl.reports.benchmark import Ratio
+from compiler_rl.scoring.benchmark import Ratio
 from tests.regalloc_support import make_corpus, random_policy
 
 
