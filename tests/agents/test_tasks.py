@@ -32,7 +32,9 @@ class Opposed(Line):
 
     def _achieved(self, episode):
         misses = (self.costs(episode.observations, sign * episode.actions) for sign in (1, -1))
-        return (*(0.97 + 0.1 * miss.item() for miss in misses), 1.0)
+        # All misses up to 0.1 meet the goal of 0.99 and earn the same, so rounding decides where
+        # among them a policy ends. That range has to lie well inside the test's bound.
+        return (*(0.98 + 0.1 * miss.item() for miss in misses), 1.0)
 
 
 def test_one_network_solves_opposed_tasks_and_spends_least_on_the_hopeless_one():
@@ -45,7 +47,7 @@ def test_one_network_solves_opposed_tasks_and_spends_least_on_the_hopeless_one()
     for task, sign in (("size", 1), ("stack", -1)):
         actions = learner.policy().select(task).decide(observations)
         # A network that ignored its task would miss one of them by at least 0.6.
-        assert toy.costs(observations, sign * actions).mean() < 0.4
+        assert toy.costs(observations, sign * actions).mean() < 0.2
     assert statistics["share_static"] == pytest.approx(0.4 / 3)
 
     resumed = toy_problems.learner(toy, TASKS, *BRISK)

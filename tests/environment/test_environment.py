@@ -1,5 +1,6 @@
 """The Gymnasium environments, against real clang."""
 
+import contextlib
 import os
 import subprocess
 import sys
@@ -51,8 +52,13 @@ def threads():
 
 
 def children():
-    tasks = Path("/proc/self/task").iterdir()
-    return {child for task in tasks for child in (task / "children").read_text().split()}
+    """By each process's parent: a thread's own list goes, and passes to another, when it ends."""
+    found = set()
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # It has just gone.
+            if f"\nPPid:\t{os.getpid()}\n".encode() in (process / "status").read_bytes():
+                found.add(process.name)
+    return found
 
 
 @pytest.mark.parametrize("name", ["Inlining", "RegallocEviction", "RegallocPriority"])
