@@ -9,11 +9,10 @@ from typing import Any, NamedTuple
 from compiler_rl.binary.elf import Elf
 from compiler_rl.errors import InputError
 from compiler_rl.llvm.toolchain import Toolchain
+from compiler_rl.policy.earlier import levers as earlier_levers
 from compiler_rl.reports import depths, symbol_sizes, table
 from compiler_rl.search.folder import PLAIN, TUNED, Folder
 from compiler_rl.search.state import Point
-
-_LEVERS = ("options", "inlining", "allocation")  # A result lists its own, up to its last.
 
 
 class Target(NamedTuple):
@@ -46,13 +45,10 @@ class Summary(NamedTuple):
 
     def levers(self) -> dict[str, int]:
         """The bytes that each saves on top of those before it."""
-        names = dict.fromkeys([*_LEVERS, *self.settings.get("levers", ())])
-        tuned = self.settings["tuned_bytes"]
-        sizes = [
-            self.settings["default_bytes"],
-            *(self.settings.get(f"{n}_bytes", tuned) for n in names),
-        ]
-        return dict(zip(names, (a - b for a, b in itertools.pairwise(sizes)), strict=True))
+        settings = earlier_levers.upgraded(self.settings)
+        names = settings.get("levers", ())  # Up to the last that saved anything.
+        sizes = [settings[f"{name}_bytes"] for name in ("default", *names[:-1], "tuned")]
+        return dict(zip(names, (a - b for a, b in itertools.pairwise(sizes)), strict=False))
 
     def share(self, saved: int) -> float:
         return saved / max(self.settings["default_bytes"], 1)
@@ -96,7 +92,8 @@ def describe(summary: Summary) -> str:
     parts = list(map(table_of, summary.targets))
     levers = summary.levers()
     shares = ", ".join(f"{name} {summary.share(saved):z.2%}" for name, saved in levers.items())
-    parts.append(f"Flash is {summary.share(sum(levers.values())):z.2%} smaller: {shares}.")
+    total = f"Flash is {summary.share(sum(levers.values())):z.2%} smaller"
+    parts.append(f"{total}: {shares}." if shares else f"{total}.")
     if any(each.stacks and not each.stacks.is_bounded() for each in summary.targets):
         parts[-1] += "\nA depth with + leaves out recursion, indirect calls or library code."
     if checked := summary.settings.get("checked"):

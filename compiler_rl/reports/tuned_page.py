@@ -43,7 +43,8 @@ def _tiles(summary: Summary) -> Html:
 
 
 def _levers(summary: Summary) -> Html:
-    levers = summary.levers()
+    if not (levers := summary.levers()):
+        return Html()
     largest = max(map(abs, levers.values()))
     rows = [
         [name, f"{saved:,}", judged(bar(f"{summary.share(saved):z.2%}", saved, largest), saved)]
