@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from compiler_rl.errors import InputError as InputError
     from compiler_rl.library.checking import CheckResult as CheckResult
     from compiler_rl.library.checking import check as check
+    from compiler_rl.library.diffing import DiffResult as DiffResult
+    from compiler_rl.library.diffing import diff as diff
     from compiler_rl.library.evaluation import Evaluation as Evaluation
     from compiler_rl.library.evaluation import evaluate as evaluate
     from compiler_rl.library.extraction import ExtractedCorpus as ExtractedCorpus
@@ -33,6 +35,8 @@ _HOMES = {
     "InputError": "errors",
     "CheckResult": "library.checking",
     "check": "library.checking",
+    "DiffResult": "library.diffing",
+    "diff": "library.diffing",
     "ShrinkResult": "library.shrinking",
     "shrink": "library.shrinking",
     "Evaluation": "library.evaluation",

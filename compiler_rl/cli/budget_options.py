@@ -1,8 +1,8 @@
 """The flags that set a budget, which `diff` and `evaluate` share."""
 
-from absl import flags
+from typing import Any
 
-from compiler_rl.scoring.budget import Budget
+from absl import flags
 
 _FLAGS = {
     "max_flash": "Exit with 1 if flash is larger than this: bytes, or as in 64K or 1M.",
@@ -16,5 +16,6 @@ def define(values: flags.FlagValues) -> None:
         flags.DEFINE_string(name, None, text, flag_values=values)
 
 
-def load(values: flags.FlagValues) -> Budget:
-    return Budget.parse(values.max_flash, values.max_ram, values.max_growth)
+def limits(values: flags.FlagValues) -> dict[str, Any]:
+    """The flags as the library's keyword arguments."""
+    return {name: values[name].value for name in _FLAGS}

@@ -7,13 +7,11 @@ As a check on a pull request:
   compiler-rl diff old.elf new.elf --format markdown --max_flash 256K --max_growth 1%
 """
 
-from pathlib import Path
-
 from absl import flags
 
 from compiler_rl.cli import budget_options
-from compiler_rl.errors import Error, InputError
-from compiler_rl.reports import diff
+from compiler_rl.errors import InputError
+from compiler_rl.library.diffing import diff
 from compiler_rl.reports.diff_formats import FORMATS
 
 POSITIONAL = True
@@ -31,9 +29,6 @@ def run(values: flags.FlagValues, arguments: list[str]) -> None:
         raise InputError(
             f"diff takes two images, and got {len(arguments)}. Run `compiler-rl diff OLD NEW`."
         )
-    budget = budget_options.load(values)
-    difference = diff.compare(Path(arguments[0]), Path(arguments[1]), values.clang_path)
-    excesses = budget.excesses(difference.old, difference.new)
-    print(FORMATS[values.format](difference, excesses), flush=True)
-    if excesses:
-        raise Error(" ".join(excesses))
+    result = diff(*arguments, clang_path=values.clang_path, **budget_options.limits(values))
+    print(result.describe(values.format), flush=True)
+    result.check()

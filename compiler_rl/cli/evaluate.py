@@ -38,13 +38,11 @@ def run(values: flags.FlagValues) -> None:
     result = evaluate(
         values.data_path,
         values.policy_path,
-        max_flash=values.max_flash,
-        max_ram=values.max_ram,
-        max_growth=values.max_growth,
         benchmark_command=values.benchmark_command,
         benchmark_runs=values.benchmark_runs if values["benchmark_runs"].present else None,
         benchmark_link=values.benchmark_link,
         on_scores=lambda scored: print(scored.describe(), flush=True),
+        **budget_options.limits(values),
         **options.common(values),
     )
     if result.benchmark:

@@ -7,6 +7,7 @@ import types
 
 import pytest
 
+import compiler_rl
 from compiler_rl.binary.elf import Elf
 from compiler_rl.cli import main
 from compiler_rl.errors import InputError
@@ -37,6 +38,21 @@ def images(tmp_path_factory, clang):
         flags = [CORTEX_M4, "-fno-exceptions", "-mno-outline", *settings]
         image_support.link(clang, folder / name, SOURCE, flags, ["--icf=all"], ".cpp")
     return folder / "old", folder / "new"
+
+
+def test_the_library_gives_what_the_command_prints(cli, images):
+    status, out, said = cli("diff", *images, "--format=json", "--max_growth=16")
+
+    result = compiler_rl.diff(*images, max_growth=16)
+
+    assert result.as_json() == json.loads(out)
+    assert result.new.flash - result.old.flash == sum(row.flash_growth for row in result.rows) > 16
+    with pytest.raises(compiler_rl.Error, match="over --max_growth") as raised:
+        result.check()
+    assert status == 1 and str(raised.value) in said
+    compiler_rl.diff(*reversed(images), max_growth=16).check()
+    with pytest.raises(InputError, match="no format 'html'"):
+        result.describe("html")
 
 
 def test_the_rows_add_up_to_what_llvm_size_says(cli, clang, images):
