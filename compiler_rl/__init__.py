@@ -4,7 +4,7 @@ docs/library.md describes the names in `__all__`. The launcher imports this pack
 compile, so each of them is imported only when it is first used.
 """
 
-from compiler_rl.environment import registration as _registration
+from compiler_rl import import_hook as _import_hook
 
 TYPE_CHECKING = False  # Importing `typing` would take longer than all of this file.
 if TYPE_CHECKING:
@@ -69,4 +69,4 @@ def __dir__() -> list[str]:
     return sorted({*globals(), *_HOMES})
 
 
-_registration.install()
+_import_hook.install()

@@ -81,9 +81,14 @@ def bound(configurable: Any, **defaults: Any) -> dict[str, Any]:
     return {**defaults, **bindings}
 
 
-def problem(name: str) -> Problem:
+def register_problem(name: str) -> type[Problem]:
+    """Makes its settings known to gin, which must come before `load` for one from outside."""
     _register()
-    problem_class = problems.find(name)
+    return _registered(problems.find(name))
+
+
+def problem(name: str) -> Problem:
+    problem_class = register_problem(name)
     return problem_class(**bound(problem_class))
 
 
@@ -113,7 +118,19 @@ def _register() -> None:
     gin.register(Cluster, module="collect")
     gin.register(CorpusFlags, module="corpus")
     for problem_class in problems.classes().values():
+        _registered(problem_class)
+
+
+@functools.cache
+def _registered(problem_class: type[Problem]) -> type[Problem]:
+    try:
         gin.register(problem_class, module="problems")
+    except ValueError:
+        raise InputError(
+            f"gin cannot take the class {problem_class.__name__} of the problem "
+            f"{problem_class.name}. Give it a name that no other problem's class has."
+        ) from None
+    return problem_class
 
 
 def _open_gin_file(path: str) -> io.StringIO:

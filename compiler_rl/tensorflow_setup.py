@@ -31,6 +31,11 @@ def load(*, with_agents: bool = False) -> None:
         raise InputError(
             f"This needs TensorFlow and TF-Agents ({error}). {install_hint()}"
         ) from None
+    if with_agents and not tf.keras.Model.__module__.startswith("tf_keras"):
+        raise InputError(
+            "TensorFlow is already loaded with Keras 3, and TF-Agents needs Keras 2. Import "
+            "compiler_rl.agents before tensorflow, or set TF_USE_LEGACY_KERAS=1."
+        )
     tf.get_logger().setLevel(logging.ERROR)
 
 

@@ -22,9 +22,9 @@ UPPER = {
 # A package imports only those before it.
 ORDER = (
     "errors", "progress", "settings", "storage", "llvm", "binary", "policy", "advisors", "corpus",
-    "credit", "problems", "collect", "environment", "scoring", "search", "reports", "launcher",
-    "builds", "programs", "configuration", "tensorflow_setup", "traces", "agents", "training",
-    "export", "library", "cli", "__main__",
+    "credit", "problems", "collect", "environment", "import_hook", "scoring", "search", "reports",
+    "launcher", "builds", "programs", "configuration", "tensorflow_setup", "traces", "agents",
+    "training", "export", "library", "cli", "__main__",
 )  # fmt: skip
 
 

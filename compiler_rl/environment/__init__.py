@@ -1,1 +1,1 @@
-"""The problems as Gymnasium environments. `import compiler_rl` runs this file, so it is empty."""
+"""The problems as Gymnasium environments."""

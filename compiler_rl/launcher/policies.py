@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from compiler_rl.problems.problem import Problem
 
 INLINING = "inlining"
+_SHIPPED_PROBLEMS = (INLINING, "regalloc_eviction", "regalloc_priority")
 
 
 class Named(NamedTuple):
@@ -199,11 +200,24 @@ def _identify(name: str) -> Named:
         if sub_model or "models" in meta:
             content = _one_model(name)
             meta = peek.description(content) or meta
-        problem, metadata = str(meta.get("problem", INLINING)), meta["metadata"]
+        problem, metadata = _built_as(str(meta.get("problem", INLINING))), meta["metadata"]
         read = feature_sets.smallest_set_with(peek.feature_names(meta))
         return Named(name, files, digest, problem, metadata, content, read, sub_model=sub_model)
     policy = _load(name)  # Another format, or damage. The real reader knows which, and says so.
-    return Named(name, files, digest, policy.problem, policy.metadata, sub_model=sub_model)
+    problem = _built_as(policy.problem)
+    return Named(name, files, digest, problem, policy.metadata, sub_model=sub_model)
+
+
+def _built_as(problem: str) -> str:
+    """A user's problem that advises the inliner gets inlining's routes, and with them its guard."""
+    if problem in _SHIPPED_PROBLEMS:
+        return problem
+    _limit_threads()
+    from compiler_rl import problems
+
+    return (
+        INLINING if problems.find(problem).advisor == problems.find(INLINING).advisor else problem
+    )
 
 
 def _one_model(name: str) -> bytes:

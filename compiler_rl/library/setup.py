@@ -72,6 +72,7 @@ class Setup:
 
     def load_gin(self, default_files: Sequence[str] = ()) -> None:
         """The methods below read gin, so this comes first."""
+        configuration.register_problem(self.problem)
         configuration.load(
             arguments.strings("gin_files", self.gin_files) or default_files,
             arguments.strings("gin_bindings", self.gin_bindings),

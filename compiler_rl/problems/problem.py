@@ -27,6 +27,9 @@ class Reward(Protocol):
     def restore(self, state: Arrays) -> None: ...
 
 
+RewardFactory = Callable[[Sequence[Corpus], Runner], Reward]
+
+
 @runtime_checkable
 class PreparedReward(Reward, Protocol):
     """A reward that leaves part of its work to the workers, so that a learner can feed more."""

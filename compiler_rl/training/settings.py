@@ -14,6 +14,7 @@ from compiler_rl.agents.model import Blueprint
 from compiler_rl.agents.mutual_information import MutualInformation
 from compiler_rl.errors import InputError
 from compiler_rl.problems.episode import Episode
+from compiler_rl.problems.problem import RewardFactory
 from compiler_rl.settings import require_at_least
 from compiler_rl.training.collection.batches import Batching
 from compiler_rl.training.collection.streaming import Streaming
@@ -34,11 +35,14 @@ class Training:
     checkpoint_seconds: float = 20.0
     # Whose decisions a new policy is cloned from: one of the problem's rules, or any policy.
     teacher: str = "default"
+    reward: RewardFactory | None = None  # In place of the problem's own.
 
     def __post_init__(self) -> None:
         require_at_least("Training", 1, warm_start_modules=self.warm_start_modules)
         if not callable(self.learner):
             raise InputError("Training.learner must name a learner, as in @learners.OnPolicy.")
+        if not (self.reward is None or callable(self.reward)):
+            raise InputError("Training.reward must name a class of rewards, as in @MyReward.")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -67,7 +67,9 @@ def train(
                 f"Choose another --root_dir, and start from it with --policy_path {root_dir}."
             )
         summary = checkpoint.summary if checkpoint else _new_summary(collector, split, seed)
-        experience = Experience(split.train, collector, summary, settings.batching)
+        experience = Experience(
+            split.train, collector, summary, settings.batching, settings.training.reward
+        )
         starter = Starter(split.train, collector, summary.seed, budget, settings)
         if checkpoint:
             learner = starter.learner(Blueprint.of(checkpoint.policy))

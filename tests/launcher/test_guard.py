@@ -1,5 +1,6 @@
 """No route lets a policy move code between sections, or touch what the user excluded."""
 
+import dataclasses
 import re
 
 import pytest
@@ -8,7 +9,7 @@ from compiler_rl.advisors.channel.guard import DefaultBuild
 from compiler_rl.binary.elf import Elf
 from compiler_rl.collect.collector import Collector, Request
 from compiler_rl.llvm.remarks import CallSite
-from compiler_rl.policy import locate
+from compiler_rl.policy import file, locate
 from compiler_rl.problems.episode import Play
 from compiler_rl.problems.inlining import Inlining
 from tests import support
@@ -53,6 +54,23 @@ def test_the_launcher_is_guarded(sh, each_clang, route, always, never):
     assert build(always, "nothing motor::s*") == {"burn", "boot", "step"}
     # The default folds `tiny` into RAM, so it may not be left in flash.
     assert build(never) == HELPERS - {"tiny"}
+
+
+def test_a_policy_of_the_users_own_problem_is_guarded(sh, clang, route, always):
+    (sh.folder / "mine.py").write_text(
+        "from compiler_rl.problems.inlining import Inlining\n"
+        "class Mine(Inlining): name = 'mine'\n"
+        "PROBLEM = Mine\n"
+    )
+    policy = sh.folder / "mine.npz"
+    file.save(dataclasses.replace(locate.load_network(always), problem="mine"), policy)
+    line = ["compiler-rl-cc", clang.clang, "-Oz", "-c", "-xc++", "-", "-o", "a.o"]
+
+    refused = sh(*line, policy=policy, stdin=SOURCE, check=False)
+    sh(*line, policy=policy, stdin=SOURCE, env={"PYTHONPATH": f"{support.ROOT}:{sh.folder}"})
+
+    assert refused.returncode and "PYTHONPATH" in refused.stderr
+    assert helpers_in(sh.read("a.o")) == {"burn", "boot"}
 
 
 @pytest.mark.parametrize(

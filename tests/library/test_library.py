@@ -10,6 +10,7 @@ import gin
 import pytest
 
 import compiler_rl
+from compiler_rl.search.folder import Folder
 from tests import support
 
 SCRIPT = """
@@ -80,6 +81,17 @@ def test_from_a_build_to_a_tuned_result(tmp_path, clang):
     assert corpus.modules == ["hull.cpp"] and tuned.gain > 0
     (score,) = compiler_rl.evaluate(corpus.path, tuned.path).scores
     assert score.policy_flash_bytes == tuned.tuned_cost
+
+
+def test_a_seed_repeats_a_search_that_counts_iterations(tmp_path, clang):
+    corpus = support.make_corpus(tmp_path / "one", clang, [support.SHAPES / "hull.cpp"])
+
+    def search(name, seed):
+        settings = {"num_iterations": 2, "options": False, "num_workers": 2, "seed": seed}
+        folder = compiler_rl.tune(corpus.path, tmp_path / name, **settings).path
+        return (folder / "decisions.txt").read_text(), Folder(folder).load_state().levers
+
+    assert search("first", 1) == search("again", 1) != search("other", 2)
 
 
 def test_train_gives_the_policy_that_its_command_gives(tmp_path, cli, corpus):

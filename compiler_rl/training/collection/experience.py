@@ -13,7 +13,7 @@ from compiler_rl.corpus.corpus import Corpus
 from compiler_rl.corpus.sampler import Sampler
 from compiler_rl.errors import Error
 from compiler_rl.problems.episode import Episode, ModuleResult
-from compiler_rl.problems.problem import PreparedReward
+from compiler_rl.problems.problem import PreparedReward, RewardFactory
 from compiler_rl.storage import archive
 from compiler_rl.training.collection.batches import Batching
 from compiler_rl.training.learner import Learner
@@ -24,11 +24,16 @@ _FAILURE_WINDOW = 64  # Training stops if most of this many tasks in a row faile
 
 class Experience:
     def __init__(
-        self, corpora: Sequence[Corpus], collector: Collector, summary: Summary, batching: Batching
+        self,
+        corpora: Sequence[Corpus],
+        collector: Collector,
+        summary: Summary,
+        batching: Batching,
+        make_reward: RewardFactory | None = None,
     ) -> None:
         self.work = 0.0  # Counted, in the sampler's units.
         self._sampler = Sampler(corpora)
-        self._reward = reward = collector.problem.reward(corpora, collector)
+        self._reward = reward = (make_reward or collector.problem.reward)(corpora, collector)
         self._preparation = reward.preparation if isinstance(reward, PreparedReward) else None
         sizes = self._sampler.work_by_program()
         largest, balance = max(sizes.values()), batching.program_balance
