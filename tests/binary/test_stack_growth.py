@@ -199,3 +199,13 @@ def test_a_painted_stack_that_grows_is_blamed(clang):
     outcomes = [each for seed in (0, 5, 14, 3) for each in stacks.check_inlining(clang, seed)]
     assert [each for each in outcomes if each.startswith(stacks.FAULT)] == []
     assert {stacks.CAUGHT, stacks.PASSED, stacks.EXACT} <= set(outcomes)
+
+
+@pytest.mark.parametrize(("second", "blamed"), [("g 0 f!", set()), ("g 8 f", {"g"})])
+def test_a_jump_to_a_former_twin_is_no_recursion(clang, tmp_path, analyse, second, blamed):
+    folded = assembly("_start 8 f g; f 16") + ".globl g; .thumb_set g, f\n"
+    plain = image_support.link(clang, tmp_path / "b", folded, [CORTEX_M4], [], ".s")
+
+    tuned = analyse(f"_start 8 f g; f 16; {second}")
+
+    assert tuned.too_deep(depth.analyse(clang, plain), 0) == blamed

@@ -39,13 +39,25 @@ class Side:
         # By function, its depth without the calls that may lead back to it.
         self.floors: dict[int, int] = {}
 
+    def is_half(self, function: int, callee: int) -> bool:
+        """Whether `function` hands over to `callee`, where the other build has one for both.
+
+        The link can fold outlined code with a function that its caller was once folded with.
+        """
+        is_one = callee != function and self.nodes[callee] == self.nodes[function]
+        return is_one and not self.image.graph.is_recursive(callee)
+
     def sites(
         self, function: int, within: tuple[int, ...] = ()
     ) -> Iterator[tuple[int | Cause, int]]:
         """Each call's callee and the bytes in use. Fragments count as part of their caller."""
         frame = self.frames[function]
         for callee, depth in frame.sites:
-            if isinstance(callee, int) and callee in self.image.fragments and callee not in within:
+            if (
+                isinstance(callee, int)
+                and (callee in self.image.fragments or self.is_half(function, callee))
+                and callee not in within
+            ):
                 inner = self.sites(callee, (*within, callee))
                 yield from ((target, depth + more) for target, more in inner)
             else:
@@ -76,7 +88,8 @@ class Builds:
         for side in sides:
             for function, frame in side.frames.items():
                 node = side.nodes[function]
-                callees[node].update(side.nodes[callee] for callee in frame.calls)
+                others = (each for each in frame.calls if not side.is_half(function, each))
+                callees[node].update(side.nodes[each] for each in others)
                 if frame.causes:
                     self.open.add(node)
         self.callees = dict(callees)
@@ -102,7 +115,9 @@ class Builds:
             each for group in groups for each in group if len(group) > 1 or each in callees[each]
         }
         for side in (self.plain, self.tuned):
-            for function in sorted(side.frames, key=lambda f: self.group[side.nodes[f]]):
+            calls = {function: frame.calls for function, frame in side.frames.items()}
+            leaves_first = (function for group in components(calls) for function in group)
+            for function in sorted(leaves_first, key=lambda f: self.group[side.nodes[f]]):
                 exits = (depth + side.floors[each] for each, depth in self.exits(side, function))
                 side.floors[function] = max([side.frames[function].peak, *exits])
 
@@ -113,7 +128,11 @@ class Builds:
         """The calls that cannot lead back to `function`, which are all that a last turn makes."""
         group = self.group[side.nodes[function]]
         calls = side.frames[function].calls.items()
-        return (call for call in calls if self.group[side.nodes[call[0]]] != group)
+        return (
+            (callee, depth)
+            for callee, depth in calls
+            if self.group[side.nodes[callee]] != group or side.is_half(function, callee)
+        )
 
     def segments(self, old: int, new: int, *, strict: bool) -> tuple[list[Segment], int]:
         """Those from one pair of functions, and how deep the tuned build gets within them.
