@@ -2,6 +2,9 @@
 
 link/link.json   {"format_version": 2, "arguments": [...], "lto": null, "inputs": [...], ...}
 link/DIGEST      each input, under the SHA-256 of its content
+
+The other keys of link.json are the fields of `Link` in llvm/link.py, and an input's are those of
+`Input`. The arguments are lld's, without the output and the flags that write other files.
 """
 
 import re

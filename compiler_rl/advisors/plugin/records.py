@@ -1,4 +1,17 @@
-"""Reading the decisions that the plugin recorded. docs/plugin.md describes the files."""
+"""Reading the decisions that the plugin recorded.
+
+Each module has one file, `*.records`, of five parts:
+
+1. A line of JSON with the `version`, the channel's `features` and `advice`, the `triple`, the
+   `source`, the `premises`, the number of `fallbacks` from tuned decisions to the network, the sort
+   keys `place` and `time`, and the sizes `names` (bytes), `decisions` and `outputs` (floats).
+2. The names of functions, each ended by a zero byte.
+3. For each decision, the indices of the caller's and the callee's name as 32-bit integers. Then a
+   byte each for the wish, the answer, the heuristic's answer (2 if unknown), whether LLVM did
+   inline, and whether the call is protected.
+4. The features of each decision, as 64-bit integers.
+5. If the network sampled, its two outputs for each decision, as 32-bit floats.
+"""
 
 import io
 import json

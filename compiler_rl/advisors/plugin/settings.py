@@ -1,7 +1,34 @@
-"""Giving the plugin its settings. docs/plugin.md lists them.
+"""Giving the plugin its settings.
 
 lld cannot pass options to a plugin, and flags cannot carry an environment. So the plugin reads the
 JSON file beside the name that it was loaded by, and each use of it gets a name of its own.
+`-fpass-plugin=DIR/advisor.so` reads `DIR/advisor.json`, which has these keys:
+
+version         1. With no other key, the heuristic decides.
+policy          The path of a policy as JSON, which policy.py makes.
+seed            Makes the network sample. A module's random numbers depend only on the seed and its
+                own functions.
+table           Decisions by name, which come before `policy`:
+  decisions       [caller, callee, "01-0", scope], with a character for each call in turn. The scope
+                  is empty, a stage, or a stage and a source.
+  by_callee       By callee, the answer at its other calls.
+  counts          By stage and source, the number of answers that a module is expected to take.
+  premises        [stage, callee, uses, instructions, stack bytes]. The heuristic decides instead if
+                  the callee has outgrown them; see Premises.cpp.
+recipes         The steps of each function's recipe.
+features        "ir" or "trial": what is recorded and asked with, besides LLVM's own features.
+waits_for_link  Leaves a compile for full LTO to the heuristic.
+skip_hot        Leaves the calls in a profile's hot functions to the heuristic.
+options         Ignored. It makes the tuned options a part of the digest.
+ask             Asks another process over the FIFOs NAME.out and NAME.in, as the channel does. If
+                NAME.in is an ordinary file, the answers are read from it, eight bytes each.
+exclude         Shell patterns of functions that the guard protects.
+placed          Like `exclude`, and nothing is outlined from these functions.
+mark            Gives each compile's object a mark with this text; see advisors/marks.py.
+strict          Makes it an error if tuned decisions do not cover a module.
+name            What that error calls the policy.
+records         The folder for the records; see records.py.
+defaults        Adds the heuristic's answer to every record, and each callee's premise.
 """
 
 import json

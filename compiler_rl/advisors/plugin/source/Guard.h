@@ -1,7 +1,7 @@
 // Keeping a policy away from the call sites where inlining is a matter of
 // safety. They get the answer of the default build. So code for RAM does not
 // move to flash, and a helper that the default folds into RAM does not stay
-// behind. docs/plugin.md lists them.
+// behind. docs/safety.md lists them.
 
 #ifndef COMPILER_RL_GUARD_H
 #define COMPILER_RL_GUARD_H

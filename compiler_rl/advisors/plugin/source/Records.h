@@ -1,4 +1,4 @@
-// The decisions of one module, and their file. docs/plugin.md describes it.
+// The decisions of one module, and their file. ../records.py describes it.
 
 #ifndef COMPILER_RL_RECORDS_H
 #define COMPILER_RL_RECORDS_H

@@ -1,4 +1,4 @@
-// The JSON file beside the plugin. docs/plugin.md describes its keys.
+// The JSON file beside the plugin. ../settings.py describes its keys.
 
 #ifndef COMPILER_RL_SETTINGS_H
 #define COMPILER_RL_SETTINGS_H
