@@ -15,7 +15,8 @@ from compiler_rl.builds.target import Target
 from compiler_rl.corpus import driver, module_cache, module_files
 from compiler_rl.corpus.corpus import Corpus, Module
 from compiler_rl.errors import InputError
-from compiler_rl.llvm import link, process
+from compiler_rl.llvm import process
+from compiler_rl.llvm.link import TIMEOUT_SECONDS, Link
 from compiler_rl.llvm.toolchain import Toolchain
 from compiler_rl.storage import scratch
 
@@ -37,13 +38,17 @@ class Rebuilder:
 
     def image(self, modules: Modules, link_flags: Sequence[str]) -> bytes:
         """Raises `ToolError` if the program does not compile or link so."""
+        return self.link(modules, link_flags)[0]
+
+    def link(self, modules: Modules, link_flags: Sequence[str]) -> tuple[bytes, str]:
+        """The image, and what the linker printed."""
         changed = self._link_of(modules)
         changed = dataclasses.replace(changed, arguments=(*changed.arguments, *link_flags))
         with scratch.directory() as folder:
             words = changed.stage(self._toolchain, self._paths, folder / "link")
             command = [*words, "-o", str(folder / "image")]
-            process.run(command, cwd=folder / "link", timeout=link.TIMEOUT_SECONDS)
-            return (folder / "image").read_bytes()
+            done = process.run(command, cwd=folder / "link", timeout=TIMEOUT_SECONDS)
+            return (folder / "image").read_bytes(), done.stdout
 
     def objects(self, modules: Modules) -> Iterator[Elf]:
         """The ELF objects that the link reads, those from assembly too."""
@@ -60,7 +65,7 @@ class Rebuilder:
         headers = {
             made: each.source for each in target.compiles if (made := each.precompiled_header)
         }
-        fresh = dataclasses.replace(self._corpus, path=self._folder / "modules")
+        fresh = dataclasses.replace(self._corpus, path=self._folder / module_cache.key(*flags))
 
         def again(module: Module) -> Module:
             for command in target.compiles:
@@ -79,7 +84,7 @@ class Rebuilder:
 
         return dict(zip(modules, self._each(again, modules), strict=True))
 
-    def _link_of(self, modules: Modules) -> link.Link:
+    def _link_of(self, modules: Modules) -> Link:
         digests = dict(zip(modules, self._each(self._object, modules), strict=True))
         return self._link.with_objects(digests)
 
