@@ -4,6 +4,7 @@ What is decided in the link's own command is told the rules. What was decided ea
 """
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from compiler_rl.advisors.request import Inliner
@@ -11,6 +12,7 @@ from compiler_rl.errors import InputError
 from compiler_rl.launcher import driver, link
 from compiler_rl.launcher.link_contents import OUTLINED, Contents, Object
 from compiler_rl.llvm import bitcode, cc1, link_rules
+from compiler_rl.llvm.symbols import source_name
 
 
 class _Conflict(NamedTuple):
@@ -52,7 +54,7 @@ def check(contents: Contents, exclude: tuple[str, ...]) -> None:
     if not found:
         return
     fixes = []
-    if names := [name for conflict in found for name in conflict.exclude]:
+    if names := [source_name(name) for conflict in found for name in conflict.exclude]:
         patterns = " ".join(dict.fromkeys([*exclude, *names]))
         fixes.append(f"set COMPILER_RL_EXCLUDE='{patterns}'")
     if outlined := {m.source for c in found if not c.exclude for m in c.object.marks}:
@@ -63,6 +65,27 @@ def check(contents: Contents, exclude: tuple[str, ...]) -> None:
         f"{contents.command.outputs()[0]} would not do what the plain build does.{causes}\n"
         f"To keep its meaning, {' and '.join(fixes)}, and compile {objects} again."
     )
+
+
+def check_outlining(contents: Contents) -> None:
+    """After an LTO link on the channel, which cannot keep the outliner from placed code."""
+    from compiler_rl.binary import checks, elf
+    from compiler_rl.binary.checks.image import Image
+
+    output = Path(contents.command.outputs()[0])
+    data = output.read_bytes() if output.is_file() else b""
+    if not (data.startswith(elf.MAGIC) and OUTLINED.encode() in data):
+        return
+    image = Image(driver.llvm(contents.command), data)
+    for name in sorted(checks.placed(image.file)):
+        for function in image.named[name]:
+            for callee in image.body(function).callees:
+                if callee.names[0].startswith(OUTLINED) and callee.section != function.section:
+                    raise InputError(
+                        f"{output} has {name} in {function.section.name}, but a part of it was "
+                        f"outlined to {callee.section.name}. Give -mno-outline to the compiles and "
+                        "the link, or use the plugin, which `compiler-rl setup` makes."
+                    )
 
 
 def _replaced(contents: Contents) -> frozenset[str]:
@@ -82,6 +105,8 @@ def _at_calls(each: Object, replaced: frozenset[str], contents: Contents) -> Ite
             cause = f"{deed}, and the script puts {callee} in {there} but {caller} in {here}."
             placed = tuple(name for name in (caller, callee) if rules.is_placed(file, name))
             yield _Conflict(each, cause, placed)
+        elif here != rules.usual_place:  # It may now need a routine of the compiler's library.
+            yield _Conflict(each, f"{deed}, and the script puts {caller} in {here}.", (caller,))
 
 
 def _by_outlining(each: Object, contents: Contents) -> Iterator[_Conflict]:

@@ -30,7 +30,8 @@ class Record(NamedTuple):
 def add_to(plan: Plan, result: Named, contents: Contents, *, strict: bool) -> None:
     """Checks what the link reads, and has `plan` check what it writes."""
     if record := _check_sources(plan, result, contents, strict):
-        plan.after_link = functools.partial(_check_image, plan, result, contents, record, strict)
+        check = functools.partial(_check_image, plan, result, contents, record, strict)
+        plan.after_link.append(check)
 
 
 def _check_sources(plan: Plan, result: Named, contents: Contents, strict: bool) -> Record | None:

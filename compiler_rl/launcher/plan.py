@@ -19,7 +19,7 @@ class Plan:
         self.advises_compiles = self.advises_link = False
         self.lto: str | None = None  # "full" or "thin", if that had to be found out.
         self.option_flags = Flags()
-        self.after_link: Callable[[], None] | None = None  # Called if the link succeeds.
+        self.after_link: list[Callable[[], None]] = []  # Called if the link succeeds.
 
     @property
     def needs_session(self) -> bool:

@@ -1,6 +1,7 @@
 """Deciding which policies a command gets, at which of its stages, and by which route."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Iterator
 
@@ -56,7 +57,9 @@ def make(
             for result in (each for each in every if each.is_tuned):
                 link_result.add_to(plan, result, contents, strict=strict)
         if contents.is_partial:
-            plan.after_link = contents.pass_on_marks
+            plan.after_link = [contents.pass_on_marks]
+        elif plan.inliner and plan.advises_link and not plan.plugin and contents.rules.rules:
+            plan.after_link.append(functools.partial(link_guard.check_outlining, contents))
     return plan
 
 

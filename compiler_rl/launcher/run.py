@@ -52,9 +52,9 @@ def _apply(setting: str, command: Command) -> list[str]:
 
     try:
         status = serve.run(chosen)
-        if chosen.after_link and not status:
+        for step in () if status else chosen.after_link:
             with planning.leaving_no_output(command):
-                chosen.after_link()
+                step()
     except signals.Signalled as signalled:
         status = -signalled.number
     return signals.leave(status)

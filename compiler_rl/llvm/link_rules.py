@@ -39,6 +39,10 @@ class LinkRules:
         rule = next(self._own_rules(file, function), self._rule(file, f".text.{function}"))
         return rule.place if rule else ".text"
 
+    @property
+    def usual_place(self) -> str:
+        return self.place("", _ANONYMOUS)
+
     def is_placed(self, file: str, function: str) -> bool:
         """Whether a script treats the function otherwise than any function of any file."""
         return any(True for _ in self._own_rules(file, function))

@@ -133,3 +133,24 @@ def test_placed_code_must_not_call_outlined_code_elsewhere(sh, compile_, always)
     assert "set_mode in .ram" in refused.stderr and "-mno-outline to app.c" in refused.stderr
     compile_(*arm, "-mno-outline", policy=always)
     sh(*line, policy=always)
+
+
+def test_on_the_channel_an_lto_link_finds_that_in_its_image(sh, compile_, always, channel):
+    bodies = "".join(f"void {name}(int x) {{ {WORK} sink = {len(name)}; }}" for name in ("a", "bb"))
+    placed = f"void set_mode(int x) {{ {WORK} sink = 5; }}"
+    (sh.folder / "app.c").write_text(f"volatile int sink; {bodies} {placed}")
+    compile_("--target=thumbv7em-none-eabi", "-flto", "app.c", policy=always)
+    line = [CC, "ld.lld-22", "-e", "a", "-ubb", "-uset_mode", "-Tram.ld", "app.o"]
+
+    assert "set_mode in .ram, but a part of it" in sh(*line, policy=always, check=False).stderr
+
+
+def test_a_policy_must_not_change_the_calls_within_a_placed_file(sh, clang, compile_, never):
+    """A leaf that now calls may need a routine in flash, such as __riscv_save_0."""
+    source = "static int twice(int x) { return 2 * x; } int main(int x) { return twice(x); }"
+    (sh.folder / "limit.c").write_text(source)
+    compile_("-w", "limit.c", policy=never)
+
+    refused = sh(CC, "ld.lld-22", "-e", "main", "-Tram.ld", "limit.o", policy=never, check=False)
+
+    assert "did not inline twice into main, and the script puts main in .ram" in refused.stderr

@@ -35,5 +35,5 @@ class Protection(NamedTuple):
         return bool(self.sections or self.pinned or self.callees or self.left_alone)
 
     def covers(self, caller: str, callee: str) -> bool:
-        crosses = self.sections.get(caller) != self.sections.get(callee)
-        return crosses or caller in self.pinned or callee in self.pinned or callee in self.callees
+        is_placed = caller in self.sections or callee in self.sections
+        return is_placed or caller in self.pinned or callee in self.pinned or callee in self.callees

@@ -35,6 +35,10 @@ def faults(plain: Image, tuned: Image) -> Faults:
         for name in _own_names(after):
             before = plain.named.get(name, [])
             moved = all(each.section.name != after.section.name for each in before)
+            # A static namesake, which the plain build has inlined everywhere, may be new.
+            moved &= any(
+                len(_counterparts(e, tuned)) < len(_counterparts(e, plain)) for e in before
+            )
             if before and moved and any(map(is_placed, [after, *before])):
                 yield f"{name} moved from {before[0].section.name} to {after.section.name}", [name]
     special = [each for each in plain.functions if is_placed(each) and _own_names(each)]
@@ -97,7 +101,13 @@ def _new_exits(plain: Image, before: Function, tuned: Image) -> Faults:
         return {_OUTLINED.sub("an outlined function", name) for name in function.names}
 
     namesakes = _counterparts(before, plain)
-    allowed = {label for _, callee in _exits(plain, namesakes) for label in labels(callee)}
+
+    def further(function: Function) -> list[Function]:
+        """What an outlined part calls, the function itself may call."""
+        return plain.body(function).callees if _OUTLINED.fullmatch(function.names[0]) else []
+
+    outside = _reached((callee for _, callee in _exits(plain, namesakes)), further)
+    allowed = {label for callee in outside for label in labels(callee)}
     for caller, callee in _exits(tuned, _counterparts(before, tuned)):
         if not labels(callee) & allowed:
             message = (

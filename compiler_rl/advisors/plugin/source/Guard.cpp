@@ -67,7 +67,7 @@ bool Guard::canMeetProtectedCall(const Function &F) const {
 bool Guard::isProtected(const CallBase &Call) const {
   const Function &Caller = *Call.getCaller();
   const Function &Callee = *Call.getCalledFunction();
-  return ownSection(Caller) != ownSection(Callee) ||
+  return !ownSection(Caller).empty() || !ownSection(Callee).empty() ||
          Callers.contains(Caller.getName()) ||
          Callees.contains(Callee.getName());
 }
