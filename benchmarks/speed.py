@@ -110,7 +110,7 @@ def correlate(name: str, options: argparse.Namespace) -> Iterator[Row]:
     costs, counts, unsteady = list[float](), list[int](), set[str]()
     with LocalExecutor(subject.clang, options.num_workers) as executor:
         builder = Builder([subject.corpus], executor, None, Settings(objective="speed"))
-        default = builder.by_heuristic(())
+        default = builder.by_heuristic(Choices())
         totals = default.executed()
         hot = {each for each, count in totals.items() if count > sum(totals.values()) / 1000}
         while len(costs) < RANDOM_POLICIES:

@@ -39,6 +39,7 @@ from compiler_rl.errors import Error, InputError
 from compiler_rl.llvm import toolchain
 from compiler_rl.policy import decisions, locate
 from compiler_rl.programs import executable, gcc
+from compiler_rl.reports import summary
 from compiler_rl.storage import cache, files, scratch
 
 TEST_CELLS = (
@@ -191,9 +192,8 @@ class Cell:
 
 def shares(settings: Mapping[str, Any], plain: int, tuned: int) -> str:
     """What each lever saved on top of those before it, by the `settings` of decisions.txt."""
-    sizes = (plain, settings.get("options_bytes", plain), settings.get("inlining_bytes", tuned))
-    steps = zip(("options", "inlining", "allocation"), sizes, (*sizes[1:], tuned), strict=True)
-    text = ", ".join(f"{lever} {(before - after) / plain:z.2%}" for lever, before, after in steps)
+    saved = summary.Summary(settings, (), ()).levers()
+    text = ", ".join(f"{lever} {size / plain:z.2%}" for lever, size in saved.items())
     measured = (settings["default_bytes"], settings["tuned_bytes"])
     if measured != (plain, tuned):
         text += "; but the search measured {:,} and {:,}".format(*measured)

@@ -14,8 +14,9 @@ from compiler_rl.llvm.toolchain import Toolchain
 from compiler_rl.policy import decisions, locate, shipped
 from compiler_rl.policy.portable import PortablePolicy
 from compiler_rl.policy.table import NamedPolicy
-from compiler_rl.search.levers import recipes
+from compiler_rl.search.builder import OLDEST_FOR_RECIPES
 from compiler_rl.search.levers.options import candidates
+from compiler_rl.search.levers.recipes import steps
 
 # With more calls than this, random answers make functions that take minutes to compile.
 _MANY_CALLS = 1000
@@ -67,14 +68,29 @@ def forced(
     has_table, has_network = chance.choice(((True, True), (False, True), (True, not has_plugin)))
     network = _network(chance, has_plugin, is_large) if has_network else None
     calls = _table(chance, plain.calls, is_large) if has_table else {}
-    settings = {**options.as_metadata(_options(chance, clang, plain)), "route": by}
-    if chance.random() < 0.75:  # Otherwise the link must find out, as it must for a network.
-        settings |= plain.protections
-    steps = {}
-    if has_plugin and clang.major >= recipes.OLDEST_LLVM:
-        first = (put_back.step,) if put_back.step else ()
-        steps = {name: (*first, *_recipe(chance)) for name in sorted(plain.functions)}
-    return NamedPolicy(decisions.Decisions(settings, calls, recipes=steps), network)
+    # Without them the link must find out, as it must for a network.
+    protections = plain.protections if chance.random() < 0.75 else {}
+    placed = plain.protections.get("placed", ())
+    has_recipes = (
+        has_plugin and clang.major >= OLDEST_FOR_RECIPES and bool(protections or not placed)
+    )
+    # As in the search, placed code rules out the options that it cannot be exempt from.
+    chosen = [
+        e.option for e in _options(chance, clang, plain) if not placed or (e.undo and has_recipes)
+    ]
+    settings = {**options.as_metadata(chosen), "route": by, **protections}
+    recipes, merges = {}, {}
+    if has_plugin:
+        leeway = chance.choices(decisions.LEEWAYS, (1, 1, 2, 6))[0]
+        merges = {} if put_back != Withdrawn() else {decisions.ANY_FUNCTION: leeway}
+    if has_recipes:
+        first, undo = (put_back.step,) if put_back.step else (), candidates.undoing(chosen)
+        changes = steps.for_target(plain.triple, clang) + [steps.Change((each,)) for each in undo]
+        recipes = {name: (*first, *_recipe(chance, changes)) for name in sorted(plain.functions)}
+        exempt = tuple(name for name in sorted(plain.functions) if chance.random() < 0.1)
+        settings |= decisions.Exemption((*exempt, *placed), undo)._asdict()
+    found = decisions.Decisions(settings, calls, recipes=recipes, merges=merges)
+    return NamedPolicy(found, network)
 
 
 def _network(chance: random.Random, has_plugin: bool, is_large: bool) -> PortablePolicy:
@@ -97,24 +113,26 @@ def _table(
     }
 
 
-def _options(chance: random.Random, clang: Toolchain, plain: Plain) -> list[Option]:
+def _options(chance: random.Random, clang: Toolchain, plain: Plain) -> list[candidates.Candidate]:
     """All that apply, or about half, as one that leaves out a pass can hide another's fault."""
     share = chance.choice((0.5, 1))
-    return [
-        each.option
+    found = [
+        each
         for each in candidates.for_target(plain.triple)
         if chance.random() < share
         and (plain.is_lto or not each.needs_lto)
         and not any(flag.startswith(each.option.unless) for flag in plain.flags)
         and _exists(each.option, clang)
     ]
+    chance.shuffle(found)  # Of an option's values, the last one stays.
+    return list({each.option.keys: each for each in found}.values())
 
 
 _exists = functools.cache(candidates.exists)
 
 
-def _recipe(chance: random.Random) -> tuple[str, ...]:
-    steps: tuple[str, ...] = ()
-    for progress_made in (0, 0, 0, 0.5, 1):
-        steps = recipes.varied(steps, chance, progress_made, True)
-    return steps
+def _recipe(chance: random.Random, changes: Sequence[steps.Change]) -> steps.Recipe:
+    recipe: steps.Recipe = ()
+    for change in (*chance.sample(changes, chance.choice((3, 8, 16))), steps.ORDER, steps.TWEAK):
+        recipe = steps.changed(recipe, change, chance)
+    return recipe

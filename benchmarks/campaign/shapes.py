@@ -221,6 +221,28 @@ u32 state@(u32 x, u32 y) { current = state@; $P return x; }""",
     writer.add("addresses", "Function *volatile current;", tests)
 
 
+def lookalikes(draft: Draft) -> None:
+    """Functions that differ in their constants, variables, fields and callees."""
+    kind = draft.chance.choice(("u32", "u64", "short", "unsigned char"))
+    draft.writer.family(
+        "lookalikes",
+        f"""
+static u32 table@[4], count@;
+static APART {kind} step@({kind} x) {{ count@ += x * (@ + 3); return x + count@; }}
+$A u32 like@(u32 x, u32 y) {{
+  u32 more = x % 3;
+  table@[x % 4] += y + @;
+  records[@ % 4].word[@ % 6] += x;
+  $P
+  if (x % 8 == @ % 8) y += step@(x);
+  return more ? like@(more - 1, step@(y)) + table@[y % 4] : y + (@ + 1);
+}}
+static APART u32 flat@(u32 x, u32 y) {{ $P count@ ^= y; $S return x + (u32)step@(@); }}""",
+        "(x += like@(x, y), x += flat@(x, y), x += HIDDEN(like@)(y, x), x + flat@(y, x))",
+        header="u32 like@(u32 x, u32 y);",
+    )
+
+
 def replaced(draft: Draft) -> None:
     """Calls that do not reach the definition beside them: it is weak, or the link wraps it."""
     draft.writer.family(
@@ -352,5 +374,6 @@ inline u32 fail@(u32 x, u32 y) {
 
 _SHAPES_IN_A_PROGRAM = 4
 _EVERYWHERE = (
-    aliasing, arrays, thread_locals, assembly, jumps, recursion, addresses, replaced, own_memcpy,
+    aliasing, arrays, thread_locals, assembly, jumps, recursion, addresses, lookalikes, replaced,
+    own_memcpy,
 )  # fmt: skip

@@ -2,7 +2,7 @@
 
 import dataclasses
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from compiler_rl.llvm import process
@@ -21,8 +21,7 @@ class Subject:
     arguments: tuple[str, ...] = ()
     seconds: float = 5  # For a run.
     may_not_end: bool = False
-    # What `shrink` would learn from its link, as settings of a result.
-    protections: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)
+    replaced: Sequence[str] = ()  # The functions that its link wraps.
     # What a test suite prints if it passes. The rest of its output may differ from run to run.
     success: str | None = None
 
@@ -41,9 +40,8 @@ def generated(chance: random.Random, machine: Machine, folder: Path) -> Subject:
         flags += ["-fno-exceptions", "-fno-rtti"]
     sources = tuple(sorted(folder.glob(f"*{suffix}")))
     wrapping = tuple(f"-Wl,--wrap={name}" for name in draft.wrapped)
-    protections = {"guarded": draft.wrapped, "placed": ["ram_*"] * machine.is_board}
     kind = "C++" if is_cxx else "C"
-    return Subject(kind, sources, tuple(flags), wrapping, protections=protections)
+    return Subject(kind, sources, tuple(flags), wrapping, replaced=draft.wrapped)
 
 
 def from_csmith(chance: random.Random, machine: Machine, folder: Path) -> Subject:

@@ -150,8 +150,20 @@ class _Build:
             (source_name(host), source_name(callee)) for callee, host in _CALL.findall(remarks)
         }
         names = {*map(source_name, Elf(image.read_bytes()).function_names())}.union(*calls)
-        triple, protections = self.way.machine.triple, self.subject.protections
+        protections = {"guarded": self.subject.replaced, "placed": self._placed(image, names)}
+        triple = self.way.machine.triple
         return image, levers.Plain(triple, self.flags, self.is_lto, calls, names, protections)
+
+    def _placed(self, image: Path, names: set[str]) -> list[str]:
+        """What `shrink` would learn from board.ld, which also places inlined functions."""
+        if not self.way.machine.is_board:
+            return []
+        found = checks.placed(Elf(image.read_bytes())) | {n for n in names if n.startswith("ram_")}
+        if self.way.lto != "-flto=full" and (driver := next(self.folder.glob("driver.c*"), None)):
+            command = [str(self.clang.clang), *self.way.machine.flags, *self.subject.flags, "-w"]
+            process.run([*command, "-c", str(driver), "-o", "all.o"], cwd=self.folder, timeout=60)
+            found |= Elf((self.folder / "all.o").read_bytes()).function_names()
+        return sorted(found)
 
     def tuned(self, lever: levers.Withdrawn) -> Path:
         """As a user would, it does what a refusing link asks for, and builds again."""

@@ -1,4 +1,4 @@
-"""Searches options, inlining and register allocation for one program, and stores the result.
+"""Searches options, merging, inlining and recipes for one program, and stores the result.
 
 The result is checked by a real link and is never larger than the default's. Ctrl-C stores what has
 been found, and the same command resumes. With --objective speed, it searches the allocation of the

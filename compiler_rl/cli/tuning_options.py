@@ -10,8 +10,8 @@ from compiler_rl.search import check_command
 from compiler_rl.search.driver import Outcome
 
 _SEARCH_FLAGS = (
-    "minutes", "num_iterations", "max_frame_growth", "max_stack_growth", "options", "allocation",
-    "check_command", "seed",
+    "minutes", "num_iterations", "max_frame_growth", "max_stack_growth", "options", "merging",
+    "allocation", "check_command", "seed",
 )  # fmt: skip
 
 
@@ -32,7 +32,9 @@ def define(values: flags.FlagValues) -> None:
     define_stack_bound(values)
     text = "Search whole-build options too. --nooptions leaves them out."
     flags.DEFINE_boolean("options", True, text, flag_values=values)
-    text = "Search each function's register allocation too. --noallocation leaves that out."
+    text = "Merge like functions at an LTO link. --nomerging leaves that out."
+    flags.DEFINE_boolean("merging", True, text, flag_values=values)
+    text = "Search each function's passes and register allocation. --noallocation leaves that out."
     flags.DEFINE_boolean("allocation", True, text, flag_values=values)
     text = (
         f"A shell command that a result must pass. {check_command.PROGRAM} stands for the linked "

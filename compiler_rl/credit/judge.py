@@ -161,7 +161,12 @@ def _find_stakes(
         if name in unit_of or name in owners:
             continue
         if before.holders.get(name) != after.holders.get(name):
-            causes[name] = {*before.users.get(name, ()), *after.users.get(name, ())}
+            # The users of a merged body are known only under one member's name.
+            causes[name] = {
+                other
+                for each in (before, after)
+                for other in (*each.users.get(name, ()), *each.leaders(name))
+            }
         elif (old := before.twins.get(name, ())) != (new := after.twins.get(name, ())):
             called = (each.references for each in after.kept[name].values())
             refolded = (n for each in called for n in each if _is_refolded(n, before, after))

@@ -134,6 +134,10 @@ class Program:
             if each.twins and each.is_function
         }
 
+    def leaders(self, function: str) -> list[str]:
+        """The member that names the body into which `function` is merged, if it is."""
+        return [each.leader for each in self.kept.get(function, {}).values() if each.leader]
+
     @functools.cached_property
     def hosts(self) -> Hosts:
         return Hosts((caller, site.callee) for caller, site in self._sites() if site.inlined)

@@ -31,6 +31,7 @@ def settings(
     max_frame_growth: int | None,
     max_stack_growth: int | None,
     options: bool,
+    merging: bool,
     allocation: bool,
     check_command: str | None,
     seed: int,
@@ -44,6 +45,7 @@ def settings(
         deadline=None if minutes is None else time.monotonic() + 60 * minutes,
         iterations=iterations,
         options=bool(options),
+        merging=bool(merging),
         allocation=bool(allocation),
         demands=Demands(
             max_frame_growth=arguments.optional_whole("max_frame_growth", max_frame_growth, 0),

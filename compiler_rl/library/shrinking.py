@@ -1,6 +1,7 @@
 """`compiler_rl.shrink`."""
 
 import dataclasses
+import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -26,6 +27,8 @@ from compiler_rl.reports.summary import Summary
 from compiler_rl.search.driver import Outcome
 from compiler_rl.search.folder import claim
 from compiler_rl.storage import scratch
+
+_ADVICE_SHARE = 0.2  # Of the time, for measuring plain flags.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -61,6 +64,7 @@ def shrink(
     max_frame_growth: int | None = None,
     max_stack_growth: int | None = None,
     options: bool = True,
+    merging: bool = True,
     allocation: bool = True,
     check_command: str | None = None,
     seed: int = 0,
@@ -79,6 +83,7 @@ def shrink(
         max_frame_growth=max_frame_growth,
         max_stack_growth=max_stack_growth,
         options=options,
+        merging=merging,
         allocation=allocation,
         check_command=check_command,
         seed=seed,
@@ -105,7 +110,11 @@ def shrink(
             with setup.open_collector(problem, programs) as collector:
                 toolchain, missing = collector.toolchain, {}
                 for program, each in zip(programs, targets, strict=True):
-                    missing[each.name] = advice.missing_flags(program, toolchain, workers, each)
+                    left = settings.deadline - time.monotonic() if settings.deadline else math.inf
+                    seconds = _ADVICE_SHARE * left / len(targets)
+                    missing[each.name] = advice.missing_flags(
+                        program, toolchain, workers, each, seconds
+                    )
                     on_advice(each.name, missing[each.name])
                 source = RealBuild(targets, programs, toolchain, workers, temporary)
                 outcome = searching.run(programs, policy, folder, collector, settings, source)

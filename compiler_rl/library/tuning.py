@@ -52,6 +52,7 @@ def tune(
     max_frame_growth: int | None = None,
     max_stack_growth: int | None = None,
     options: bool = True,
+    merging: bool = True,
     allocation: bool = True,
     check_command: str | None = None,
     seed: int = 0,
@@ -70,6 +71,7 @@ def tune(
         max_frame_growth=max_frame_growth,
         max_stack_growth=max_stack_growth,
         options=options,
+        merging=merging,
         allocation=allocation,
         check_command=check_command,
         seed=seed,
@@ -96,8 +98,7 @@ def tune(
         ):
             found = searching.run([corpus], policy, folder, collector, settings)
     unit, is_lto = "instructions" if is_for_speed else "bytes", bool(corpus.link_stage)
-    chosen = llvm_options.stored(found.settings)
-    for_compile, for_link = llvm_options.plain_flags(chosen, lto=is_lto)
+    for_compile, for_link = llvm_options.stored_as_flags(found.settings, lto=is_lto)
     return TuningResult(
         path=output,
         program=corpus.name,

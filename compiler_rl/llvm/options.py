@@ -100,6 +100,11 @@ def stored(metadata: Mapping[str, Any]) -> tuple[Option, ...]:
     return options
 
 
+def stored_as_flags(metadata: Mapping[str, Any], *, lto: bool) -> tuple[list[str], list[str]]:
+    """The `plain_flags` of a result. It has none if some functions must do without its options."""
+    return plain_flags(() if metadata.get("exempt") else stored(metadata), lto=lto)
+
+
 def _flags(options: Iterable[Option], stages: Sequence[str], arguments: Sequence[str]) -> list[str]:
     return [
         word

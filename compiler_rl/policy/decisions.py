@@ -13,23 +13,32 @@ from compiler_rl.errors import InputError
 from compiler_rl.policy.objectives import SPEED
 
 FILE_NAME = "decisions.txt"
-VERSION = 4  # Version 3 has no premises. Version 1 is earlier/tuned.py's archive.
+VERSION = 4  # Version 3 has no premises or merges. Version 1 is earlier/tuned.py's archive.
 _FIRST_VERSION = 3
 COMPILE, LINK = "compile", "link"
-ANY_SOURCE = "*"
+ANY_SOURCE = ANY_FUNCTION = "*"
+# How far a function may differ from those that it is merged with. Each allows those before it.
+LEEWAYS = ("none", "equal", "constants", "callees")
 
 _HEADING = "# Tuned by compiler-rl. Commit this folder; `compiler-rl shrink` refreshes it."
+_STEP = r"(pass|skip|run):\S+|set:\S+=\S+|attr:(min|opt)size|(order|tweak):\d{1,18}"
 _ROWS = {
     "[modules]": ("STAGE SOURCE COUNT", r"(compile|link(:\S+)?) \S+ \d{1,9}"),
     "[calls]": ("STAGE SOURCE CALLER CALLEE ANSWERS", r"(compile|link) \S+ \S+ \S+ [01-]+"),
     "[premises]": ("STAGE CALLEE USES INSTRUCTIONS STACK", r"(compile|link) \S+( \d{1,18}){3}"),
-    "[recipes]": ("FUNCTION STEP...", r"\S+( (pass:\S+|(order|tweak):\d{1,18}))+"),
+    "[merges]": ("FUNCTION LEEWAY", rf"\S+ ({'|'.join(LEEWAYS)})"),
+    "[recipes]": (
+        "FUNCTION STEP...",
+        rf"\S+( ({_STEP}))+",
+    ),
 }
-_KEY_WORDS = {"[modules]": 2, "[calls]": 4, "[premises]": 2, "[recipes]": 1}
+_KEY_WORDS = {"[modules]": 2, "[calls]": 4, "[premises]": 2, "[merges]": 1, "[recipes]": 1}
 
 Premise = tuple[int, ...]  # A callee's uses, its instructions, and the bytes of its variables.
 Recipes = Mapping[str, tuple[str, ...]]  # By function.
 NO_RECIPES: Recipes = {}
+Merges = Mapping[str, str]  # By function, its leeway.
+NO_MERGES: Merges = {}
 
 
 class Call(NamedTuple):
@@ -37,6 +46,17 @@ class Call(NamedTuple):
     source: str
     caller: str
     callee: str
+
+
+class Exemption(NamedTuple):
+    """Functions whose code is generated without the whole-build options."""
+
+    exempt: tuple[str, ...] = ()  # Patterns.
+    undo: tuple[str, ...] = ()  # The steps of a recipe that undo those options.
+
+    def as_settings(self) -> dict[str, Any]:
+        """For the plugin."""
+        return {"exemption": {"functions": self.exempt, "steps": self.undo}} if self.exempt else {}
 
 
 class Decisions(NamedTuple):
@@ -48,6 +68,7 @@ class Decisions(NamedTuple):
     recipes: Recipes = NO_RECIPES
     # By stage and callee. Once a callee has outgrown its premise, the heuristic decides its calls.
     premises: Mapping[tuple[str, str], Premise] = {}
+    merges: Merges = NO_MERGES
 
     def as_settings(self, output: str | None = None) -> dict[str, Any]:
         """For the plugin, in a command that links the file `output`, if any."""
@@ -66,7 +87,9 @@ class Decisions(NamedTuple):
         ]
         premises = [(*key, *numbers) for key, numbers in self.premises.items()]
         table = {"decisions": rows, "counts": counts, "premises": premises}
-        return {"table": table, "recipes": self.recipes}
+        exemption = Exemption(*(self.settings.get(key, ()) for key in Exemption._fields))
+        per_function = {"merges": self.merges, "recipes": self.recipes, **exemption.as_settings()}
+        return {"table": table, **per_function}
 
 
 def encode(decisions: Decisions) -> str:
@@ -85,6 +108,7 @@ def encode(decisions: Decisions) -> str:
     lines += section("[modules]", [(*key, count) for key, count in decisions.modules.items()])
     lines += section("[calls]", [(*call, answers) for call, answers in decisions.calls.items()])
     lines += section("[premises]", [(*key, *each) for key, each in decisions.premises.items()])
+    lines += section("[merges]", list(decisions.merges.items()))
     lines += section("[recipes]", [(name, *steps) for name, steps in decisions.recipes.items()])
     return "\n".join([*lines, ""])
 
@@ -138,7 +162,7 @@ def decode(data: bytes, source: object) -> Decisions:
             cut = _KEY_WORDS[section]
             if rows[section].setdefault(tuple(words[:cut]), words[cut:]) != words[cut:]:
                 raise InputError(f"{source}, line {number}, contradicts an earlier line. Keep one.")
-    if missing := _ROWS.keys() - rows.keys() - {"[premises]"}:
+    if missing := _ROWS.keys() - rows.keys() - {"[premises]", "[merges]"}:
         raise InputError(f"{source} is cut short: it has no {min(missing)}. Restore it.")
     return Decisions(
         found,
@@ -146,6 +170,7 @@ def decode(data: bytes, source: object) -> Decisions:
         {(stage, name): int(count) for (stage, name), (count,) in rows["[modules]"].items()},
         {name: tuple(steps) for (name,), steps in rows["[recipes]"].items()},
         {(a, b): tuple(map(int, each)) for (a, b), each in rows.get("[premises]", {}).items()},
+        {name: leeway for (name,), (leeway,) in rows.get("[merges]", {}).items()},
     )
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from compiler_rl.errors import InputError
 from compiler_rl.llvm.symbols import source_name
 from compiler_rl.llvm.wire import Header
-from compiler_rl.policy.decisions import Decisions, Recipes
+from compiler_rl.policy.decisions import Decisions, Exemption, Merges, Recipes
 from compiler_rl.policy.portable import PortablePolicy
 
 # Of one module: by (caller, callee), the decisions in the order that the compiler asks for them.
@@ -27,7 +27,9 @@ class TablePolicy:
     network: PortablePolicy | None  # Decides about unknown callees. Without one, the heuristic.
     table: Table
     declined: Set[str] = frozenset()  # Callees not to inline at sites that the table lacks.
+    merges: Merges = dataclasses.field(default_factory=dict)
     recipes: Recipes = dataclasses.field(default_factory=dict)
+    exemption: Exemption = Exemption()  # noqa: RUF009
 
     @property
     def metadata(self) -> Mapping[str, Any]:
@@ -47,7 +49,9 @@ class TablePolicy:
             (*pair, "".join("01"[each] for each in decisions), "")
             for pair, decisions in self.table.items()
         ]
-        return {"table": {"decisions": rows, "by_callee": self.by_callee}, "recipes": self.recipes}
+        table = {"decisions": rows, "by_callee": self.by_callee}
+        per_function = {"merges": self.merges, "recipes": self.recipes}
+        return {"table": table, **per_function, **self.exemption.as_settings()}
 
     def actor(self, header: Header, seed: int | None = None) -> "_Actor":
         return _Actor(self.as_settings()["table"], self.network, header)

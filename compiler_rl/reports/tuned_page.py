@@ -87,7 +87,7 @@ def _target(target: Target) -> Html:
 
 
 def _options(summary: Summary) -> Html:
-    chosen, is_lto = options.stored(summary.settings), bool(summary.settings.get("lto"))
-    lines = options.describe(*options.plain_flags(chosen, lto=is_lto))
+    is_lto = bool(summary.settings.get("lto"))
+    lines = options.describe(*options.stored_as_flags(summary.settings, lto=is_lto))
     note = "These need nothing but clang and lld."
     return section("Whole-build options", note, lines and tag("pre", "\n".join(lines)))

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Iterator, Mapping
 
 from compiler_rl.binary.size.image import Image, Objects
-from compiler_rl.binary.size.linker import Cost
+from compiler_rl.binary.size.linker import OUTLINED, Cost
 from compiler_rl.corpus.corpus import LINK
 from compiler_rl.credit.program import Sites, table_of
 from compiler_rl.llvm.executed import Mix, instructions
@@ -46,6 +46,11 @@ class Build:
     @property
     def flash_bytes(self) -> int:
         return sum(each.image.file.sizes().flash for each in self.targets)
+
+    @property
+    def has_outlined_code(self) -> bool:
+        names = (name for each in self.targets for name in each.image.addresses)
+        return any(name.startswith(OUTLINED) for name in names)
 
     @property
     def frames(self) -> dict[str, int]:

@@ -17,7 +17,7 @@ from compiler_rl.llvm import cc1
 from compiler_rl.llvm.options import Option
 from compiler_rl.llvm.symbols import source_name
 from compiler_rl.policy import objectives
-from compiler_rl.policy.decisions import Decisions
+from compiler_rl.policy.decisions import Decisions, Exemption
 from compiler_rl.policy.interface import Policy
 from compiler_rl.policy.portable import PortablePolicy
 from compiler_rl.policy.table import NamedPolicy, TablePolicy
@@ -29,6 +29,8 @@ from compiler_rl.search.lanes import BuildError, Lanes
 from compiler_rl.search.settings import Protection, Settings
 from compiler_rl.search.trial import Compiled
 from compiler_rl.search.workers import Order, Workers
+
+OLDEST_FOR_RECIPES = 21  # The first LLVM to install the header of the allocator's advisor.
 
 _BITCODE = b"BC\xc0\xde"
 
@@ -51,14 +53,19 @@ class Builder:
             **(vocabulary.as_metadata() if vocabulary else {}),
         }
         self.uses_plugin = bool(executor.plugin and not route.needs_channel(metadata))
+        self.has_recipes = self.uses_plugin and self.toolchain.major >= OLDEST_FOR_RECIPES
         # What a result leaves its unlisted calls to. Only the plugin can ask the heuristic.
         is_distributed = any(each.description.get("has_thinlto") for each in corpora)
         self.fallback = None if self.uses_plugin and not is_distributed else network
+        self.can_exempt = self.has_recipes and not self.fallback  # A function, from the options.
         self.protection = Protection(guarded=settings.rules.exclude)
         self.protected_callee: str | None = None  # One of those whose calls the guard answers.
         self._workers = workers = Workers(corpora, executor, settings, self.protection)
         self.modules, self.names = workers.modules, workers.names
         self._link_seconds = 0.0
+        # An LTO link keeps one worker busy. Other builds last as long as their largest module.
+        share = 1 if self.is_lto else workers.largest_share
+        self.builds_at_once = max(round(executor.workers * share), 1)
 
     def seconds(self, *, compiling: bool) -> float:
         """About the wall time of a build, which compiles either every module or none."""
@@ -85,7 +92,8 @@ class Builder:
 
     def plain(self, lanes: Lanes) -> Build:
         """The plain build. From now on, every build protects what its links give a meaning to."""
-        jobs = [functools.partial(self.by_heuristic, (), record=each) for each in (False, True)]
+        job = functools.partial(self.by_heuristic, Choices())
+        jobs = [functools.partial(job, record=each) for each in (False, True)]
         built = lanes.run(*jobs[: 1 + (self.is_lto and not self._is_for_speed)])
         plain, recorded = built[0], built[-1]
         if isinstance(plain, BuildError) or isinstance(recorded, BuildError):
@@ -113,11 +121,18 @@ class Builder:
         demangler = functools.partial(self.toolchain.tool, "llvm-cxxfilt")
         return set(map(source_name, guard.matching(names, patterns, demangler)))
 
-    def by_heuristic(self, options: Sequence[Option], *, record: bool = False) -> Build:
-        """The build that `options` give without a policy. With `record`, the link's sites too."""
-        order = Order(protection=self.protection)
-        built = self._workers.compile(dict.fromkeys(self.modules, order), options)
-        return self._link(built, order._replace(record=record), options)
+    def by_heuristic(self, choices: Choices, *, record: bool = False) -> Build:
+        """Without the tables and recipes of `choices`. With `record`, it has the link's sites."""
+        choices = choices._replace(tables={}, recipes={})
+
+        def order(name: str) -> Order:
+            own = self._order(name, choices, guess=False)
+            if cast(TablePolicy, own.policy).merges or own.exemption.exempt:
+                return own
+            return Order(protection=self.protection)
+
+        built = self._workers.compile({name: order(name) for name in self.modules}, choices.options)
+        return self._link(built, order(LINK)._replace(record=record), choices.options)
 
     def build(
         self,
@@ -126,41 +141,59 @@ class Builder:
         declined: Set[str] = frozenset(),
         explain: bool = False,
         guess: bool = False,
+        from_snapshot: bool = False,
     ) -> Build:
-        """With `explain`, it has listings. With `guess`, the network decides what tables lack."""
-        options, tables, recipes = choices.options, choices.tables, choices.recipes
-        protected, guess = self.protection_for(choices), guess or bool(self.fallback)
+        """With `explain`, it has listings. With `guess`, the network decides what tables lack.
+
+        With `from_snapshot` it has no sites, and the optimiser only runs if more than the recipes
+        differ from the last such build's.
+        """
+        options, recipes = choices.options, choices.recipes
         if self._is_for_speed:
             whole = NamedPolicy(Decisions({"objective": objectives.SPEED}, recipes=recipes), None)
             same = Order(whole, recipes=recipes, record=False)
             return self._link(
                 self._workers.compile(dict.fromkeys(self.modules, same), ()), same, ()
             )
-        if tables is None and not (explain or recipes):
-            return self.by_heuristic(options)
-        if tables is None:
-            tables = self.by_heuristic(options, record=True).tables() if self.fallback else {}
+        if choices.tables is None:
+            if not (explain or recipes or from_snapshot):
+                return self.by_heuristic(choices, record=bool(choices.merges))
+            tables = self.by_heuristic(choices, record=True).tables() if self.fallback else {}
+            choices = choices._replace(tables=tables)
 
         def order(name: str) -> Order:
-            is_early = name != LINK and cc1.emits_bitcode(self.modules[name].arguments)
-            policy = TablePolicy(
-                network=self._network if guess else None,
-                table=tables.get(name, {}),
-                declined=declined if name == LINK else frozenset(),  # It meets others' calls.
-                recipes={} if is_early else recipes,
-            )
-            # Bitcode is seldom compiled again, so it had better be ready for storing.
-            return Order(
-                policy,
-                policy.table,
-                policy.recipes,
-                explain or is_early,
-                protection=protected,
-                guess=guess and bool(self._network),
-            )
+            own = self._order(name, choices, guess or bool(self.fallback), declined)
+            if not self._makes_code(name):  # Seldom compiled again, so better ready for storing.
+                return own._replace(explain=True)
+            return own._replace(explain=explain, from_snapshot=from_snapshot and not self.fallback)
 
         built = self._workers.compile({name: order(name) for name in self.modules}, options)
         return self._link(built, order(LINK), options)
+
+    def _makes_code(self, name: str) -> bool:
+        return name == LINK or not cc1.emits_bitcode(self.modules[name].arguments)
+
+    def _order(
+        self, name: str, choices: Choices, guess: bool, declined: Set[str] = frozenset()
+    ) -> Order:
+        if not self._makes_code(name):
+            choices = choices._replace(recipes={}, exemption=Exemption())
+        policy = TablePolicy(
+            network=self._network if guess else None,
+            table=(choices.tables or {}).get(name, {}),
+            declined=declined if name == LINK else frozenset(),  # It meets others' calls.
+            merges=choices.merges if name == LINK else {},
+            recipes=choices.recipes,
+            exemption=choices.exemption,
+        )
+        return Order(
+            policy,
+            policy.table,
+            policy.recipes,
+            protection=self.protection_for(choices),
+            guess=guess and bool(self._network),
+            exemption=choices.exemption,
+        )
 
     def by_policy(self, policy: Policy, options: Sequence[Option], *, explain: bool) -> Build:
         """The build that the launcher makes with `policy`."""

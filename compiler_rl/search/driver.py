@@ -30,6 +30,7 @@ from compiler_rl.search.store import Store
 from compiler_rl.search.verification import SourceBuild
 
 _CHECK_EVERY = 32  # Iterations.
+_CHECK_ROUNDS = 8  # And at least this many in each lane, as a check leaves all but one idle.
 _ROOMY = 15  # With time for this many whole builds, one can be spent on a check at the start.
 # A turn has at least this many experiments in each lane, and this share of the run.
 _LEAST_ROUNDS, _LEAST_SHARE = 3, 0.06
@@ -61,7 +62,7 @@ def search(
     with budget.shown():
         journal = Journal(folder, corpora[0], settings.objective)
         builder = Builder(corpora, executor, network, settings)
-        lanes = Lanes.for_builds(executor.workers, is_lto=builder.is_lto)
+        lanes = Lanes(builder.builds_at_once)
         plain = builder.plain(lanes)
         context = Context(
             settings=settings,
@@ -168,12 +169,17 @@ class _Driver:
             self._journal.plot(self._levers[number].name, self._estimate)
             self._journal.save()
 
-        build = functools.partial(self._builder.build, declined=experiment.declined)
+        build = functools.partial(
+            self._builder.build,
+            declined=experiment.declined,
+            from_snapshot=experiment.from_snapshot,
+        )
         self._lanes.start(functools.partial(build, experiment.choices), hear)
         self._iterations[number] += experiment.is_iteration
         self._journal.state.iterations += experiment.is_iteration
         self._lanes.make_room()
-        is_due = experiment.is_iteration and self._iterations[number] % _CHECK_EVERY == 0
+        every = max(_CHECK_EVERY, _CHECK_ROUNDS * self._lanes.count)
+        is_due = experiment.is_iteration and self._iterations[number] % every == 0
         if is_due:  # So that a kill loses little, and a lever that only seems to save is stopped.
             self._lanes.finish_all()
             self._confirm(number)

@@ -10,8 +10,6 @@ from compiler_rl.errors import Error
 
 T = TypeVar("T")
 
-_MOST_LANES = 4  # More builds at once would mostly make one another's findings stale.
-
 
 class BuildError(Error):
     """A compile or the link failed. Other decisions or options may well succeed."""
@@ -23,11 +21,6 @@ class Lanes:
     def __init__(self, count: int) -> None:
         self.count = count
         self._running = collections.deque[tuple[Future[Any], Callable[[Any], object]]]()
-
-    @classmethod
-    def for_builds(cls, workers: int, *, is_lto: bool) -> "Lanes":
-        """Without LTO, the compiles of one build keep all workers busy."""
-        return cls(min(workers, _MOST_LANES) if is_lto else 1)
 
     def __len__(self) -> int:
         return len(self._running)

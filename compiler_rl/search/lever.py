@@ -49,6 +49,7 @@ class Experiment(NamedTuple):
     hear: Callable[[Build | BuildError], float]
     is_iteration: bool = True  # Whether it counts towards --num_iterations.
     declined: Set[str] = frozenset()  # Callees not to inline at sites that the tables lack.
+    from_snapshot: bool = False  # As in `Builder.build`.
 
 
 class Lever(abc.ABC):

@@ -39,10 +39,10 @@ class Flash:
         return build.flash_bytes
 
     def costs(self, build: Build) -> Costs:
-        """Of a template, only the first copy is in the image."""
+        """Of a template, only the first copy is in the image. Merged functions count as one."""
         totals, twins = collections.defaultdict[str, float](float), {}
         for _, symbol, cost in build.costs():
-            name = source_name(symbol)
+            name = source_name(cost.leader or symbol)
             if cost.is_function and not (cost.mergeable and name in totals):
                 totals[name] += cost.size
                 if cost.twins:

@@ -7,6 +7,7 @@ _MEMORY = 0.85  # The weight of an experiment, for each later one of the same le
 # A turn starts with builds that find nothing, so another lever must be this much better.
 _SWITCH = 1.5
 _LEAST_TRUST = 0.05  # A check can be unlucky, and a lever without any rate would never come back.
+_FIRST_ROUND = 0.5  # Within this share of the run, every lever has its first turn.
 _HOPE = 0.5  # A lever without a record is expected to save at this share of the run's mean rate.
 
 
@@ -76,7 +77,7 @@ class Schedule:
             for lever, record in ready.items()
         }
         if (new := len(self._records)) < self._count:
-            is_due = progress >= 0.9 * new / self._count
+            is_due = progress >= _FIRST_ROUND * new / self._count
             if is_due or _HOPE * self._total.rate >= max(rates.values(), default=0):
                 return new
         return max(rates, key=lambda lever: (rates[lever], -ready[lever].last_turn), default=None)

@@ -41,6 +41,7 @@ class Settings:
     iterations: int | None = None  # In this run, for each lever.
     options: bool = True  # Whether whole-build options are searched and used.
     linker_options: bool = True  # Whether those of lld are among them.
+    merging: bool = True  # Whether like functions are merged, at an LTO link with the plugin.
     allocation: bool = True  # Whether recipes are, where the toolchain allows.
     demands: Demands = Demands()
     rules: Rules = Rules()

@@ -4,7 +4,7 @@ import dataclasses
 import os
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -45,6 +45,13 @@ class Trial:
     explain: bool = False  # Whether listings are wanted too.
     frames: bool = False
     counts: bool = False  # Whether executed instructions are wanted.
+    # The digests of the files that stand in for the optimiser. If empty, they are to be made.
+    snapshots: Mapping[str, str] | None = None
+
+    @property
+    def is_experiment(self) -> bool:
+        """Whether only its sizes matter. Whatever is stored has been built with listings."""
+        return bool(self.policy) and not (self.explain or self.counts)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -59,6 +66,7 @@ class Compiled:
     listings: tuple[Listing, ...] = ()
     parts: tuple[dict[str, Part], ...] = ()  # Of the object, or of each that LTO generated.
     passed_on: frozenset[str] = frozenset()  # Instead of those, what bitcode leaves to LTO.
+    snapshots: dict[str, bytes] = dataclasses.field(default_factory=dict)
 
 
 def run(trial: Trial, workspace: Workspace) -> tuple[Compiled | str, float]:
@@ -91,9 +99,21 @@ def _compile(trial: Trial, workspace: Workspace) -> Compiled:
         placed=trial.protection.placed,
         skip_hot=rules.skip_hot,
         features=rules.features,
-        record=trial.record,
+        record=trial.record and trial.snapshots is None,
     )
+    folder, more = workspace.scratch / "snapshots", dict[str, object]()
     counting = objective.named(SPEED if trial.counts else SIZE)
+    flags = counting.flags
+    if trial.snapshots is not None:
+        folder.mkdir()
+        for name, digest in trial.snapshots.items():
+            (folder / name).symlink_to(workspace.paths[digest])
+        more["snapshots"] = folder
+    if trial.is_experiment:
+        more["strip_debug"] = True
+        flags = flags._replace(link=(*flags.link, "--disable-verify"))
+    if settings := inliner.settings:
+        inliner = inliner._replace(settings=lambda: {**settings(), **more})
     output = compilation.run(
         trial.module,
         inliner._replace(explain=trial.explain) if trial.record or trial.policy else None,
@@ -102,7 +122,7 @@ def _compile(trial: Trial, workspace: Workspace) -> Compiled:
         vocabulary=rules.vocabulary,
         frames=trial.frames,
         remark_passes=counting.remark_passes,
-        flags=counting.flags,
+        flags=flags,
     )
     is_object = output.content.startswith(elf.MAGIC)
     emits = elf.Elf(output.content).function_names() if is_object else ()
@@ -111,6 +131,7 @@ def _compile(trial: Trial, workspace: Workspace) -> Compiled:
         frames=output.frames,
         mixes=executed.mixes(output.remarks),
         emits=frozenset(map(source_name, emits)),
+        snapshots={} if trial.snapshots else {e.name: e.read_bytes() for e in folder.glob("*")},
     )
     if not trial.record:
         return compiled

@@ -1,6 +1,7 @@
 """Compiling the modules on the executor's workers, and none again that would come out the same."""
 
 import collections
+import dataclasses
 import threading
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
@@ -15,13 +16,14 @@ from compiler_rl.credit.program import table_of
 from compiler_rl.errors import InputError
 from compiler_rl.llvm.options import Option
 from compiler_rl.policy import decisions, objectives
-from compiler_rl.policy.decisions import Recipes
+from compiler_rl.policy.decisions import Exemption, Recipes
 from compiler_rl.policy.interface import Policy
 from compiler_rl.policy.table import Table
 from compiler_rl.problems.inlining import compilation
 from compiler_rl.search import trial
 from compiler_rl.search.lanes import BuildError
 from compiler_rl.search.settings import Protection, Settings
+from compiler_rl.search.snapshots import Snapshots
 from compiler_rl.search.trial import Compiled, Trial
 
 _REMEMBERED = 3  # Compiles per module, so that undoing an experiment costs none.
@@ -40,6 +42,8 @@ class Order(NamedTuple):
     reusable: bool = True
     protection: Protection = Protection()
     guess: bool = False  # Whether the network decides where the table does not.
+    exemption: Exemption = Exemption()
+    from_snapshot: bool = False  # Then it has parts, but no sites.
 
 
 class _Recent(NamedTuple):
@@ -49,6 +53,8 @@ class _Recent(NamedTuple):
 
     def serves(self, wanted: Order) -> bool:
         own = self.order
+        if (own.exemption, own.from_snapshot) != (wanted.exemption, wanted.from_snapshot):
+            return False
         if wanted.explain > own.explain or (wanted.table is None and own.table is not None):
             return False
         # A listing is of the departures from whoever decides where the table does not.
@@ -78,6 +84,7 @@ class Workers:
         self._lock = threading.Lock()
         self._recent = collections.defaultdict[str, list[_Recent]](list)
         self.cpu_seconds = 0.0
+        self._snapshots = Snapshots()
         self._left_out: dict[str, str] = {}
         self._loaded: dict[str, tuple[Module, dict[str, Path]]] = {}
         self._sizes: dict[str, int] = {}
@@ -93,6 +100,7 @@ class Workers:
         times = [each.seconds for each in built.values()]
         # About the wall time of compiling them all.
         self.compile_seconds = max(sum(times) / max(executor.workers, 1), *times)
+        self.largest_share = max(self._sizes.values()) / max(sum(self._sizes.values()), 1)
 
     def _load(self, corpus: Corpus) -> dict[str, str]:
         """Returns what its modules are called here, where a shared one has one name."""
@@ -154,6 +162,10 @@ class Workers:
         return each.answer
 
     def submit(self, module: Module, paths: Mapping[str, Path], order: Order) -> _Answer:
+        # A link's content has its inputs, and its policy has the merges.
+        name, merges = (module.program, module.name), getattr(order.policy, "merges", None)
+        inputs = (module.content, order.table, merges, order.protection, order.guess)
+        digests, files = self._snapshots.find(name, inputs) if order.from_snapshot else (None, {})
         work = Trial(
             module=module,
             policy=order.policy,
@@ -164,14 +176,24 @@ class Workers:
             explain=order.explain,
             frames=self._settings.demands.max_frame_growth is not None,
             counts=self._is_for_speed,
+            snapshots=digests,
         )
-        answer = self._executor.submit(trial.run, work, paths)
-        answer.add_done_callback(self._count)
-        return answer
+        answer: _Answer = Future()
 
-    def _count(self, answer: _Answer) -> None:
-        if not answer.cancelled() and not answer.exception():
-            self.cpu_seconds += answer.result()[1]
+        def take(done: _Answer) -> None:
+            try:
+                result, seconds = done.result()
+                self.cpu_seconds += seconds
+                if isinstance(result, Compiled) and result.snapshots:
+                    self._snapshots.keep(name, inputs, result.snapshots)
+                    result = dataclasses.replace(result, snapshots={})
+            except BaseException as error:  # Raised again in the thread that asks for the result.
+                answer.set_exception(error)
+            else:
+                answer.set_result((result, seconds))
+
+        self._executor.submit(trial.run, work, {**paths, **files}).add_done_callback(take)
+        return answer
 
     def result(self, module: Module, answer: _Answer) -> Compiled:
         try:

@@ -122,7 +122,7 @@ def test_llvms_options_stay_out_of_a_link_with_other_bitcode(sh, cli, clang, bui
 
 def test_the_x86_outliner_stays_out_of_a_link_with_landing_pads(build, result):
     shipped = {each.option.name: each.option for each in candidates.for_target("x86_64")}
-    tuned = result(lto="full", **options.as_metadata([shipped["outline-long-sequences"]]))
+    tuned = result(lto="full", **options.as_metadata([shipped["outline-long-sequences=16"]]))
     assert "cannot take" not in build(tuned, flags=["-flto"]).stderr
 
     said = build(tuned, "-v", names=["work.c"], flags=["-flto", "-fcf-protection"]).stderr

@@ -17,7 +17,7 @@ SEARCH_V3 = support.ROOT / "tests/data/formats/tuned_v3/.search/search.npz"
 SAFE = Option("no-machine-licm", LATE, ("-disable-machine-licm",))
 MERGING = Option("less-unwind-data", LINKER, ("--lto-newpm-passes=mergefunc,lto<O2>,forceattrs",))
 SHIPPED = {each.option.name: each.option for each in candidates.for_target("x86_64")}
-OUTLINER = SHIPPED["outline-long-sequences"]
+OUTLINER = SHIPPED["outline-long-sequences=16"]
 RECIPES = {"nested": ("pass:sink", "order:1"), "main": ("pass:simplifycfg<sink-common-insts>",)}
 
 SOURCE = """

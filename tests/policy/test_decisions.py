@@ -53,8 +53,8 @@ def test_it_reads_the_same_as_an_editor_saves_it(saved):
         ),
         (TEXT + "main order:13\n", "contradicts an earlier line"),
         (TEXT.partition("[recipes]")[0], "cut short"),
-        (TEXT.replace("version = 3", "version = 4"), "Upgrade it"),
-        ("", "lacks `version = 3`"),
+        (TEXT.replace("version = 4", "version = 5"), "Upgrade it"),
+        ("", "lacks `version = 4`"),
     ],
 )
 def test_damage_is_named(saved, message):

@@ -116,7 +116,10 @@ def test_it_resumes_after_sigkill_and_stores_on_ctrl_c(
             time.sleep(0.02)
         assert "Another `tune`" in cli("tune", *flags)[2]
         process.send_signal(signal.SIGKILL)
-    at_kill, iterations = stored_size(), folder.load_state().iterations
+    # The starting policy saves nothing here, so the kill leaves the search and no result.
+    assert not folder.load_policy()
+    plain = Inlining().evaluate(corpus, None, collector).default_bytes
+    iterations = folder.load_state().iterations
 
     def interrupt(search, turn):
         raise KeyboardInterrupt
@@ -125,7 +128,7 @@ def test_it_resumes_after_sigkill_and_stores_on_ctrl_c(
         patch.setattr(Search, "propose", interrupt)
         assert cli("tune", *flags)[0] == 130
     at_interrupt = stored_size()
-    assert at_interrupt < at_kill
+    assert at_interrupt < plain
 
     assert tune(corpus, 1)[1] == stored_size() <= at_interrupt
     assert folder.load_state().iterations == iterations + 1

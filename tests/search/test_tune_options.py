@@ -97,7 +97,9 @@ def test_no_option_moves_guarded_code(tmp_path, clang, tune, how):
 
     names, _, said = tune(types.SimpleNamespace(corpus=corpus.path), *flags)
 
-    assert re.search("Skipping options that change calls, as burn .*: eager", said)
+    assert re.search(
+        "Skipping options that (change calls, as|cannot be undone for) burn.* eager", said
+    )
     assert "eager" not in names
 
 
@@ -150,25 +152,14 @@ def test_a_stored_option_yields_to_a_flag_that_the_user_adds(stage, flag, users)
 def test_every_shipped_candidate_is_well_formed_and_known_to_llvm(clang):
     table = candidates._TABLE.read_text()
     entries = tomllib.loads(table)["candidate"]
-    known = {
-        "name",
-        "why",
-        "safe",
-        "stage",
-        "flags",
-        "targets",
-        "expected",
-        "likely",
-        "lto",
-        "calls",
-        "unless",
-    }
-    assert all(each["why"] and each["safe"] and set(each) <= known for each in entries)
-    shipped = options.stored({"options": entries})
+    known = "name why safe stage flags values first undo targets expected likely lto calls unless"
+    assert all(each["why"] and each["safe"] and set(each) <= set(known.split()) for each in entries)
+    assert all(each.get("first") in each.get("values", [None]) for each in entries)
+    shipped = tuple(option for each in entries for option in candidates._options(each))
     assert withdrawn.options(shipped) == (shipped, ())
     assert len({each.name for each in shipped}) == len(shipped)
     assert [each.name for each in shipped if not candidates.exists(each, clang)] == []
-    for triple in ("x86_64-pc-linux-gnu", "armv7em-none-eabi", "riscv32"):
+    for triple in ("x86_64-pc-linux-gnu", "armv7em-none-eabi", "riscv32", "aarch64-none-elf"):
         assert any(each.likely for each in candidates.for_target(triple))
 
 
@@ -185,3 +176,12 @@ def test_decisions_that_lose_to_the_options_alone_are_not_the_result(project, tu
     assert "so inlining saves nothing yet" in said and names == {"licm", "collect"}
     saved, alone = re.findall(r"([\d.]+)% smaller", printed)
     assert saved == alone
+
+
+def test_a_range_is_followed_for_as_long_as_the_image_shrinks(tmp_path, project, tune):
+    # The padding outweighs the saving at the first value, and at the one below it.
+    ranged = """candidate = [{ name = "align", stage = "late", first = 7, values = [0, 6, 7, 8],"""
+    ranged += """ flags = ["-disable-machine-licm", "-align-all-functions={}"] }]"""
+    (tmp_path / "options.toml").write_text(ranged)
+
+    assert tune(project([]))[0] == {"align=0"}

@@ -169,7 +169,7 @@ def test_a_measured_move_has_its_real_bytes_and_the_features_that_it_had(
         flips("g", True, "f"),
     )
     experiments = Experiments(None, {})
-    plain = builder.by_heuristic(())
+    plain = builder.by_heuristic(Choices())
     before = experiments.program(plain)
     built = builder.build(Choices(tables=before.tables(changes)))
 

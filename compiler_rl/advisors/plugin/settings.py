@@ -15,7 +15,12 @@ table           Decisions by name, which come before `policy`:
   counts          By stage and source, the number of answers that a module is expected to take.
   premises        [stage, callee, uses, instructions, stack bytes]. The heuristic decides instead if
                   the callee has outgrown them; see Premises.cpp.
+merges          By function, or "*" for the others, how far it may differ from those that an LTO
+                link merges it with.
 recipes         The steps of each function's recipe.
+exemption       `functions` are patterns, and each that matches gets `steps` ahead of its recipe.
+snapshots       A folder for the optimised modules. If it has them, the optimiser does not run.
+strip_debug     Drops debug information first, which makes an experiment quicker.
 features        "ir" or "trial": what is recorded and asked with, besides LLVM's own features.
 waits_for_link  Leaves a compile for full LTO to the heuristic.
 skip_hot        Leaves the calls in a profile's hot functions to the heuristic.

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from compiler_rl.binary import elf
 from compiler_rl.binary.size.parts import Part
 
-_OUTLINED = "OUTLINED_FUNCTION_"
+OUTLINED = "OUTLINED_FUNCTION_"
 _SEARCH_TABLE_BYTES = 8  # Per function, in .eh_frame_hdr.
 _FOLDING_ROUNDS = 4  # How deep in the call graph two functions may differ by name alone.
 
@@ -21,6 +21,7 @@ class Cost(NamedTuple):
     pinned: bool = False  # It would stay even if every call of it were inlined.
     twins: tuple[str, ...] = ()  # All that are folded into one with it, itself included.
     references: tuple[str, ...] = ()
+    leader: str | None = None  # Of a merged function, the member that its body is named after.
 
 
 class Linker(NamedTuple):
@@ -105,11 +106,11 @@ def costs(
     """`sizes` as costs. The outliner's functions have no lasting names, so their callers pay."""
     sizes = dict(sizes)
     references = {name: set(part.references) for name, part in parts.items()}
-    outlined = [name for name in parts if name.startswith(_OUTLINED)]
+    outlined = [name for name in parts if name.startswith(OUTLINED)]
     callers = collections.defaultdict[str, list[str]](list)
     for name, part in parts.items() if outlined else ():
         for target in part.references:
-            if target.startswith(_OUTLINED):
+            if target.startswith(OUTLINED):
                 callers[target].append(name)
     for name in outlined:
         payers = _expanded(callers, name)
@@ -117,18 +118,43 @@ def costs(
             sizes[payer] += sizes[name] / len(payers)
             references[payer] |= references[name]
     pinned = set(pinned)
-    return {
+    found = {
         name: Cost(
             sizes[name],
             part.binding == elf.WEAK,
             part.is_function,
             name in pinned,
             twins.get(name, ()) if twins else (),
-            tuple(sorted(each for each in references[name] if not each.startswith(_OUTLINED))),
+            tuple(sorted(each for each in references[name] if not each.startswith(OUTLINED))),
         )
         for name, part in parts.items()
-        if not name.startswith(_OUTLINED)
+        if not name.startswith(OUTLINED)
     }
+    bodies = {name: part.members for name, part in parts.items() if part.members}
+    return _among_members(found, bodies) if bodies else found
+
+
+def _among_members(
+    found: Mapping[str, Cost], bodies: Mapping[str, tuple[str, ...]]
+) -> dict[str, Cost]:
+    """The members of a merged body share its bytes as twins do, and each pays for its own thunk."""
+    shared = {}
+    for name, cost in found.items():
+        twins = sorted({each for twin in cost.twins for each in bodies.get(twin, [twin])})
+        # A call of a body no longer tells which member it meant.
+        references = sorted({bodies.get(each, [each])[0] for each in cost.references})
+        shared[name] = cost._replace(twins=tuple(twins), references=tuple(references))
+    for name, members in bodies.items():
+        body = shared.pop(name)
+        for member in members:
+            thunk = shared.get(member, Cost(0))
+            shared[member] = body._replace(
+                size=thunk.size + body.size / len(members),
+                pinned=thunk.pinned or body.pinned,
+                twins=body.twins or members,
+                leader=members[0],
+            )
+    return shared
 
 
 def _expanded(callers: Mapping[str, list[str]], outlined: str) -> list[str]:
@@ -136,7 +162,7 @@ def _expanded(callers: Mapping[str, list[str]], outlined: str) -> list[str]:
     return [
         payer
         for caller in callers[outlined]
-        for payer in (_expanded(callers, caller) if caller.startswith(_OUTLINED) else [caller])
+        for payer in (_expanded(callers, caller) if caller.startswith(OUTLINED) else [caller])
     ]
 
 

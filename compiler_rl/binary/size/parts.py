@@ -11,6 +11,7 @@ from compiler_rl.binary import elf
 from compiler_rl.binary.arch.machine import Call, Unlinked
 from compiler_rl.binary.elf import Elf, Relocation, Section, Symbol
 from compiler_rl.binary.size import unwind
+from compiler_rl.llvm.symbols import MERGED
 
 # With -ffunction-sections, a function's jump and lookup tables are in sections named after it.
 _TABLE_PREFIXES = (".rodata..Lswitch.table.", ".data.rel.ro..Lswitch.table.", ".rodata.")
@@ -31,6 +32,7 @@ class Part:
     pointers: int = 0  # The addresses in its data, which a loader may have to relocate.
     entry: unwind.Entry | None = None
     calls: tuple[Call, ...] = ()  # Those that the linker may shorten.
+    members: tuple[str, ...] = ()  # The functions that have been merged into it, sorted.
 
 
 def read(code: bytes, preferred: Container[str] = ()) -> dict[str, Part]:
@@ -50,8 +52,14 @@ class _Reader:
             if symbol.section and symbol.type in (elf.FUNC, elf.OBJECT):
                 places = self._defined[symbol.section]
                 first = places.setdefault(symbol.address, symbol)
-                if symbol.name in preferred and first.name not in preferred:
-                    places[symbol.address] = symbol
+                places[symbol.address] = min(
+                    first, symbol, key=lambda each: (each.name not in preferred, each.name)
+                )
+        self._members = collections.defaultdict[tuple[int, int], list[str]](list)
+        merged = (each for each in file.symbols if each.section and each.name.endswith(MERGED))
+        for symbol in sorted(merged, key=lambda each: each.name.removesuffix(MERGED), reverse=True):
+            self._members[symbol.section, symbol.address].append(symbol.name.removesuffix(MERGED))
+            self._defined[symbol.section][symbol.address] = symbol
         self._functions = {
             symbol.name
             for places in self._defined.values()
@@ -113,6 +121,7 @@ class _Reader:
                 offset=offset + start,
                 entry=self._entries.get((index, start)),
                 calls=calls,
+                members=tuple(reversed(self._members.get((index, start), ()))),
             )
             self._add(part, section, own, start, end)
             if part.entry:

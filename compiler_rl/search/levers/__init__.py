@@ -5,12 +5,13 @@ from typing import TypeVar
 from compiler_rl.policy import objectives
 from compiler_rl.search.lever import Lever
 from compiler_rl.search.levers.inlining.lever import InliningLever
+from compiler_rl.search.levers.merging import MergingLever
 from compiler_rl.search.levers.options.lever import OptionsLever
-from compiler_rl.search.levers.recipes import RecipesLever
+from compiler_rl.search.levers.recipes.lever import RecipesLever
 
 _Class = TypeVar("_Class", bound=type[Lever])
 _FOR_SIZE: dict[str, type[Lever]] = {
-    each.name: each for each in (OptionsLever, InliningLever, RecipesLever)
+    each.name: each for each in (OptionsLever, MergingLever, InliningLever, RecipesLever)
 }
 
 

@@ -3,6 +3,7 @@
 
 #if __has_include("llvm/CodeGen/RegAllocPriorityAdvisor.h")
 
+#include "Backend.h"
 #include "Features.h"
 #include "llvm/CodeGen/LiveInterval.h"
 #include "llvm/CodeGen/MachineRegisterInfo.h"
@@ -101,6 +102,17 @@ struct RecipeAnalysis : RegAllocPriorityAdvisorAnalysisLegacy {
     Provider = std::make_unique<RecipeProvider>();
   }
 
+  // This pass lives as long as the back end works on one module.
+  bool doInitialization(Module &M) override {
+    Steering = steerBackend(M, *Followed);
+    return false;
+  }
+
+  bool doFinalization(Module &) override {
+    Steering.reset();
+    return false;
+  }
+
   /// A priority policy on the channel takes the place of the recipes' orders.
   static Pass *create() {
     std::unique_ptr<RegAllocPriorityAdvisorAnalysisLegacy> Usual(
@@ -110,6 +122,8 @@ struct RecipeAnalysis : RegAllocPriorityAdvisorAnalysisLegacy {
       return Usual.release();
     return new RecipeAnalysis;
   }
+
+  std::unique_ptr<OptPassGate> Steering;
 };
 
 } // namespace
@@ -127,7 +141,7 @@ Error adviseAllocator(const Recipes &All) {
     MakeUsualAnalysis = Entry->getNormalCtor();
     Entry->setNormalCtor(RecipeAnalysis::create);
   });
-  return Error::success();
+  return prepareBackend(All);
 }
 
 } // namespace compiler_rl

@@ -11,6 +11,9 @@
 
 namespace compiler_rl {
 
+/// Ends the symbols of a body that several functions share.
+constexpr llvm::StringLiteral MergedSuffix = ".merged";
+
 /// The name without the byte that marks it as an assembler label.
 inline llvm::StringRef symbolOf(const llvm::Function &F) {
   return llvm::GlobalValue::dropLLVMManglingEscape(F.getName());

@@ -3,7 +3,9 @@
 #include "Advisor.h"
 #include "Mark.h"
 #include "Outlining.h"
+#include "Snapshot.h"
 #include "llvm/Config/llvm-config.h"
+#include "llvm/IR/DebugInfo.h"
 #include "llvm/Passes/PassBuilder.h"
 #if LLVM_VERSION_MAJOR >= 22
 #include "llvm/Plugins/PassPlugin.h"
@@ -51,42 +53,68 @@ public:
         [Self](ModulePassManager &, OptimizationLevel Level, auto...) {
           Self->Level = Level;
         });
-    // A mistake in the settings is reported once there is a module to blame.
-    if (Expected<const Settings &> Read = Settings::get(); !Read)
-      consumeError(Read.takeError());
-    else if (!Read->ByFunction.empty())
-      Read->ByFunction.addPasses(Builder);
-    auto AddFinish = [Self](ModulePassManager &Passes, auto...) {
-      Passes.addPass(FinishPass{{}, *Self});
+    auto AddFinish = [Self](ModulePassManager &Passes, bool MakesCode) {
+      Passes.addPass(FinishPass{{}, *Self, MakesCode});
     };
-    Builder.registerOptimizerLastEPCallback(AddFinish);
-    Builder.registerFullLinkTimeOptimizationLastEPCallback(AddFinish);
+    Builder.registerOptimizerLastEPCallback(
+        [=](ModulePassManager &Passes, OptimizationLevel, auto... Phase) {
+          // LLVM 19 does not tell the phase, and has no recipes.
+          AddFinish(Passes, !(isBeforeLink(Phase) || ...));
+        });
+    Builder.registerFullLinkTimeOptimizationLastEPCallback(
+        [=](ModulePassManager &Passes, auto...) { AddFinish(Passes, true); });
     // No extension point is part of every pipeline.
-    if (auto *Callbacks = Builder.getPassInstrumentationCallbacks())
-      Callbacks->registerBeforeNonSkippedPassCallback(
-          [Self](StringRef Pass, const Any &Unit) {
-            Self->HasRunLtoPass |= Pass == "LowerTypeTestsPass";
-            if (!Self->Report)
-              if (const auto *M = any_cast<const Module *>(&Unit))
-                Self->begin(const_cast<Module &>(**M));
-          });
+    auto *Callbacks = Builder.getPassInstrumentationCallbacks();
+    if (!Callbacks)
+      return;
+    Callbacks->registerBeforeNonSkippedPassCallback(
+        [Self](StringRef Pass, const Any &Unit) {
+          Self->HasRunLtoPass |= Pass == "LowerTypeTestsPass";
+          if (!Self->Report)
+            if (const auto *M = any_cast<const Module *>(&Unit))
+              Self->begin(const_cast<Module &>(**M));
+        });
+    Callbacks->registerShouldRunOptionalPassCallback(
+        [Self](auto &&...) { return !Self->AwaitsSnapshot; });
   }
 
 private:
   struct FinishPass : PassInfoMixin<FinishPass> {
-    PreservedAnalyses run(Module &M, ModuleAnalysisManager &) {
+    PreservedAnalyses run(Module &M, ModuleAnalysisManager &MAM) {
+      Self.begin(M);
+      if (!Self.Config)
+        return PreservedAnalyses::all();
+      bool IsChanged = MakesCode && Self.prepareCode(M, MAM);
       Self.finish(M);
-      return PreservedAnalyses::all();
+      return IsChanged ? PreservedAnalyses::none() : PreservedAnalyses::all();
     }
     static bool isRequired() { return true; }
 
     Pipeline &Self;
+    bool MakesCode; ///< Or else bitcode for LTO.
   };
 
+  /// Merges functions and runs the recipes' passes. False if there are none.
+  bool prepareCode(Module &M, ModuleAnalysisManager &MAM) {
+    bool Merges = IsLink && !Config->Merging.empty();
+    if (!Merges && Config->ByFunction.empty() && Config->Snapshots.empty())
+      return false;
+    // With or without a snapshot, the steps below start from the same state.
+    MAM.clear();
+    if (Merges && !AwaitsSnapshot)
+      Config->Merging.apply(
+          M, [&](const Function &F) { return Config->spares(F); });
+    if (!Config->Snapshots.empty())
+      if (Error E = restoreOrSave(M, Config->Snapshots))
+        Report->error(std::move(E));
+    AwaitsSnapshot = false;
+    Config->ByFunction.runPasses(
+        M, Builder,
+        MAM.getResult<FunctionAnalysisManagerModuleProxy>(M).getManager());
+    return true;
+  }
+
   void finish(Module &M) {
-    begin(M);
-    if (!Config)
-      return;
     restrictOutlining(M, *Config);
     if (!Config->Mark || IsLink)
       return;
@@ -112,8 +140,13 @@ private:
       return Begun;
     }
     Config = &*Read;
+    if (Config->StripsDebugInfo)
+      StripDebugInfo(M);
     // A compile at -O0 is a debug build, whatever attributes its source has.
     AwaitsInliner = IsLink && Config->hasPolicy() && hasSizeOptimizedCode(M);
+    AwaitsSnapshot =
+        !Config->Snapshots.empty() && hasSnapshot(M, Config->Snapshots);
+    AwaitsInliner &= !AwaitsSnapshot;
     return Begun;
   }
 
@@ -146,6 +179,7 @@ private:
   bool IsMarked = false;
   bool IsLink = true;
   bool AwaitsInliner = false;
+  bool AwaitsSnapshot = false; ///< The optimiser is skipped until then.
   /// Tells a link, at any level, from a compile that runs no pipeline at all,
   /// such as a step of -save-temps.
   bool HasRunLtoPass = false;

@@ -1,7 +1,6 @@
 #include "Recipe.h"
 #include "Masks.h"
 #include "Names.h"
-#include "llvm/Config/llvm-config.h"
 #include "llvm/IR/InstIterator.h"
 #include <map>
 
@@ -9,36 +8,79 @@ using namespace llvm;
 
 namespace compiler_rl {
 
-bool Recipes::read(const json::Value &Setting, json::Path Where) {
-  std::map<std::string, std::vector<std::string>> Listed;
-  if (!fromJSON(Setting, Listed, Where))
+bool Recipe::add(StringRef Step) {
+  auto [Kind, Value] = Step.split(':');
+  uint64_t Seed = 0;
+  bool IsSeed = !Value.getAsInteger(10, Seed);
+  if (Step == "attr:minsize" || Step == "attr:optsize")
+    MinSize = Value == "minsize";
+  else if (Kind == "pass")
+    Passes.push_back(Value.str());
+  else if (Kind == "run" || Kind == "skip")
+    Runs.emplace_back(Value, Kind == "run");
+  else if (Kind == "set" && Value.contains('='))
+    Options.emplace_back(Value.split('='));
+  else if (Kind == "order" && IsSeed)
+    Order = Seed;
+  else if (Kind == "tweak" && IsSeed)
+    Tweaks.push_back(Seed);
+  else
     return false;
-  for (const auto &[Name, Steps] : Listed) {
-    Recipe &Into = ByFunction[Name];
-    for (StringRef Step : Steps) {
-      auto [Kind, Value] = Step.split(':');
-      uint64_t Seed = 0;
-      bool IsSeed = !Value.getAsInteger(10, Seed);
-      if (Kind == "pass") {
-        Into.Passes.push_back(Value.str());
-      } else if (Kind == "order" && IsSeed) {
-        Into.Order = Seed;
-      } else if (Kind == "tweak" && IsSeed) {
-        Into.Tweaks.push_back(Seed);
-      } else {
-        Where.report("expected pass:NAME, order:SEED or tweak:SEED");
-        return false;
-      }
-    }
-  }
   return true;
 }
 
+static bool fromJSON(const json::Value &Value, Recipe &Into, json::Path Where) {
+  std::vector<std::string> Steps;
+  if (!json::fromJSON(Value, Steps, Where))
+    return false;
+  if (all_of(Steps, [&](StringRef Step) { return Into.add(Step); }))
+    return true;
+  Where.report("expected the steps of a recipe");
+  return false;
+}
+
+bool Recipes::read(const json::Value &Setting, json::Path Where) {
+  std::map<std::string, Recipe> Listed;
+  if (!json::fromJSON(Setting, Listed, Where))
+    return false;
+  ByFunction.insert(Listed.begin(), Listed.end());
+  return true;
+}
+
+bool Recipes::readExemption(const json::Value &Setting, json::Path Where) {
+  json::ObjectMapper Mapper(Setting, Where);
+  return Mapper && Mapper.map("functions", Exempt) &&
+         Mapper.map("steps", Undoing);
+}
+
+std::vector<const Recipe *> Recipes::all() const {
+  std::vector<const Recipe *> Found = {&Undoing};
+  for (const auto &Each : ByFunction)
+    Found.push_back(&Each.second);
+  return Found;
+}
+
+/// A merged body goes by the name of its first member.
+static StringRef leaderOf(const Function &F) {
+  StringRef Symbol = symbolOf(F);
+  Symbol.consume_back(MergedSuffix);
+  return Symbol;
+}
+
 const Recipe *Recipes::of(const Function &F) const {
-  auto Found = ByFunction.find(sourceName(symbolOf(F)));
+  auto Found = ByFunction.find(sourceName(leaderOf(F)));
+  // An object does not tell which of a function's names is only an alias.
+  for (const User *Each : F.users())
+    if (Found == ByFunction.end() && isa<GlobalAlias>(Each) &&
+        !F.getName().ends_with(MergedSuffix))
+      Found = ByFunction.find(sourceName(Each->getName()));
   if (Found == ByFunction.end() || (IsSpared && IsSpared(F)))
     return nullptr;
   return &Found->second;
+}
+
+const Recipe *Recipes::exemptionOf(const Function &F) const {
+  return matchesAny(Exempt, leaderOf(F)) ? &Undoing : nullptr;
 }
 
 /// Jump threading unfolds a select into a branch.
@@ -47,17 +89,19 @@ static bool mayAddBranch(StringRef Pass, const Function &F) {
          any_of(instructions(F), IsaPred<SelectInst>);
 }
 
-namespace {
-
-class RecipePass : public PassInfoMixin<RecipePass> {
-public:
-  RecipePass(const Recipes &All, PassBuilder &Builder)
-      : All(All), Builder(Builder) {}
-
-  PreservedAnalyses run(Function &F, FunctionAnalysisManager &FAM) {
-    const Recipe *Own = All.of(F);
-    if (!Own || Own->Passes.empty())
-      return PreservedAnalyses::all();
+void Recipes::runPasses(Module &M, PassBuilder &Builder,
+                        FunctionAnalysisManager &FAM) const {
+  for (Function &F : M) {
+    const Recipe *Own = F.isDeclaration() || F.hasOptNone() ? nullptr : of(F);
+    if (!Own)
+      continue;
+    if (Own->MinSize && F.hasOptSize() && !hasMaskArithmetic(F)) {
+      F.addFnAttr(Attribute::OptimizeForSize);
+      if (*Own->MinSize)
+        F.addFnAttr(Attribute::MinSize);
+      else
+        F.removeFnAttr(Attribute::MinSize);
+    }
     // Each step can make what the next must be kept from.
     for (StringRef Name : Own->Passes) {
       FunctionPassManager Step;
@@ -68,31 +112,7 @@ public:
       if (!hasMaskArithmetic(F) && !mayAddBranch(Name, F))
         Step.run(F, FAM);
     }
-    return PreservedAnalyses::none();
   }
-
-private:
-  const Recipes &All;
-  PassBuilder &Builder;
-};
-
-} // namespace
-
-void Recipes::addPasses(PassBuilder &Builder) const {
-  auto Add = [this, &Builder](ModulePassManager &Passes, OptimizationLevel) {
-    Passes.addPass(
-        createModuleToFunctionPassAdaptor(RecipePass(*this, Builder)));
-  };
-  Builder.registerFullLinkTimeOptimizationLastEPCallback(Add);
-#if LLVM_VERSION_MAJOR >= 20
-  Builder.registerOptimizerLastEPCallback([Add](ModulePassManager &Passes,
-                                                OptimizationLevel Level,
-                                                ThinOrFullLTOPhase Phase) {
-    if (Phase != ThinOrFullLTOPhase::ThinLTOPreLink &&
-        Phase != ThinOrFullLTOPhase::FullLTOPreLink)
-      Add(Passes, Level);
-  });
-#endif
 }
 
 } // namespace compiler_rl

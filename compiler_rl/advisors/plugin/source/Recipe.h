@@ -16,9 +16,19 @@ namespace compiler_rl {
 
 /// Stored results name these seeds, so what they stand for must never change.
 struct Recipe {
+  /// Passes of the back end, and whether each runs. A later entry wins.
+  using Verdicts = std::vector<std::pair<std::string, bool>>;
+
+  /// False if \p Step is not well formed.
+  bool add(llvm::StringRef Step);
+  bool steersBackend() const { return !Runs.empty() || !Options.empty(); }
+
+  std::optional<bool> MinSize;     ///< Whether it is made as for -Oz or -Os.
   std::vector<std::string> Passes; ///< To run when the optimiser has finished.
-  std::optional<uint64_t> Order;   ///< Draws a formula for the priorities.
-  std::vector<uint64_t> Tweaks;    ///< Each moves a few ranges to an end.
+  Verdicts Runs;
+  std::vector<std::pair<std::string, std::string>> Options;
+  std::optional<uint64_t> Order; ///< Draws a formula for the priorities.
+  std::vector<uint64_t> Tweaks;  ///< Each moves a few ranges to an end.
 };
 
 class Recipes {
@@ -26,20 +36,29 @@ public:
   /// Reads the setting `recipes`. On a mistake it tells \p Where, and is false.
   bool read(const llvm::json::Value &Setting, llvm::json::Path Where);
 
+  /// The same for the setting `exemption`.
+  bool readExemption(const llvm::json::Value &Setting, llvm::json::Path Where);
+
   /// The functions that pass \p Test are made as usual, whatever is listed.
   void spare(std::function<bool(const llvm::Function &)> Test) {
     IsSpared = std::move(Test);
   }
 
-  bool empty() const { return ByFunction.empty(); }
+  bool empty() const { return ByFunction.empty() && Exempt.empty(); }
+  std::vector<const Recipe *> all() const;
   /// Null for a function that is made as usual.
   const Recipe *of(const llvm::Function &F) const;
+  /// The steps that undo the whole-build options, if \p F is exempt from them.
+  const Recipe *exemptionOf(const llvm::Function &F) const;
 
-  /// Has the recipes' passes run in the pipelines that end in machine code.
-  void addPasses(llvm::PassBuilder &Builder) const;
+  /// Runs the steps that change the IR.
+  void runPasses(llvm::Module &M, llvm::PassBuilder &Builder,
+                 llvm::FunctionAnalysisManager &FAM) const;
 
 private:
   llvm::StringMap<Recipe> ByFunction;
+  std::vector<std::string> Exempt;
+  Recipe Undoing;
   std::function<bool(const llvm::Function &)> IsSpared;
 };
 

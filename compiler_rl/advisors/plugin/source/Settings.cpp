@@ -43,8 +43,16 @@ static bool readKey(StringRef Key, const json::Value &Value, json::Path Where,
     return fromJSON(Value, Into.Seed, Where);
   if (Key == "table")
     return Into.Named.emplace().read(Value, Where);
+  if (Key == "merges")
+    return Into.Merging.read(Value, Where);
   if (Key == "recipes")
     return Into.ByFunction.read(Value, Where);
+  if (Key == "exemption")
+    return Into.ByFunction.readExemption(Value, Where);
+  if (Key == "snapshots")
+    return fromJSON(Value, Into.Snapshots, Where);
+  if (Key == "strip_debug")
+    return fromJSON(Value, Into.StripsDebugInfo, Where);
   if (Key == "ask")
     return fromJSON(Value, Into.Ask, Where);
   if (Key == "exclude")
@@ -98,19 +106,23 @@ static Error readSettings(const std::string &Path, Settings &Into) {
     return failure("The plugin's settings " + Path + " are damaged (" +
                    toString(std::move(E)) + ")" + Fix);
   StringRef Folder = sys::path::parent_path(Path);
-  for (std::string *Each : {&PolicyPath, &Into.Ask, &Into.Records})
+  for (std::string *Each :
+       {&PolicyPath, &Into.Ask, &Into.Records, &Into.Snapshots})
     if (!Each->empty() && !Folder.empty() && sys::path::is_relative(*Each))
       *Each = (Folder + "/" + *Each).str();
   if (Into.Named) // A table is tuned for size.
-    Into.ByFunction.spare([&Into](const Function &F) {
-      return isSpecial(F) || !ownSection(F).empty() || Into.excludes(F);
-    });
+    Into.ByFunction.spare(
+        [&Into](const Function &F) { return Into.spares(F); });
   if (!Into.ByFunction.empty())
     if (Error E = adviseAllocator(Into.ByFunction))
       return E;
   if (PolicyPath.empty())
     return Error::success();
   return Policy::load(PolicyPath).moveInto(Into.Stored);
+}
+
+bool Settings::spares(const Function &F) const {
+  return isSpecial(F) || !ownSection(F).empty() || excludes(F);
 }
 
 Expected<const Settings &> Settings::get() {

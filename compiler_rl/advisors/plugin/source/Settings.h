@@ -3,6 +3,7 @@
 #ifndef COMPILER_RL_SETTINGS_H
 #define COMPILER_RL_SETTINGS_H
 
+#include "Merging.h"
 #include "Names.h"
 #include "Policy.h"
 #include "Recipe.h"
@@ -40,12 +41,17 @@ struct Settings {
     return matchesAny(Exclude, symbolOf(F)) || matchesAny(Placed, symbolOf(F));
   }
 
+  /// Whether \p F must have the machine code that the plain build gives it.
+  bool spares(const llvm::Function &F) const;
+
   std::optional<Policy> Stored;
   std::optional<Table> Named;
+  Merges Merging;
   Recipes ByFunction;
   std::optional<uint64_t> Seed;
   std::string Ask;
   std::string Records;
+  std::string Snapshots;
   std::string Name = "the policy";
   std::vector<std::string> Exclude, Placed;
   std::optional<std::string> Mark;
@@ -53,6 +59,7 @@ struct Settings {
   bool SkipHot = false;
   bool WaitsForLink = false;
   bool Defaults = false;
+  bool StripsDebugInfo = false;
   bool Strict = false;
 };
 

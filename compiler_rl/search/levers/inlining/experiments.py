@@ -59,6 +59,7 @@ class Experiments:
             own[name] = cost._replace(
                 size=FORBIDDEN if is_forbidden else size,
                 twins=tuple(map(source_name, cost.twins)),
+                leader=cost.leader and source_name(cost.leader),
                 references=tuple(map(source_name, cost.references)),
             )
         passed_on = {name: each.passed_on for name, each in build.compiles.items()}

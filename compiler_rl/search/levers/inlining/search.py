@@ -52,7 +52,7 @@ class Search:
         self._most_moves: int | None = None  # After a build has failed.
         self._unsettled = 0
         plain, start = context.lanes.run(
-            lambda: context.builder.by_heuristic(choices.options, record=True),
+            lambda: context.builder.by_heuristic(choices, record=True),
             lambda: context.builder.build(choices._replace(tables=memory.tables), guess=True),
         )
         if isinstance(plain, BuildError):

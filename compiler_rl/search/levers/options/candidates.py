@@ -1,10 +1,11 @@
 """The whole-build options in options.toml, and which of them a program can try."""
 
 import dataclasses
-import re
+import functools
 import tomllib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from compiler_rl import progress
 from compiler_rl.corpus.corpus import Module
@@ -14,6 +15,7 @@ from compiler_rl.llvm.link import Link
 from compiler_rl.llvm.options import Option
 from compiler_rl.llvm.toolchain import Toolchain
 from compiler_rl.search.lever import Context
+from compiler_rl.search.levers import targets
 
 _TABLE = Path(__file__).with_name("options.toml")
 
@@ -25,33 +27,58 @@ class Candidate:
     likely: bool  # Whether it nearly always did.
     changes_calls: bool
     needs_lto: bool
+    undo: tuple[str, ...]  # The steps of a recipe that undo it for one function.
+    # An option with a range is a candidate for each of its values.
+    is_first: bool = True
+    neighbours: tuple[Option, ...] = ()
 
 
 def for_target(triple: str) -> list[Candidate]:
     """Those worth a try, the most promising first."""
-
-    def matches(prefixes: Sequence[str]) -> bool:
-        return re.sub("^arm(?!64)", "thumb", triple).startswith(tuple(prefixes))
-
-    def expected(by_target: Mapping[str, float]) -> float:
-        own = [value for target, value in by_target.items() if matches([target])]
-        known = own or list(by_target.values()) or [0.0]
-        return sum(known) / len(known)
-
+    rows = (each for each in _rows(_TABLE) if targets.matches(triple, each.get("targets", [""])))
     found = [
         Candidate(
-            Option(
-                each["name"], each["stage"], tuple(each["flags"]), tuple(each.get("unless", ()))
-            ),
-            expected(each.get("expected", {})),
-            matches(each.get("likely", ())),
-            each.get("calls", each["stage"] == options.OPTIMISER),
-            each.get("lto", False),
+            option,
+            targets.expected(triple, row.get("expected"), 0.0),
+            value == row.get("first") and targets.matches(triple, row.get("likely", ())),
+            row.get("calls", row["stage"] == options.OPTIMISER),
+            row.get("lto", False),
+            tuple(row.get("undo", ())),
+            value == row.get("first"),
+            (*ladder[max(index - 1, 0) : index], *ladder[index + 1 : index + 2]),
         )
-        for each in tomllib.loads(_TABLE.read_text("utf-8"))["candidate"]
-        if matches(each.get("targets", [""]))
+        for row in rows
+        for ladder in [_options(row)]
+        for index, (option, value) in enumerate(zip(ladder, _values(row), strict=True))
     ]
     return sorted(found, key=lambda each: -each.expected)
+
+
+def undoing(chosen: Sequence[Option]) -> tuple[str, ...]:
+    """The steps of a recipe that undo `chosen` for one function, as far as steps can."""
+    rows = (row for row in _rows(_TABLE) if not set(chosen).isdisjoint(_options(row)))
+    return tuple(step for row in rows for step in row.get("undo", ()))
+
+
+@functools.cache
+def _rows(table: Path) -> list[dict[str, Any]]:
+    return list(tomllib.loads(table.read_text("utf-8"))["candidate"])
+
+
+def _values(row: Mapping[str, Any]) -> Sequence[int | None]:
+    return list(row.get("values", [None]))
+
+
+def _options(row: Mapping[str, Any]) -> list[Option]:
+    return [
+        Option(
+            row["name"] if value is None else f"{row['name']}={value}",
+            row["stage"],
+            tuple(flag.format(value) for flag in row["flags"]),
+            tuple(row.get("unless", ())),
+        )
+        for value in _values(row)
+    ]
 
 
 def usable(context: Context) -> list[Candidate]:
@@ -65,7 +92,10 @@ def usable(context: Context) -> list[Candidate]:
     if builder.links_speed_code:
         cause = "apply to a whole LTO link, as this one has code that is built for speed"
         found = _without(found, cause, lambda e: e.option.stage != options.LINKER or e.needs_lto)
-    if names := (*builder.protection.placed, *builder.protection.guarded):
+    if names := builder.protection.placed:
+        cause = f"cannot be undone for {names[0]}, whose code must stay as it is"
+        return _without(found, cause, lambda each: not (each.undo and builder.can_exempt))
+    if names := builder.protection.guarded:
         cause = f"change calls, as {names[0]} must keep its own"
         return _without(found, cause, lambda each: each.changes_calls)
     if callee := builder.protected_callee:
@@ -77,9 +107,13 @@ def usable(context: Context) -> list[Candidate]:
 def _without(
     candidates: Sequence[Candidate], cause: str, is_unsafe: Callable[[Candidate], bool]
 ) -> list[Candidate]:
-    if skipped := [each.option.name for each in candidates if is_unsafe(each)]:
-        progress.say(f"Skipping options that {cause}: {', '.join(skipped)}.")
+    if skipped := _names(filter(is_unsafe, candidates)):
+        progress.say(f"Skipping options that {cause}: {skipped}.")
     return [each for each in candidates if not is_unsafe(each)]
+
+
+def _names(candidates: Iterable[Candidate]) -> str:
+    return ", ".join(dict.fromkeys(each.option.name.partition("=")[0] for each in candidates))
 
 
 def _open(
@@ -98,15 +132,15 @@ def _open(
         # A compile's -O2 is not lld's.
         own = link_words if is_linkers else words
         if each.option.is_set_by(own) or any(word.startswith(each.option.unless) for word in words):
-            users.append(each.option.name)
+            users.append(each)
         elif not exists(each.option, toolchain):
-            missing.append(each.option.name)
+            missing.append(each)
         else:
             candidates.append(each)
     if users:
-        progress.say(f"Skipping options that the build sets itself: {', '.join(users)}.")
+        progress.say(f"Skipping options that the build sets itself: {_names(users)}.")
     if missing:
-        progress.say(f"Skipping options that this LLVM lacks: {', '.join(missing)}.")
+        progress.say(f"Skipping options that this LLVM lacks: {_names(missing)}.")
     return candidates
 
 
