@@ -45,6 +45,16 @@ def rules(scripts: Sequence[Group], *, is_gnu: bool) -> Iterator[Rule]:
 
     INSERT moves an output section, but not its turn.
     """
+    for place, body in _placed_sections(scripts):
+        yield from _descriptions(body, place, is_gnu)
+
+
+def places(scripts: Sequence[Group]) -> list[str]:
+    """Each output section with its regions, as in `.data >ram AT>flash`."""
+    return [place for place, _ in _placed_sections(scripts)]
+
+
+def _placed_sections(scripts: Sequence[Group]) -> Iterator[tuple[str, Group]]:
     commands = [
         (word, group)
         for script in scripts
@@ -55,8 +65,7 @@ def rules(scripts: Sequence[Group], *, is_gnu: bool) -> Iterator[Rule]:
     aliases = {pair[0]: pair[1] for pair in pairs if len(pair) == 2}
     for kind in ("OVERWRITE_SECTIONS", "SECTIONS"):
         for sections in (group for word, group in commands if word == kind):
-            for place, body in _output_sections(sections, aliases):
-                yield from _descriptions(body, place, is_gnu)
+            yield from _output_sections(sections, aliases)
 
 
 def _without_statements(items: _Items) -> list[str | Group]:

@@ -4,7 +4,7 @@ import re
 
 MERGED = ".merged"  # Added to a function's symbol, it names the body that it shares with others.
 
-_LTO_SUFFIX = re.compile(r"(\.llvm)?\.\d+$")
+_SUFFIX = re.compile(r"(\.(constprop|isra|part|lto_priv)\.\d+)+(\.cold)?$|(\.llvm)?\.\d+$")
 
 
 def member_name(symbol: str) -> str:
@@ -13,5 +13,5 @@ def member_name(symbol: str) -> str:
 
 
 def source_name(symbol: str) -> str:
-    """`symbol` without what LTO adds to keep the names of static functions apart."""
-    return _LTO_SUFFIX.sub("", symbol) if "." in symbol else symbol
+    """`symbol` without what LTO adds to keep static functions apart, or GCC to name a clone."""
+    return _SUFFIX.sub("", symbol) if "." in symbol else symbol

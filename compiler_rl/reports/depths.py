@@ -9,6 +9,8 @@ from compiler_rl.binary.stack import depth, matching
 from compiler_rl.binary.stack.depth import Entry, Stacks
 from compiler_rl.binary.stack.frames import Cause
 from compiler_rl.binary.stack.growth import Growth
+from compiler_rl.binary.stack.hints import Hints
+from compiler_rl.errors import InputError
 from compiler_rl.llvm.demangle import demangle
 from compiler_rl.llvm.toolchain import Toolchain
 from compiler_rl.reports import table
@@ -63,16 +65,21 @@ class Comparison:
     changes: Sequence[Change]  # Of every entry.
     others: Change
     rises: Sequence[Rise]  # The largest first.
+    wanted: Mapping[str, Sequence[Entry]]  # Of the new build, by the name that was asked for.
 
     def shown(self) -> list[Change]:
-        """The start, the handlers, the deepest few of the other entries, and all that grew."""
+        """The start, the handlers, the tasks, the deepest few of the others, and all that grew."""
+        wanted = [entry for own in self.wanted.values() for entry in own]
         others = [
             each.name for each in self.changes if each.new and each.new.bytes and not each.has_role
         ]
         return [
             each
             for each in self.changes
-            if each.has_role or each.growth > 0 or each.name in others[:_DEEPEST]
+            if each.has_role
+            or each.growth > 0
+            or each.name in others[:_DEEPEST]
+            or (each.new and (each.new.is_task or each.new in wanted))
         ]
 
     def is_bounded(self) -> bool:
@@ -120,16 +127,31 @@ class Comparison:
         }
 
 
-def compare(toolchain: Toolchain, old_image: bytes, new_image: bytes) -> Comparison:
-    """Raises `InputError` if either image's depth cannot be computed."""
-    old = depth.analyse(toolchain, old_image)
-    new = old if new_image == old_image else depth.analyse(toolchain, new_image)
+def compare(
+    toolchain: Toolchain,
+    old_image: bytes,
+    new_image: bytes,
+    hints: Hints | None = None,
+    wanted: Sequence[str] = (),
+) -> Comparison:
+    """Raises `InputError` if either image's depth cannot be computed, or a name is unknown."""
+    old = depth.analyse(toolchain, old_image, hints, wanted)
+    new = old if new_image == old_image else depth.analyse(toolchain, new_image, hints, wanted)
+    for name, found in new.named.items():
+        if not (found or (old.named[name] and name not in wanted)):
+            raise InputError(
+                f"The new image has no function {name}. Correct the name, or if it has been "
+                "inlined, give that of its caller."
+            )
     rises = [
         Rise(new.image.names[function][0].source, _PLACES[cause], before, after)
         for function, cause, before, after in Growth(old.image, new.image, 0, 0).rises
     ]
     rises.sort(key=lambda each: (each.old is None, (each.old or 0) - each.new, each.function))
-    return Comparison(list(_changes(old, new)), Change(_OTHERS, old.others(), new.others()), rises)
+    entries = new.entries.values()
+    named = {name: [e for e in entries if e.function in new.named[name]] for name in wanted}
+    others = Change(_OTHERS, old.others(), new.others())
+    return Comparison(list(_changes(old, new)), others, rises, named)
 
 
 def _changes(old: Stacks, new: Stacks) -> Iterator[Change]:

@@ -10,11 +10,12 @@ from compiler_rl.reports.diff import Difference
 from compiler_rl.reports.symbol_sizes import Kind, Row
 
 FORMAT_VERSION = 1
+HEAP = "heap, which fills the rest"
 _SHOWN = 30  # Rows. One more sums up the others, and the JSON has all.
 _TEXT_WIDTH, _MARKDOWN_WIDTH = 70, 200  # Of a name. A pull request's comment has a limit too.
 _UNBOUNDED = (
     "A stack depth with + is not a bound, because of recursion, indirect calls, alloca or code "
-    "outside the image. `--format json` names the functions."
+    "outside the image. `--format json` names the functions, and --stack_hints can bound them."
 )
 
 Rows = Sequence[Mapping[str, str]]
@@ -38,6 +39,11 @@ def as_json(difference: Difference, excesses: Sequence[str]) -> str:
         "format_version": FORMAT_VERSION,
         "old": difference.old._asdict(),
         "new": difference.new._asdict(),
+        "heap": difference.heaps and dict(zip(("old", "new"), difference.heaps, strict=True)),
+        "regions": [
+            {"name": name, "old": old.used, "new": new.used, "length": new.length}
+            for name, (old, new) in difference.regions.items()
+        ],
         "symbols": [dataclasses.asdict(row) for row in difference.rows],
         **(difference.stacks.as_json("old", "new") if difference.stacks else {"stack_depths": []}),
         "notes": list(difference.notes),
@@ -49,15 +55,24 @@ def as_json(difference: Difference, excesses: Sequence[str]) -> str:
 FORMATS = {"table": as_table, "json": as_json, "markdown": as_markdown}
 
 
+def region_label(name: str, length: int) -> str:
+    return f"region {name}, of {length:,}"
+
+
 def _tables(difference: Difference, quote: Quote) -> list[Rows]:
     return [rows for rows in (_totals(difference, quote), _symbols(difference, quote)) if rows]
 
 
 def _totals(difference: Difference, quote: Quote) -> Rows:
     old, new = difference.old, difference.new
+    sizes = {"flash": (old.flash, new.flash), "RAM": (old.ram, new.ram)}
+    if difference.heaps:
+        sizes[HEAP] = difference.heaps
+    for name, (was, now) in difference.regions.items():
+        sizes[region_label(quote(name), now.length)] = was.used, now.used
     rows = [
         {"bytes": name, "old": f"{before:,}", "new": f"{after:,}", "change": _change(before, after)}
-        for name, before, after in (("flash", old.flash, new.flash), ("RAM", old.ram, new.ram))
+        for name, (before, after) in sizes.items()
     ]
     for label, before, after, both in difference.stacks.rows(quote) if difference.stacks else ():
         change = _change(*both) if both else ""
@@ -70,7 +85,8 @@ def _symbols(difference: Difference, quote: Quote) -> Rows:
     rows = [_sum(_label(row, quote), [row]) for row in shown]
     if others:
         rows.append(_sum(f"{len(others):,} more", others))
-    return [*rows, _sum("all that changed", difference.rows)] if rows else []
+    rows += [_sum("all that changed", difference.rows)] * bool(rows)
+    return [{difference.group_by: row.pop("symbol"), **row} for row in rows]
 
 
 def _label(row: Row, quote: Quote) -> str:

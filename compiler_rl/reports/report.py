@@ -19,7 +19,7 @@ _FEATURES_SHOWN = 12
 _FAILURES_SHOWN = 100
 _SCORE_TILES = 3
 
-_SIZE = "Bytes of code and read-only data after a real link, against plain clang."
+_SIZE = "Bytes of flash after a real link, against plain clang."
 _COST = (
     "Spill, reload and copy cost, weighted by block frequency, against plain clang: "
     "the geometric mean over functions. It is LLVM's estimate, not a measured running time."

@@ -67,7 +67,8 @@ def _size_columns(score: Score, saved: Html) -> dict[str, str]:
     if score.get("own_link"):
         for heading, key in (("flash", "flash_bytes"), ("RAM", "ram_bytes")):
             before, after = score[f"default_{key}"], score[f"policy_{key}"]
-            columns[heading] = judged(f"{after:,} ({after - before:+,})", before - after)
+            if key == "ram_bytes" or before != score["default_bytes"]:  # Or it is there already.
+                columns[heading] = judged(f"{after:,} ({after - before:+,})", before - after)
     return columns
 
 

@@ -4,13 +4,14 @@ import collections
 import dataclasses
 import enum
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from compiler_rl.binary import elf
 from compiler_rl.binary.elf import Elf
 from compiler_rl.llvm.demangle import demangle
 from compiler_rl.llvm.symbols import source_name
+from compiler_rl.reports.origins import Origin
 
 _OUTLINED = re.compile(r"^OUTLINED_FUNCTION_\d+$")  # The numbers differ from build to build.
 
@@ -19,6 +20,7 @@ class Kind(enum.StrEnum):
     FUNCTION = "function"
     VARIABLE = "variable"
     SECTION = "section"  # What a section holds outside any symbol: strings, tables, padding.
+    GROUP = "group"  # A source file or a library.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,14 +48,25 @@ class _Piece(NamedTuple):
     ram: int
 
 
-def compare(old: Elf, new: Elf) -> list[Row]:
-    """Every symbol of either file, those that changed most first.
+class Grouped(NamedTuple):
+    file: Elf
+    origin: Origin | None = None  # Names the group of each symbol, which else has a row of its own.
 
-    Each byte is in one row, so the columns add up to `sizes().flash` and `ram_bytes()`. If either
-    file is stripped, both are compared by section.
+
+def compare(old: Elf, new: Elf) -> list[Row]:
+    return compare_groups([Grouped(old)], [Grouped(new)])
+
+
+def compare_groups(
+    old: Sequence[Grouped], new: Sequence[Grouped], apart: Collection[elf.Section] = ()
+) -> list[Row]:
+    """Every symbol of either side, those that changed most first.
+
+    Each byte is in one row, but for those of the sections `apart`. So the columns add up to
+    `sizes().flash` and `ram_bytes()`. If either side is stripped, both are compared by section.
     """
-    by_symbol = has_symbols(old) and has_symbols(new)
-    sides = [list(_pieces(file, by_symbol)) for file in (old, new)]
+    by_symbol = all(any(has_symbols(each.file) for each in side) for side in (old, new))
+    sides = [[p for each in side for p in _pieces(*each, by_symbol, apart)] for side in (old, new)]
     old_names, new_names = ({name for piece in side for name in piece.names} for side in sides)
     readable, shared = demangle(old_names | new_names), old_names & new_names
     totals = collections.defaultdict[tuple[str, Kind], list[int]](lambda: [0, 0, 0, 0])
@@ -72,10 +85,14 @@ def has_symbols(file: Elf) -> bool:
     return any(symbol.section for symbol in file.symbols)
 
 
-def _pieces(file: Elf, by_symbol: bool) -> Iterator[_Piece]:
+def _pieces(
+    file: Elf, origin: Origin | None, by_symbol: bool, apart: Collection[elf.Section]
+) -> Iterator[_Piece]:
     places = _places(file) if by_symbol else {}
     for number, use in file.memory_use.items():
         section, position = file.sections[number], 0
+        if section in apart:
+            continue
         flash_left, ram_left = use.flash, use.ram
         for offset, symbols in sorted(places.get(number, {}).items()):
             start = max(offset, position)  # Routines in assembly may overlap.
@@ -87,6 +104,8 @@ def _pieces(file: Elf, by_symbol: bool) -> Iterator[_Piece]:
                 _OUTLINED.sub("OUTLINED_FUNCTION_*", source_name(symbol.name)) for symbol in symbols
             )
             kind = Kind.FUNCTION if symbols[0].type == elf.FUNC else Kind.VARIABLE
+            if origin:
+                names, kind = (origin(section, section.address + offset),), Kind.GROUP
             yield _Piece(names, kind, flash, ram)
         yield _Piece((section.name,), Kind.SECTION, flash_left, ram_left)
 

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -10,6 +11,8 @@ from compiler_rl.errors import InputError
 
 _AMOUNT = re.compile(r"(-?(?:0x[0-9a-f]+|\d+(?:\.\d+)?)) ?(%|[km]|[km]i?b|b|)", re.IGNORECASE)
 _UNITS = {"k": 1 << 10, "m": 1 << 20}
+
+Sizes = Mapping[str, int | str] | Sequence[str]
 
 
 class Footprint(NamedTuple):
@@ -36,9 +39,9 @@ class Budget:
     def parse(cls, max_flash: str | None, max_ram: str | None, max_growth: str | None) -> "Budget":
         """From the values of the flags of the same names."""
         return cls(
-            None if max_flash is None else _size("max_flash", max_flash),
-            None if max_ram is None else _size("max_ram", max_ram),
-            None if max_growth is None else _growth(max_growth),
+            None if max_flash is None else size("max_flash", max_flash),
+            None if max_ram is None else size("max_ram", max_ram),
+            None if max_growth is None else growth("max_growth", max_growth),
         )
 
     def __bool__(self) -> bool:
@@ -46,28 +49,50 @@ class Budget:
 
     def excesses(self, old: Footprint, new: Footprint) -> list[str]:
         """A sentence for each limit that `new` is past."""
-        growth = self.max_growth.of(old.flash) if self.max_growth else None
+        allowed = self.max_growth.of(old.flash) if self.max_growth else None
         return [
-            f"{what} {_bytes(size)}, which is {_bytes(size - limit)} over --{flag} ({limit:,})."
-            for what, size, flag, limit in (
+            excess(what, found, flag, limit)
+            for what, found, flag, limit in (
                 ("Flash is", new.flash, "max_flash", self.max_flash),
                 ("RAM is", new.ram, "max_ram", self.max_ram),
-                ("Flash grew by", new.flash - old.flash, "max_growth", growth),
+                ("Flash grew by", new.flash - old.flash, "max_growth", allowed),
             )
-            if limit is not None and size > limit
+            if limit is not None and found > limit
         ]
 
 
-def _size(flag: str, text: str) -> int:
+def excess(what: str, found: int, flag: str, limit: int) -> str:
+    return f"{what} {_bytes(found)}, which is {_bytes(found - limit)} over --{flag} ({limit:,})."
+
+
+def named_sizes(flag: str, given: Sizes) -> dict[str, int]:
+    """`given` has sizes by name, or texts of the form NAME=SIZE."""
+    given = [given] if isinstance(given, str) else given
+    pairs = given.items() if isinstance(given, Mapping) else (e.rpartition("=")[::2] for e in given)
+    found = {name.strip(): size(flag, str(text)) for name, text in pairs}
+    if "" in found:
+        raise InputError(f"--{flag} takes a name and a size, as in NAME=4K.")
+    return found
+
+
+def check_regions(limits: Iterable[str], known: Collection[str]) -> None:
+    for name in (each for each in limits if each not in known):
+        raise InputError(
+            f"--max_region names {name}, but the regions of the linker script are: "
+            f"{', '.join(sorted(known)) or 'none'}."
+        )
+
+
+def size(flag: str, text: str) -> int:
     amount = _amount(text)
     if not amount or amount.is_percentage or amount.number < 0:
         raise InputError(f"--{flag}={text} is not a size. Give bytes, as in 65536, 64K or 1.5M.")
     return amount.of(0)
 
 
-def _growth(text: str) -> Amount:
+def growth(flag: str, text: str) -> Amount:
     if not (amount := _amount(text)):
-        raise InputError(f"--max_growth={text} is not a size or a share. Give 512, 2K or 0.5%.")
+        raise InputError(f"--{flag}={text} is not a size or a share. Give 512, 2K or 0.5%.")
     return amount
 
 

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import fnmatch
 import functools
 import itertools
 import math
@@ -11,11 +12,13 @@ from typing import Any, NamedTuple
 
 from compiler_rl.binary import elf
 from compiler_rl.binary.stack import pointers
-from compiler_rl.binary.stack.code import Code
+from compiler_rl.binary.stack.code import Code, Name
 from compiler_rl.binary.stack.frames import Cause, Frames
 from compiler_rl.binary.stack.graph import Graph
 from compiler_rl.binary.stack.growth import Growth
+from compiler_rl.binary.stack.hints import Finder, Hints, with_targets
 from compiler_rl.binary.stack.matching import Image
+from compiler_rl.llvm.demangle import demangle
 from compiler_rl.llvm.toolchain import Toolchain
 
 _START = "start"
@@ -26,6 +29,7 @@ _FIGURES = (
     "the stack of {} at an indirect call",
     "one turn of a recursion under {}",
 )
+_TASK_NAME = re.compile("task|thread", re.IGNORECASE)
 _ENTRY_NAME = re.compile("^main$|handler|isr|irq", re.IGNORECASE)
 
 
@@ -78,10 +82,26 @@ class Entry:
         graph, reasons = self._image.graph, set[Reason]()
         for function in graph.reachable([self.function, *self._others]):
             causes = graph.frames[function].causes
-            if graph.is_recursive(function):
+            if graph.is_recursive(function) and not graph.is_limited(function):
                 causes = causes | {Cause.RECURSION}
             reasons.update(Reason(each, self._image.names[function][0].source) for each in causes)
         return tuple(sorted(reasons))
+
+    @property
+    def is_task(self) -> bool:
+        """By its name, or because only a pointer leads to it and it never returns."""
+        image = self._image
+        if any(_TASK_NAME.search(each.source) for each in image.names[self.function]):
+            return self.function in image.pointed_to
+        frames, own = image.graph.frames, image.graph.frames[self.function]
+
+        def freed(callee: int | Cause) -> int:
+            """By an epilogue that the function shares with others."""
+            part = frames[callee] if isinstance(callee, int) and callee in image.fragments else None
+            return min(0, part.left or 0, *part.calls.values()) if part else 0
+
+        returns = own.left is not None or any(n + freed(each) <= 0 for each, n in own.sites)
+        return self.function in image.pointed_to and bool(self.bytes) and not returns
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -95,6 +115,8 @@ class Entry:
 class Stacks:
     entries: Mapping[str, Entry]  # By name. Those with roles come first, and then the deepest.
     image: Image = dataclasses.field(repr=False, compare=False)
+    # The functions that each hint or wanted name matches.
+    named: Mapping[str, Collection[int]] = dataclasses.field(default_factory=dict, repr=False)
 
     @property
     def deepest(self) -> int:
@@ -135,8 +157,16 @@ class Stacks:
         return phrases
 
 
-def analyse(toolchain: Toolchain, image_bytes: bytes) -> Stacks:
-    """Raises `InputError` if the image is stripped, is not linked, or is for another machine."""
+def analyse(
+    toolchain: Toolchain,
+    image_bytes: bytes,
+    hints: Hints | None = None,
+    wanted: Collection[str] = (),
+) -> Stacks:
+    """Raises `InputError` if the image is stripped, is not linked, or is for another machine.
+
+    The functions that `wanted` names count as entries.
+    """
     code = Code(toolchain, image_bytes)
     with elf.naming_damage():
         vectors = pointers.vectors(code)
@@ -149,9 +179,17 @@ def analyse(toolchain: Toolchain, image_bytes: bytes) -> Stacks:
     for frame in graph.frames.values():
         taken |= code.code_addresses(frame.constants)
     exported = code.file.exported_names()
+    if not code.file.entry:  # A library that is linked to be measured. Anything may be called.
+        exported |= {each.name for each in code.file.symbols if each.binding != elf.LOCAL}
     taken.update(f for f, its in names.items() if any(each.symbol in exported for each in its))
     roles = _roles(code, graph, start, vectors.handlers)
     fragments = frozenset(filter(frames.is_fragment, graph.frames))
+    find, given = _finder(names), hints or Hints()
+    if given.patterns:
+        limits = {f: n for pattern, n in given.recursions.items() for f in find(pattern)}
+        graph = Graph(with_targets(graph.frames, given, find, fragments), limits)
+    named = {pattern: find(pattern) for pattern in (*given.patterns, *wanted)}
+    taken.update(*(named[each] for each in wanted))
     image = Image(
         graph,
         names,
@@ -160,7 +198,25 @@ def analyse(toolchain: Toolchain, image_bytes: bytes) -> Stacks:
         uncalled=frozenset(graph.uncalled() - fragments),
         pointed_to=frozenset((taken & code.functions.keys()) - fragments),
     )
-    return Stacks(_entries(image, roles), image)
+    return Stacks(_entries(image, roles), image, named)
+
+
+def _finder(names: Mapping[int, Sequence[Name]]) -> Finder:
+    """A pattern matches a symbol, or a C++ name without its parameters."""
+
+    @functools.cache
+    def readable() -> dict[str, str]:
+        return demangle((each.source for own in names.values() for each in own), parameters=False)
+
+    def find(pattern: str) -> list[int]:
+        matches = re.compile(fnmatch.translate(pattern)).match
+        return [
+            function
+            for function, own in names.items()
+            if any(matches(each.source) or matches(readable()[each.source]) for each in own)
+        ]
+
+    return find
 
 
 def _entries(image: Image, roles: Mapping[int, list[str]]) -> dict[str, Entry]:

@@ -16,8 +16,12 @@ _T = TypeVar("_T")
 class Graph:
     """Functions are named by address. Every callee must be among `frames`."""
 
-    def __init__(self, frames: Mapping[int, Frame]) -> None:
-        self.frames = frames
+    def __init__(
+        self, frames: Mapping[int, Frame], limits: Mapping[int, int] | None = None
+    ) -> None:
+        """`limits` say how many calls of a recursive function can be active at once."""
+        self.frames, self._limits = frames, limits or {}
+        self._repeats: dict[int, int] = {}  # The bytes of a member's turns after its first.
         self._callees = {function: frame.calls for function, frame in frames.items()}
         self._groups = list(components(self._callees))  # Callees come before their callers.
         self._group = {each: n for n, group in enumerate(self._groups) for each in group}
@@ -44,6 +48,9 @@ class Graph:
         """A cycle of tail calls is a loop, and takes no stack."""
         return any(self._within[each] for each in self._groups[self._group[function]])
 
+    def is_limited(self, function: int) -> bool:
+        return function in self._repeats
+
     def chain(self, root: int) -> list[tuple[int, int]]:
         """The functions on the deepest chain from `root`, with the bytes that each adds."""
         links: list[tuple[int, int]] = []
@@ -52,7 +59,8 @@ class Graph:
             number = self._group[function]
             _, last, callee = max(self._exits[number], key=self._through)
             others = sorted(set(self._groups[number]) - {last}, key=lambda f: (f != function, f))
-            links += [(each, self._within[each]) for each in others]
+            links += [(each, self._within[each] + self._repeats.get(each, 0)) for each in others]
+            links += [(last, self._repeats[last])] if self._repeats.get(last) else []
             frame = self.frames[last]
             links.append((last, frame.peak if callee is None else frame.calls[callee]))
             function = callee
@@ -71,9 +79,10 @@ class Graph:
             calls = self.frames[member].calls.items()
             self._within[member] = max([0, *(n for f, n in calls if self._group[f] == number)])
         total = sum(self._within[member] for member in group)
+        repeats = self._repeated(group)
         exits: list[tuple[int, int, int | None]] = []
         for member in sorted(group):
-            frame, others = self.frames[member], total - self._within[member]
+            frame, others = self.frames[member], total + repeats - self._within[member]
             exits.append((others + frame.peak, member, None))
             exits += [
                 (others + offset, member, callee)
@@ -92,6 +101,18 @@ class Graph:
             if callee is Cause.INDIRECT_CALL
         ]
         self._indirect.append(max(indirect, default=None))
+
+    def _repeated(self, group: Collection[int]) -> int:
+        """If every cycle has a limited member, the others come at most once between its calls."""
+        limited = {each: self._limits[each] for each in group if each in self._limits}
+        rest = set(group) - limited.keys()
+        calls = {each: rest.intersection(self._callees[each]) for each in rest if limited}
+        if not limited or any(len(c) > 1 or c[0] in calls[c[0]] for c in components(calls)):
+            return 0
+        for member in group:
+            count = limited.get(member, sum(limited.values()) + 1)
+            self._repeats[member] = (count - 1) * self._within[member]
+        return sum(self._repeats[member] for member in group)
 
     def _through(self, way: tuple[int, int, int | None]) -> int:
         offset, _, callee = way
