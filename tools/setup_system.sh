@@ -12,6 +12,7 @@ PATH=$PWD/.venv/bin:$PATH
 TEST_TOOLS=(
   bear:bear ccache:ccache cmake:cmake g++:g++ meson:meson ninja-build:ninja
   gcc-arm-none-eabi:arm-none-eabi-gcc gcc-riscv64-unknown-elf:riscv64-unknown-elf-gcc
+  libnewlib-arm-none-eabi:/usr/lib/arm-none-eabi/newlib
   picolibc-arm-none-eabi:/usr/lib/picolibc/arm-none-eabi
   picolibc-riscv64-unknown-elf:/usr/lib/picolibc/riscv64-unknown-elf
   qemu-system-arm:qemu-system-arm qemu-system-misc:qemu-system-riscv32

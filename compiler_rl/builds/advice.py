@@ -48,6 +48,8 @@ def missing_flags(
 
     After about `seconds`, only the essential flags are still measured.
     """
+    if target.image.suffix == ".a":  # What most flags save depends on the program that links it.
+        return []
     program, _ = corpus.load_program()
     how = target.link.linker, target.links_without_driver, *sorted(_given(target))
     key = module_cache.key(program.content, toolchain.identity, *how)
@@ -95,6 +97,19 @@ def describe(name: str, found: Sequence[Advice]) -> str:
             f"  {key} += {shlex.join(dict.fromkeys(own))}" for key, own in pasted.items() if own
         )
     return "\n".join([*lines, *(each.caution for each in found if each.caution)])
+
+
+def closing(missing: int, found: Sequence[Advice]) -> str:
+    """A sentence on the first of the flags that together save `missing` bytes."""
+    saved, words = 0, []
+    for each in (one for one in found if one.saved):
+        saved += each.saved
+        words += [*each.compile_flags, *each.link_flags]
+        if saved >= missing:
+            return f"These plain flags save {saved:,} bytes, which should do: {_words(words, ())}"
+    if not saved:
+        return "No plain flag is left to add, but more --minutes may find more."
+    return f"All the plain flags above save only {saved:,} bytes, but more --minutes may find more."
 
 
 class _Survey:
@@ -224,7 +239,7 @@ def _may_use_lld(target: Target) -> bool:
     has_chosen = target.links_without_driver or any(
         word.startswith(("-fuse-ld=", "--ld-path=")) for word in target.invocations[-1].words
     )
-    return lld.is_lld(target.link.linker) or not has_chosen
+    return (lld.is_lld(target.link.linker) or not has_chosen) and not target.is_from_gcc
 
 
 def _for_lto(module: Module) -> Module:

@@ -67,5 +67,6 @@ def _homes(file: Elf, kind: int | None = None) -> dict[str, str]:
         source_name(symbol.name): file.sections[symbol.section].name
         for symbol in file.symbols
         if file.sections[symbol.section].flags & elf.ALLOC and kind in (None, symbol.type)
+        if symbol.size or kind is None  # A variable of no size only marks a place.
         if symbol.name and not symbol.name.startswith(("$", ".L"))
     }

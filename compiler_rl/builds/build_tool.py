@@ -12,8 +12,8 @@ _QUERY_SECONDS = 600
 _STANDARD_ERROR = 2
 
 
-def build(command: Sequence[str], folder: Path, recorder: Sequence[str] = ()) -> None:
-    """Runs a build for as long as it takes, with its output as progress."""
+def build(command: Sequence[str], folder: Path, recorder: Sequence[str] = ()) -> InputError | None:
+    """Runs a build, with its output as progress. If it fails, returns the error to raise."""
     words = [*recorder, *command]
     try:
         with process.child(
@@ -22,11 +22,12 @@ def build(command: Sequence[str], folder: Path, recorder: Sequence[str] = ()) ->
             status = child.wait()
     except ToolError as error:
         raise InputError(f"The build does not run: {error.reason}. Install it.") from None
-    if status:
-        raise InputError(
-            f"The build `{shlex.join(command)}` failed in {folder}: "
-            f"{process.describe_exit(command[0], status)}. Make it work by itself first."
-        )
+    if not status:
+        return None
+    return InputError(
+        f"The build `{shlex.join(command)}` failed in {folder}: "
+        f"{process.describe_exit(command[0], status)}. Make it work by itself first."
+    )
 
 
 def ask(command: Sequence[str], folder: Path) -> str:

@@ -1,16 +1,15 @@
 """Which of a build's programs and libraries the user means."""
 
-import dataclasses
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from compiler_rl import progress
 from compiler_rl.errors import InputError
 
 
-@dataclasses.dataclass(frozen=True)
-class Candidate:
+class Candidate(NamedTuple):
     name: str
     image: Path
     is_executable: bool
@@ -53,7 +52,7 @@ def _named(name: str, candidates: Sequence[Candidate], folder: Path) -> Candidat
         images = ", ".join(str(each.image) for each in several)
         raise InputError(f"Several targets are called {name}. Give --target one of {images}.")
     raise InputError(
-        f"The build links no program or shared library called {name}. It links: "
+        f"The build links no program or library called {name}. It links: "
         f"{_listing(candidates) or 'nothing'}."
     )
 

@@ -1,6 +1,5 @@
 """The targets of a CMake build folder. Asking CMake itself would take a new configure step."""
 
-import dataclasses
 import os
 import re
 from collections.abc import Iterator
@@ -13,7 +12,7 @@ from compiler_rl.errors import InputError
 from compiler_rl.storage import files
 
 CACHE = "CMakeCache.txt"
-_LINK_RULE = re.compile(r"\w+?_(EXECUTABLE|SHARED_LIBRARY|MODULE_LIBRARY)_LINKER__(.+)")
+_LINK_RULE = re.compile(r"\w+?_(EXECUTABLE|(?:SHARED|MODULE|STATIC)_LIBRARY)_LINKER__(.+)")
 _TEST = re.compile(r'^\s*add_test\((?:\[=*\[.*?\]=*\]|"[^"]*"|\S+) "([^"]*)"', re.MULTILINE)
 # What the test discovery of GoogleTest, Catch2 and doctest writes.
 _DISCOVERED = re.compile(r'^include\(".*/([^/]+?)(?:\[\d+\]|-\w{7})?_include[-\w]*\.cmake"', re.M)
@@ -43,7 +42,7 @@ def open_build(folder: Path) -> tuple[Ninja | Makefiles, list[Candidate]]:
     for script in home.rglob("cmake_install.cmake") if tests else ():
         installed.update(_INSTALLED.findall(_text(script)))
     marked = [
-        dataclasses.replace(each, is_test=True)
+        each._replace(is_test=True)
         if {each.name, str(each.image)} & tests and str(each.image) not in installed
         else each
         for each in candidates

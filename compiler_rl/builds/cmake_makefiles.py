@@ -7,12 +7,14 @@ build.make prints its compiles.
 import collections
 import os
 import re
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from compiler_rl.builds import build_tool, invocation
+from compiler_rl.builds import archives, build_tool, invocation
 from compiler_rl.builds.choice import Candidate
 from compiler_rl.builds.invocation import Invocation
+from compiler_rl.errors import InputError
 from compiler_rl.storage import files
 
 _DEPENDENCY = re.compile(r"^(.+\.dir)/all: (.+\.dir)/all$", re.MULTILINE)
@@ -24,7 +26,7 @@ class Makefiles:
         self._folder, self._program = folder, program
         # Any build starts so. The targets are known only afterwards.
         build_tool.ask([program, "cmake_check_build_system"], folder)
-        self._links: dict[Path, tuple[Path, Invocation]] = {}  # With the target's folder, by image.
+        self._links: dict[Path, tuple[Path, Invocation | None]] = {}  # By image, with its folder.
         self._compiles: dict[Path, list[Invocation]] = {}
         self._needs = collections.defaultdict[Path, list[Path]](list)
         for target, needed in _DEPENDENCY.findall(_text(folder / "CMakeFiles/Makefile2")):
@@ -41,6 +43,9 @@ class Makefiles:
             if link := next((each for each in steps if each.links), None):
                 self._links[link.outputs[0]] = target, link
                 found.append(Candidate(target.stem, link.outputs[0], not link.is_shared))
+            elif made := lines and archives.made_by(shlex.split(lines[0]), target.parents[1]):
+                self._links[made[0]] = target, None
+                found.append(Candidate(target.stem, made[0], is_executable=False))
         return found
 
     def objects(self) -> list[Path]:
@@ -48,9 +53,11 @@ class Makefiles:
         built = (Path(each) for each in scripts if Path(each, "build.make").is_file())
         return [self._folder / name for target in built for name in _objects_of(target)]
 
-    def build(self, chosen: Sequence[Candidate]) -> None:
+    def build(self, chosen: Sequence[Candidate]) -> InputError | None:
         jobs = f"-j{len(os.sched_getaffinity(0))}"
-        build_tool.build([self._program, jobs, *(each.name for each in chosen)], self._folder)
+        return build_tool.build(
+            [self._program, "-k", jobs, *(each.name for each in chosen)], self._folder
+        )
 
     def invocations(self, candidate: Candidate) -> list[Invocation]:
         target, link = self._links[candidate.image]
@@ -58,7 +65,8 @@ class Makefiles:
         for each in targets:
             targets += [needed for needed in self._needs[each] if needed not in targets]
         earlier = [step for each, step in self._links.values() if each in targets[1:]]
-        return [*(step for each in targets for step in self._compiles_of(each)), *earlier, link]
+        compiles = (step for each in targets for step in self._compiles_of(each))
+        return [*compiles, *filter(None, [*earlier, link])]
 
     def _compiles_of(self, target: Path) -> list[Invocation]:
         if target not in self._compiles:

@@ -19,8 +19,9 @@ from compiler_rl.corpus import extract as extraction
 from compiler_rl.corpus import module_cache
 from compiler_rl.corpus.corpus import Corpus, open_corpus
 from compiler_rl.corpus.module_cache import ModuleCache
+from compiler_rl.corpus.relink import OverflowsError
 from compiler_rl.errors import InputError
-from compiler_rl.llvm import toolchain
+from compiler_rl.llvm import script_memory, toolchain
 from compiler_rl.storage import files
 
 _ORIGIN = "origin.json"
@@ -38,6 +39,7 @@ class Origin:
     entries: dict[str, str]  # In the module cache.
     products: list[str | None]
     key: str  # Of the commands, and of all that the link reads.
+    overflows: bool = False  # Then the stored link has `script_memory.WITH_ROOM`.
 
 
 def extract(targets: Sequence[Target], folder: Path, workers: int) -> list[Corpus]:
@@ -65,6 +67,17 @@ def extract(targets: Sequence[Target], folder: Path, workers: int) -> list[Corpu
 def origin(corpus: Corpus) -> Origin:
     """Of a corpus that `extract` returned."""
     return _read(corpus.path / _ORIGIN)
+
+
+def sources(programs: Sequence[Corpus], targets: Sequence[Target]) -> dict[str, str]:
+    """The path of each source, by the name that the search gives its module, if it has one."""
+    steps = (step for each in targets for step in each.invocations if not step.is_linker)
+    paths = (str(normal(step.directory / name)) for step in steps for name in step.parsed.sources)
+    return {each: each for each in paths} | {
+        f"{each.name}/{name}" if number else name: path
+        for number, each in enumerate(programs)
+        for name, path in origin(each).sources.items()
+    }
 
 
 def _read(path: Path) -> Origin:
@@ -109,11 +122,15 @@ def _key(target: Target, corpus: Corpus) -> str:
     return module_cache.key(target.compiles, target.link, target.has_policy, clangs, digests)
 
 
-def _extract(target: Target, path: Path, cache: ModuleCache, workers: int) -> None:
+def _extract(
+    target: Target, path: Path, cache: ModuleCache, workers: int, *, overflows: bool = False
+) -> None:
     (path / _ORIGIN).unlink(missing_ok=True)
     link = target.link
-    if target.has_policy:  # Extraction compares with the link's output, if there is such a file.
-        link = dataclasses.replace(link, arguments=(*link.arguments, "-o", _NO_FILE))
+    is_other = target.has_policy or target.is_from_gcc
+    if is_other or overflows:  # Extraction compares with the link's output, if there is one.
+        room = script_memory.WITH_ROOM * overflows
+        link = dataclasses.replace(link, arguments=(*room, *link.arguments, "-o", _NO_FILE))
     try:
         with progress.bar(f"Reading {target.name}", len(target.compiles), leave=False) as bar:
             result = extraction.extract(
@@ -125,10 +142,13 @@ def _extract(target: Target, path: Path, cache: ModuleCache, workers: int) -> No
                 cache=cache,
             )
     except InputError as error:
+        if isinstance(error, OverflowsError) and not overflows:
+            _extract(target, path, cache, workers, overflows=True)
+            return
         raise InputError(str(error).replace(_NO_FILE, str(target.image))) from None
     assert result.verdict
     notes = [f"Left out {name}: {cause}" for name, cause in result.failures.items()]
-    if target.has_policy and notes:
+    if is_other and notes:
         raise InputError(
             f"{notes[0]}. The build's own object has a policy, so it cannot stand in for a plain "
             f"one. Build {target.name} without the earlier result, and run this again."
@@ -138,7 +158,12 @@ def _extract(target: Target, path: Path, cache: ModuleCache, workers: int) -> No
         "same commands without that policy."
     )
     for note in result.notes:
-        notes.append(unchecked if target.has_policy and note == result.verdict.message else note)
+        if not ((is_other or overflows) and note == result.verdict.message):
+            notes.append(note)
+        elif overflows:
+            notes.append(f"{target.name} does not fit its memory, so the search ends once it does.")
+        elif target.has_policy:
+            notes.append(unchecked)
     entries = {name: cache.entry(job) for name, job in result.jobs.items()}
     made = Origin(
         reproduces=result.verdict.reproduces,
@@ -150,5 +175,6 @@ def _extract(target: Target, path: Path, cache: ModuleCache, workers: int) -> No
         entries=entries,
         products=[cache.product(entry) for entry in entries.values()],
         key=_key(target, open_corpus(path)),
+        overflows=overflows,
     )
     files.write_json(path / _ORIGIN, {"format_version": _VERSION, **dataclasses.asdict(made)})

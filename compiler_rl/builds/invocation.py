@@ -7,10 +7,11 @@ import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from compiler_rl.corpus import compile_commands, link_command, policy_flags, shell
+from compiler_rl.corpus import compile_commands, link_command, module_cache, policy_flags, shell
 from compiler_rl.errors import InputError
 from compiler_rl.launcher import command as command_line
-from compiler_rl.llvm import cc1, lld, response, toolchain
+from compiler_rl.llvm import cc1, lld, response, toolchain, wrappers
+from compiler_rl.storage import cache
 
 _LAUNCHER = "compiler-rl-cc"
 _RESULT_MACRO = "-DCOMPILER_RL_RESULT="  # See use.cmake.
@@ -28,6 +29,7 @@ class Invocation:
     directory: Path
     words: tuple[str, ...]  # The program first, and no response file.
     has_policy: bool  # Whether the build ran it with one.
+    is_from_path: bool = False  # Whether the build is known to look for the program on PATH.
 
     @functools.cached_property
     def parsed(self) -> command_line.Command:
@@ -84,6 +86,13 @@ def normal(path: Path) -> Path:
     return Path(os.path.normpath(path))
 
 
+def own_folder(output: Path) -> Path:
+    """A folder in the cache, for what stands in for this file of the build."""
+    folder = cache.directory() / "objects" / module_cache.key(str(output))[:16]
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
 def of_words(words: Sequence[str], directory: Path, path: str | None = None) -> Invocation | None:
     """None unless `words` run a compiler or a linker. `path` is the build's own PATH."""
     rest = compile_commands.without_wrappers(list(words))
@@ -95,11 +104,12 @@ def of_words(words: Sequence[str], directory: Path, path: str | None = None) -> 
     arguments = response.expand_all(rest[1:], directory)
     is_linker = link_command.is_linker(os.path.basename(rest[0]))
     plain = policy_flags.removed(arguments, directory, is_lld=is_linker)
-    launched = any(_LAUNCHER in word for word in before)
+    program, is_shim = _program(rest[0], directory, path)
+    launched = is_shim or any(_LAUNCHER in word for word in before)
     has_policy = plain.had_policy or (launched and "COMPILER_RL_POLICY=default" not in before)
     # Extraction removes the flags of a policy itself, and knows which of them it cannot tell apart.
     kept = [word for word in arguments if not word.startswith(_RESULT_MACRO)]
-    return Invocation(directory, (_program(rest[0], directory, path), *kept), has_policy)
+    return Invocation(directory, (program, *kept), has_policy)
 
 
 def of_line(line: str, directory: Path) -> Iterator[Invocation]:
@@ -132,14 +142,7 @@ def _is_tool(program: str) -> bool:
 
 
 @functools.cache
-def _program(word: str, directory: Path, path: str | None) -> str:
-    """The file that `word` runs, or the one behind it if that is ccache under a compiler's name."""
-    name = os.path.basename(word)
-    on_path = [directory / folder / name for folder in (path or os.environ["PATH"]).split(":")]
-    for candidate in [directory / word, *on_path] if "/" in word else on_path:
-        is_wrapper = os.path.basename(os.path.realpath(candidate)) in command_line.WRAPPERS
-        if shutil.which(candidate) and not is_wrapper:
-            return str(candidate)
-        if "/" in word and not is_wrapper and candidate == directory / word:
-            break
-    return word
+def _program(word: str, directory: Path, path: str | None) -> tuple[str, bool]:
+    """The file that `word` runs in the end, and whether one of our shims is on the way."""
+    first = str(directory / word) if "/" in word else shutil.which(word, path=path)
+    return wrappers.behind(word, path, str(directory)), bool(first and wrappers.is_shim(first))

@@ -10,7 +10,7 @@ from compiler_rl.errors import InputError
 from compiler_rl.storage import files
 
 INFO = "meson-info"
-_LINKED = ("executable", "shared library", "shared module")
+_LINKED = ("executable", "shared library", "shared module", "static library")
 
 
 def open_build(folder: Path) -> tuple[Ninja, list[Candidate]]:

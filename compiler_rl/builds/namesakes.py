@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from compiler_rl.builds import corpora
+from compiler_rl.builds.invocation import own_folder
 from compiler_rl.builds.target import Target
 from compiler_rl.corpus.corpus import Corpus
 
@@ -15,6 +16,9 @@ def settings(targets: Sequence[Target], programs: Sequence[Corpus], folder: Path
     origins = list(map(corpora.origin, programs))
     sources = {Path(path) for each in origins for path in each.sources.values()}
     own = {Path(path) for each in origins for path in each.objects.values()}
+    # What the build deletes was compiled again elsewhere, under the same name.
+    deleted = (made for each in targets for made in each.all_objects if not made.exists())
+    own |= {made for made in deleted if own_folder(made) / made.name in own}
     names = {each.name for each in sources}
     others = {
         made
@@ -25,6 +29,10 @@ def settings(targets: Sequence[Target], programs: Sequence[Corpus], folder: Path
     root = os.path.realpath(folder)
     return {
         "outputs": [each.image.name for each in targets],
+        "tools": sorted(
+            {os.path.basename(s.words[0]) for each in targets for s in each.invocations}
+        ),
+        **({"from_gcc": True} if any(each.is_from_gcc for each in targets) else {}),
         "sources": sorted(names),
         "source_paths": sorted(os.path.relpath(os.path.realpath(each), root) for each in sources),
         "other_objects": sorted(_distinct_end(each, own) for each in others),

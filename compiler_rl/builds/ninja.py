@@ -26,8 +26,10 @@ class Ninja:
     def objects(self) -> list[Path]:
         return [each for each in self.rules() if each.suffix in (".o", ".obj")]
 
-    def build(self, chosen: Sequence[Candidate]) -> None:
-        build_tool.build([self._program, "--", *map(self._goal, chosen)], self._folder)
+    def build(self, chosen: Sequence[Candidate]) -> InputError | None:
+        return build_tool.build(
+            [self._program, "-k0", "--", *map(self._goal, chosen)], self._folder
+        )
 
     def invocations(self, candidate: Candidate) -> list[Invocation]:
         lines = self._tool("commands", self._goal(candidate)).splitlines()

@@ -151,7 +151,7 @@ def virtual_functions(build: Build) -> Change | None:
     sources = build.in_language(CXX)
     if not sources or not set(sources) <= set(build.having("-flto=full")):
         return None
-    if build.speaks_of(flags[1], *(f"-fno-{each[2:]}" for each in flags)):
+    if not build.may_use_lld or build.speaks_of(flags[1], *(f"-fno-{each[2:]}" for each in flags)):
         return None
     hiding = hidden_symbols(build)
     if not (hiding or _HIDDEN in build.given) or not _mentions(build.image, "_ZTV.*"):

@@ -1,11 +1,12 @@
 """Building the targets from the user's own sources and commands, outside the user's build tree."""
 
+import dataclasses
 import functools
 import hashlib
 import os
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -14,7 +15,8 @@ from compiler_rl.builds.invocation import Invocation, without_files
 from compiler_rl.builds.target import Target
 from compiler_rl.corpus import module_files
 from compiler_rl.corpus.corpus import LINK, Corpus
-from compiler_rl.llvm import cc1, link, lld, process, response
+from compiler_rl.errors import ToolError
+from compiler_rl.llvm import cc1, link, lld, process, response, script_memory
 from compiler_rl.llvm.toolchain import Toolchain
 from compiler_rl.storage import scratch
 
@@ -79,7 +81,23 @@ class RealBuild:
         for name, made in corpora.origin(program).objects.items():
             digests[name] = hashlib.sha256(self._place(made).read_bytes()).hexdigest()
             paths[digests[name]] = self._place(made)
-        stored, output = module.link.with_objects(digests), self._place(target.image)
+        stored = module.link.with_objects(digests)
+        if corpora.origin(program).overflows:
+            own = (word for word in stored.arguments if word not in script_memory.WITH_ROOM)
+            strict = (*script_memory.WITHOUT_ROOM, *own)
+            try:
+                return self._run(
+                    dataclasses.replace(stored, arguments=strict), target, paths, prefix
+                )
+            except ToolError as error:
+                if not lld.only_overflows(error.stderr):
+                    raise
+        return self._run(stored, target, paths, prefix)
+
+    def _run(
+        self, stored: link.Link, target: Target, paths: Mapping[str, Path], prefix: Sequence[str]
+    ) -> bytes:
+        output = self._place(target.image)
         with scratch.directory() as folder:
             command = stored.stage(self._toolchain, paths, folder / "link")
             if not (lld.is_lld(target.link.linker) or stored.lto):

@@ -8,14 +8,14 @@ compiler_rl_folder := $(abspath $(dir $(compiler_rl_file)))
 # The objects and images, as their commands name them and relative to this folder.
 compiler_rl_names :=@NAMES@
 compiler_rl_paths :=@PATHS@
-# The programs that compile and link, and FOLDER|PROGRAM for each link.
+# The programs that compile and link, and for each link its folder, how it names its program, and that.
 compiler_rl_tools :=@TOOLS@
 compiler_rl_links :=@LINKS@
 compiler_rl_has_subfolders :=@SUBFOLDERS@
 
 compiler_rl_quote = '$(subst ','\'',$1)'
 compiler_rl_decisions := $(call compiler_rl_quote,$(compiler_rl_folder)/decisions.txt)
-compiler_rl_launcher := env $(call compiler_rl_quote,COMPILER_RL_POLICY=$(compiler_rl_folder)) compiler-rl-cc
+compiler_rl_shims = $(shell compiler-rl-cc --shims $(call compiler_rl_quote,$(compiler_rl_folder)) $1)$(if $(filter 0,$(.SHELLSTATUS)),,$(error compiler-rl-cc cannot apply $(compiler_rl_folder)))
 
 ifeq ($(filter extra-prereqs,$(.FEATURES)),)
 $(error $(compiler_rl_file) needs GNU Make 4.3 or newer. Upgrade make)
@@ -42,24 +42,30 @@ $(sort $(compiler_rl_names)): .EXTRA_PREREQS += .compiler-rl-result
 	@cat $(compiler_rl_decisions) > $@
 .PHONY: .compiler-rl-changed
 
-compiler_rl_variables := CC CXX LD CCLD CXXLD LINK LINKER
-compiler_rl_runs = $(filter $1,$(notdir $2))
-compiler_rl_is_plain = $(if $(findstring compiler-rl-cc,$($1)),,$(call compiler_rl_runs,$(compiler_rl_tools) clang% ld.lld%,$($1)))
+# Whatever runs a compiler or linker by name finds a shim on PATH. One that is named by its path
+# is replaced with its shim, in each variable that can be expanded without side effects.
+compiler_rl_usual := CC CXX LD CCLD CXXLD LINK LINKER
+compiler_rl_is_tool = $(filter $(compiler_rl_tools) clang% ld.lld%,$(notdir $1))
+compiler_rl_is_tame = $(or $(filter $1,$(compiler_rl_usual)),$(filter simple,$(flavor $1)),$(filter 1,$(words $(value $1))))
+compiler_rl_may_name = $(or $(filter $1,$(compiler_rl_usual)),$(strip $(foreach t,$(compiler_rl_tools) clang,$(findstring $t,$(value $1)))))
+compiler_rl_variables = $(foreach v,$(filter-out compiler_rl_% MAKE% .%,$(.VARIABLES)),\
+  $(if $(and $(filter-out automatic,$(origin $v)),$(call compiler_rl_may_name,$v),$(call compiler_rl_is_tame,$v)),$v))
+compiler_rl_programs = $(sort $(foreach w,$($1),$(if $(and $(findstring /,$w),$(call compiler_rl_is_tool,$w),$(wildcard $w)),$w)))
 # A recursive variable stays so, as it may depend on the target.
-compiler_rl_wrap = $(if $(filter simple,$(flavor $1)),\
-  $(eval override $1 := $$(compiler_rl_launcher) $$($1)),\
-  $(eval override $1 = $$(compiler_rl_launcher) $(value $1)))
-compiler_rl_is_here = $(shell test . -ef $(call compiler_rl_quote,$(compiler_rl_folder)/$1) && echo yes)
-compiler_rl_check_link = $(if $(call compiler_rl_is_here,$(firstword $1)),\
-  $(if $(call compiler_rl_runs,$(lastword $1) clang% ld.lld%,$(foreach v,$(compiler_rl_variables),$($v))),,\
-    $(error The result cannot reach the link, as none of $(compiler_rl_variables) names $(lastword $1). Let the Makefile use one of them)))
-compiler_rl_check_recipes = $(foreach found,\
-  $(shell grep -sEHnom1 '^	(.*(&&|;))?([-@+ ]|[$$][({][A-Za-z_]+[)}])*([^ ]*/)?(clang(\+\+)?|ld\.lld)(-[0-9]+)? ' $(foreach f,$(filter-out %.d,$(MAKEFILE_LIST)),$(call compiler_rl_quote,$f)) </dev/null | cut -d: -f1,2),\
-  $(warning $(found) runs the compiler or linker by name, so the result is not applied there. Use $$(CC), $$(CXX) or $$(LD)))
+compiler_rl_replace = $(if $(filter simple,$(flavor $1)),\
+  $(eval override $1 := $$(patsubst $2,$3,$$($1))),\
+  $(eval override $1 = $$(patsubst $2,$3,$(value $1))))
+compiler_rl_apply_to = $(if $(findstring compiler-rl-cc,$($1)),,$(foreach program,$(call compiler_rl_programs,$1),\
+  $(call compiler_rl_replace,$1,$(program),$(call compiler_rl_shims,$(call compiler_rl_quote,$(program))))))
 
-# Make expands GPATH once it has read every makefile, so this file may come before CC is set.
+compiler_rl_is_here = $(shell test . -ef $(call compiler_rl_quote,$(compiler_rl_folder)/$1) && echo yes)
+compiler_rl_check_link = $(if $(and $(filter path command,$(word 2,$1) $(origin CC)),$(call compiler_rl_is_here,$(firstword $1))),\
+  $(if $(filter $(lastword $1) clang% ld.lld%,$(notdir $(foreach v,$(compiler_rl_variables),$($v)))),,\
+    $(error The result cannot reach the link, as no variable names $(lastword $1). Let the Makefile use $$(CC), $$(CXX) or $$(LD))))
+
+# Make expands GPATH once it has read every makefile, so this file may come before CC or PATH is set.
 GPATH += $(if $(compiler_rl_applied),,$(eval compiler_rl_applied := yes)$(strip \
   $(foreach link,$(compiler_rl_links),$(call compiler_rl_check_link,$(subst |, ,$(link))))\
-  $(compiler_rl_check_recipes)\
-  $(foreach name,$(compiler_rl_variables),$(if $(call compiler_rl_is_plain,$(name)),$(call compiler_rl_wrap,$(name))))))
+  $(foreach name,$(compiler_rl_variables),$(call compiler_rl_apply_to,$(name)))\
+  $(eval override PATH := $$(call compiler_rl_shims,--path $$(call compiler_rl_quote,$$(PATH))):$$(PATH))$(eval export PATH)))
 endif

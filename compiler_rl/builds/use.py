@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from compiler_rl.builds.invocation import Invocation
 from compiler_rl.builds.target import Target
 from compiler_rl.errors import InputError
 from compiler_rl.storage import files
@@ -77,13 +78,13 @@ def _for_make(folder: Path, targets: Sequence[Target]) -> str:
 
     steps = [step for target in targets for step in target.invocations]
     links = [
-        (relative(link.directory), os.path.basename(link.words[0]))
+        (relative(link.directory), "name" if link.is_from_path else "path", _name(link))
         for link in (target.invocations[-1] for target in targets)
     ]
     lists = {
         "NAMES": _words(n for step in steps for n in step.output_names if not os.path.isabs(n)),
         "PATHS": _words(relative(path) for step in steps for path in step.outputs),
-        "TOOLS": _words(os.path.basename(step.words[0]) for step in steps),
+        "TOOLS": _words(map(_name, steps)),
         "LINKS": [
             "|".join(link) for link in sorted(set(links)) if all(map(_MAKE_WORD.fullmatch, link))
         ],
@@ -94,6 +95,10 @@ def _for_make(folder: Path, targets: Sequence[Target]) -> str:
         lambda mark: "".join(f" \\\n  {word}" for word in lists[mark[1]]),
         _template("use.mk"),
     )
+
+
+def _name(step: Invocation) -> str:
+    return os.path.basename(step.words[0])
 
 
 def _words(names: Iterable[str]) -> list[str]:

@@ -6,7 +6,7 @@ from typing import Any
 from absl import flags
 
 from compiler_rl.cli import options, training_options
-from compiler_rl.search import check_command
+from compiler_rl.search import commands
 from compiler_rl.search.driver import Outcome
 
 _SEARCH_FLAGS = (
@@ -37,7 +37,7 @@ def define(values: flags.FlagValues) -> None:
     text = "Search each function's passes and register allocation. --noallocation leaves that out."
     flags.DEFINE_boolean("allocation", True, text, flag_values=values)
     text = (
-        f"A shell command that a result must pass. {check_command.PROGRAM} stands for the linked "
+        f"A shell command that a result must pass. {commands.PROGRAM} stands for the linked "
         "image, and COMPILER_RL_POLICY is set for a command that builds by itself."
     )
     flags.DEFINE_string("check_command", None, text, flag_values=values)

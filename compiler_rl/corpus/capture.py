@@ -15,7 +15,7 @@ from pathlib import Path, PurePosixPath
 
 from compiler_rl.corpus.link_command import LinkCommand
 from compiler_rl.errors import InputError, ToolError
-from compiler_rl.llvm import ar, linker_script, lld, process, response
+from compiler_rl.llvm import ar, linker_script, lld, process, response, script_memory
 from compiler_rl.llvm.link import PLAIN_LINK, TIMEOUT_SECONDS, Input, Link
 from compiler_rl.llvm.toolchain import Toolchain
 from compiler_rl.storage import files
@@ -61,6 +61,8 @@ def capture(
                     inputs.append(Input(path, digest, member, modules.find(digest, Path(member))))
                 continue
             data = linker_script.relocated(data, os.fsencode(root), absolute)
+            if script_memory.WITH_ROOM[0] in arguments:
+                data = script_memory.with_room(data)
         digest = store.add(data)
         inputs.append(Input(path, digest, module=modules.find(digest, source)))
     relocated = lld.relocated(arguments, root)

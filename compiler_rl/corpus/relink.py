@@ -20,6 +20,10 @@ _ALLOCATED = 2  # The flag of a section that takes memory when the program runs.
 _DIFFERENCES_SHOWN = 6
 
 
+class OverflowsError(InputError):
+    """The link fails because a region of its script is too small."""
+
+
 class Verdict(NamedTuple):
     reproduces: bool | None  # None if there is no image to compare with.
     message: str
@@ -41,7 +45,7 @@ def verify(
         words = [*link.stage(toolchain, store.paths, folder), "-o", str(output)]
         process.run(words, cwd=folder, timeout=TIMEOUT_SECONDS)
     except ToolError as error:
-        raise InputError(
+        raise (OverflowsError if lld.only_overflows(error.stderr) else InputError)(
             f"The link of {image} fails with lld and the corpus's own objects ({error.cause}). "
             "Check that it links with -fuse-ld=lld and without a policy. "
             + " ".join(_causes(link, command, objects, store))

@@ -3,9 +3,9 @@
 import os
 import shutil
 
-from compiler_rl.llvm import response
+from compiler_rl.llvm import response, wrappers
 
-WRAPPERS = frozenset({"ccache", "sccache", "distcc", "icecc"})
+WRAPPERS = wrappers.CACHES
 
 _WITH_VALUE = frozenset(
     {
@@ -93,14 +93,15 @@ class Command:
     @property
     def clang_path(self) -> str:
         """The compiler; for a command that runs lld, the clang beside that."""
-        found = shutil.which(self.compiler) or self.compiler
+        found = wrappers.behind(self.compiler)
         folder = os.path.dirname(os.path.realpath(found))
         return os.path.join(folder, "clang") if self.is_lld else found
 
     @property
     def all_wrappers(self) -> frozenset[str]:
         """With one that stands in for the compiler under its name."""
-        return WRAPPERS & {*self.wrappers, os.path.basename(os.path.realpath(self.clang_path))}
+        program = os.path.realpath(shutil.which(self.compiler) or self.compiler)
+        return WRAPPERS & {*self.wrappers, os.path.basename(program)}
 
     @property
     def has_hidden_flags(self) -> bool:

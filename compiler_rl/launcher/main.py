@@ -7,9 +7,13 @@ import sys
 
 USAGE = """\
 Usage: compiler-rl-cc CLANG [ARGUMENT]...
+       compiler-rl-cc --shims POLICY
 
 Runs clang with a learned policy, and is put before it as ccache is. Example:
   cmake -DCMAKE_CXX_COMPILER_LAUNCHER=compiler-rl-cc -DCMAKE_CXX_FLAGS=-Oz ...
+
+--shims prints a folder that does the same for any build, if it is first on PATH. Example:
+  PATH=$(compiler-rl-cc --shims tuned):$PATH ninja -C build
 
 Environment:
   COMPILER_RL_POLICY       a policy, `pretrained` (if unset), `pretrained-ir` or `default`; join
@@ -32,7 +36,15 @@ def main() -> None:
         import importlib.metadata
 
         print(f"compiler-rl-cc {importlib.metadata.version('compiler-rl')}")
-        return
+        return None
+    if words[:1] == ["--shims"]:
+        from compiler_rl.launcher import run
+
+        return run.print_shims(words[1:])
+    if "COMPILER_RL_SHIM" in os.environ:  # The compiler may look for its linker on PATH.
+        from compiler_rl.llvm import wrappers
+
+        os.environ["PATH"] = wrappers.without_shims(os.environ["PATH"])
     if not words or words[0].startswith("-"):
         asked = words in (["-h"], ["--help"])
         print(USAGE, file=sys.stdout if asked else sys.stderr)

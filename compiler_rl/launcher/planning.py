@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from compiler_rl.advisors import route
 from compiler_rl.errors import Error, InputError
@@ -13,10 +13,15 @@ from compiler_rl.launcher.plan import Plan
 
 
 def make(
-    command: Command, setting: str, exclude: tuple[str, ...], *, strict: bool, skip_hot: bool
+    command: Command,
+    given: Sequence[policies.Named],
+    exclude: tuple[str, ...],
+    *,
+    strict: bool,
+    skip_hot: bool,
 ) -> Plan:
     plan = Plan(command)
-    every = [each for each in policies.named(setting) if not each.is_plain]
+    every = [each for each in given if not each.is_plain]
     named = [each for each in every if _is_for(each, command)]
     for policy in named:
         if note := policy.withdrawal(strict=strict):
@@ -88,7 +93,9 @@ def _check_wrappers(plan: Plan) -> None:
             "`compiler-rl setup` makes."
         )
     # On a hit ccache would not start us, and so never learn that the policy has changed.
-    if (parent := next(notes.ancestors(), None)) and parent.name in WRAPPERS:
+    # A shim is a new file for each policy.
+    parent = None if "COMPILER_RL_SHIM" in os.environ else next(notes.ancestors(), None)
+    if parent and parent.name in WRAPPERS:
         raise InputError(
             f"{parent.name} started compiler-rl-cc, so it would return old objects after the "
             f"policy changes. Swap them: `compiler-rl-cc {parent.name} clang`."

@@ -30,9 +30,19 @@ def with_policy(command: Command) -> list[str]:
         raise SystemExit(2 if isinstance(error, InputError) else 1) from None
 
 
+def print_shims(arguments: list[str]) -> None:
+    from compiler_rl.launcher import shims
+
+    try:
+        print(shims.make(arguments))
+    except (Error, OSError) as error:
+        notes.say(f"error: {error}")
+        raise SystemExit(2 if isinstance(error, InputError) else 1) from None
+
+
 def _apply(setting: str, command: Command) -> list[str]:
     # Each step imports what it needs, as all of it is added to every compile of a build.
-    from compiler_rl.launcher import planning
+    from compiler_rl.launcher import planning, policies
 
     strict = _is_set("COMPILER_RL_STRICT")
     if strict and not setting:
@@ -41,7 +51,15 @@ def _apply(setting: str, command: Command) -> list[str]:
         )
     exclude = tuple(os.environ.get("COMPILER_RL_EXCLUDE", "").split())
     skip_hot = _is_set("COMPILER_RL_SKIP_HOT")
-    chosen = planning.make(command, setting, exclude, strict=strict, skip_hot=skip_hot)
+    named = policies.named(setting)
+    if result := next((each for each in named if each.metadata.get("from_gcc")), None):
+        from compiler_rl.launcher.gcc import dispatch
+
+        if dispatch.applies_to(command):
+            command = dispatch.translated(command, result)
+        if dispatch.applies_to(command):
+            return command.words
+    chosen = planning.make(command, named, exclude, strict=strict, skip_hot=skip_hot)
     if chosen.advises_compiles and command.database:
         from compiler_rl.launcher import driver
 

@@ -1,7 +1,9 @@
 """`compiler_rl.shrink`."""
 
 import dataclasses
+import functools
 import math
+import os
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -10,22 +12,28 @@ from typing import Unpack
 from compiler_rl import configuration, progress
 from compiler_rl.advisors import route
 from compiler_rl.advisors.plugin import library
-from compiler_rl.builds import advice, builds, corpora, namesakes, use
+from compiler_rl.builds import advice, baseline, builds, corpora, namesakes, use
 from compiler_rl.builds.advice import Advice
+from compiler_rl.builds.from_gcc import Translation
 from compiler_rl.builds.real import RealBuild
 from compiler_rl.builds.target import Target
-from compiler_rl.errors import InputError
+from compiler_rl.errors import Error, InputError
 from compiler_rl.library import arguments, searching
 from compiler_rl.library.arguments import PathLike
 from compiler_rl.library.setup import Common, Setup
 from compiler_rl.llvm import lld
+from compiler_rl.llvm import toolchain as toolchains
 from compiler_rl.llvm.toolchain import Toolchain, identify
-from compiler_rl.policy import objectives
+from compiler_rl.policy import decisions, objectives
 from compiler_rl.policy.interface import Policy
 from compiler_rl.reports import summary, tuned_page
 from compiler_rl.reports.summary import Summary
+from compiler_rl.scoring import budget
+from compiler_rl.scoring.budget import Sizes
+from compiler_rl.search.commands import PROGRAM
 from compiler_rl.search.driver import Outcome
-from compiler_rl.search.folder import claim
+from compiler_rl.search.folder import GCC, claim
+from compiler_rl.search.settings import Settings
 from compiler_rl.storage import scratch
 
 _ADVICE_SHARE = 0.2  # Of the time, for measuring plain flags.
@@ -47,9 +55,21 @@ class ShrinkResult:
     def gain(self) -> float:
         return 1 - self.tuned_bytes / self.default_bytes if self.default_bytes else 0.0
 
+    @property
+    def missing(self) -> Mapping[str, int]:
+        """By each region or budget that the image does not fit, the bytes that it lacks."""
+        return dict(self.search.settings.get("missing", {}))
+
     def describe(self) -> str:
         """Flash, RAM and stack depth before and after, as the command prints them."""
-        return summary.describe(self.summary)
+        return summary.describe(self.summary, has_fit=self.search.has_fit)
+
+    def check(self) -> None:
+        """Raises `Error` if the image does not fit."""
+        if self.missing:
+            what, size = max(self.missing.items(), key=lambda pair: pair[1])
+            remedies = " ".join(advice.closing(size, each) for each in self.advice.values())
+            raise Error(f"The image is still {size:,} bytes too large for {what}. {remedies}")
 
 
 def shrink(
@@ -59,6 +79,12 @@ def shrink(
     command: Sequence[str] = (),
     target: str | Sequence[str] = (),
     policy: PathLike | Policy | None = None,
+    from_gcc: bool = False,
+    keep: str | Sequence[str] | None = None,
+    max_flash: int | str | None = None,
+    max_region: Sizes = (),
+    speed_command: str | None = None,
+    max_slowdown: str | None = None,
     minutes: float | None = None,
     num_iterations: int | None = None,
     max_frame_growth: int | None = None,
@@ -74,7 +100,8 @@ def shrink(
     """Makes the programs of a CMake or Meson `build_dir`, or of a build `command`, smaller.
 
     The result is stored once it has been built from your sources and checked. `on_advice` hears of
-    each target's missing flags before the search begins. The other arguments are those of `tune`.
+    each target's missing flags before the search begins. Without `keep`, what an earlier
+    result kept stays kept. The other arguments are those of the command.
     """
     setup, output = Setup.of(common), arguments.path("output_path", output_path)
     settings = searching.settings(
@@ -91,12 +118,17 @@ def shrink(
     searching.check_problem(setup.problem)
     if setup.objective not in (None, objectives.SIZE):
         raise InputError("shrink is for size. Use `compiler-rl tune --objective speed` instead.")
+    settings = _with_limits(settings, max_flash, max_region, speed_command, max_slowdown)
     workers, find = arguments.workers(setup.num_workers), target_finder(build_dir, command)
     with configuration.isolated():
         setup.load_gin()
         problem = configuration.problem("inlining")
         with claim(output) as folder, scratch.directory() as temporary:
-            targets = find(arguments.strings("target", target))
+            earlier = getattr(folder.load_policy(), "metadata", {}).get("keep", ())
+            kept = tuple(filter(None, arguments.strings("keep", earlier if keep is None else keep)))
+            clang = os.fspath(setup.clang_path or "")
+            translation = Translation(toolchains.find(clang), workers, kept) if from_gcc else None
+            targets = find(arguments.strings("target", target), translation)
             programs = corpora.extract(targets, folder.corpora, workers)
             start = time.monotonic()
             _set_up_plugin(targets, setup.toolchain(programs))
@@ -105,11 +137,14 @@ def shrink(
                 # Compiling the plugin would use up a short budget.
                 deadline=settings.deadline and settings.deadline + time.monotonic() - start,
                 scope=namesakes.settings(targets, programs, folder.path),
+                sources=corpora.sources(programs, targets),
+                demands=dataclasses.replace(settings.demands, keep=kept),
                 linker_options=all(lld.is_elf_lld(each.link.linker) for each in targets),
             )
             with setup.open_collector(problem, programs) as collector:
                 toolchain, missing = collector.toolchain, {}
-                for program, each in zip(programs, targets, strict=True):
+                for number, (program, each) in enumerate(zip(programs, targets, strict=True)):
+                    baseline.keep_gccs(each, program, toolchain, folder.image(GCC, number))
                     left = settings.deadline - time.monotonic() if settings.deadline else math.inf
                     seconds = _ADVICE_SHARE * left / len(targets)
                     missing[each.name] = advice.missing_flags(
@@ -117,8 +152,11 @@ def shrink(
                     )
                     on_advice(each.name, missing[each.name])
                 source = RealBuild(targets, programs, toolchain, workers, temporary)
-                outcome = searching.run(programs, policy, folder, collector, settings, source)
-            use.write(folder.path, targets)
+                try:
+                    outcome = searching.run(programs, policy, folder, collector, settings, source)
+                finally:  # Ctrl-C stores a result too.
+                    if (folder.path / decisions.FILE_NAME).exists():
+                        use.write(folder.path, targets)
             found = summary.read(folder, toolchain)
             page = tuned_page.write(folder, found)
     return ShrinkResult(
@@ -132,6 +170,28 @@ def shrink(
         summary=found,
         search=outcome,
     )
+
+
+def _with_limits(
+    settings: Settings,
+    max_flash: int | str | None,
+    max_region: Sizes,
+    speed_command: str | None,
+    max_slowdown: str | None,
+) -> Settings:
+    if speed_command is not None and PROGRAM not in str(speed_command):
+        raise InputError(f"--speed_command must run {PROGRAM}, which stands for the linked image.")
+    slowdown = None if max_slowdown is None else budget.growth("max_slowdown", str(max_slowdown))
+    if slowdown and not (speed_command and (slowdown.is_percentage or not slowdown.number)):
+        raise InputError("--max_slowdown is a share such as 2%, and needs --speed_command.")
+    demands = dataclasses.replace(
+        settings.demands,
+        max_flash=None if max_flash is None else budget.size("max_flash", str(max_flash)),
+        max_region=tuple(budget.named_sizes("max_region", max_region).items()),
+        speed_command=speed_command,
+        max_slowdown=slowdown,
+    )
+    return dataclasses.replace(settings, demands=demands)
 
 
 def _set_up_plugin(targets: Sequence[Target], searching_with: Toolchain) -> None:
@@ -150,12 +210,12 @@ def _set_up_plugin(targets: Sequence[Target], searching_with: Toolchain) -> None
 
 def target_finder(
     build_dir: PathLike | None, command: Sequence[str]
-) -> Callable[[Sequence[str]], list[Target]]:
+) -> Callable[[Sequence[str], Translation | None], list[Target]]:
     """A function that runs the build, and returns the targets with the given names."""
     if bool(build_dir) == bool(command):
         raise InputError("Give either --build_dir, or a build command after `--`.")
     if isinstance(command, str):
         raise InputError(f"command is {command!r}. Give its words as a list.")
     if build_dir:
-        return lambda names: builds.from_directory(arguments.path("build_dir", build_dir), names)
-    return lambda names: builds.from_command(arguments.strings("command", command), names)
+        return functools.partial(builds.from_directory, arguments.path("build_dir", build_dir))
+    return functools.partial(builds.from_command, arguments.strings("command", command))

@@ -17,7 +17,7 @@ from compiler_rl.policy import objectives
 from compiler_rl.policy.interface import Policy
 from compiler_rl.problems.inlining import image
 from compiler_rl.problems.regalloc import objective
-from compiler_rl.search.check_command import PROGRAM
+from compiler_rl.search.commands import PROGRAM
 from compiler_rl.search.driver import Outcome
 from compiler_rl.search.folder import claim
 from compiler_rl.search.settings import Demands

@@ -139,3 +139,8 @@ def cache_directory(arguments: Sequence[str]) -> tuple[str, str] | None:
         if flag in CACHE_FLAGS:
             found = flag, value if equals else following
     return found if found and found[1] else None
+
+
+def only_overflows(messages: str) -> bool:
+    """Whether lld or GNU ld says that a region is too small, and misses no symbol."""
+    return "will not fit in region" in messages and "undefined" not in messages

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from compiler_rl.errors import InputError, ToolError
-from compiler_rl.llvm import process
+from compiler_rl.llvm import process, wrappers
 
 CLANG_VARIABLE = "COMPILER_RL_CLANG"
 PREFERRED_MAJOR = 22
@@ -44,7 +44,7 @@ class Toolchain:
 @functools.cache
 def identify(clang: str) -> Toolchain:
     """The toolchain of `clang`, which is a path or a name on PATH."""
-    found = shutil.which(clang)
+    found = shutil.which(wrappers.behind(clang))
     if not found:
         raise InputError(
             f"There is no clang at {clang}. Correct --clang_path or {CLANG_VARIABLE}, or install "

@@ -68,9 +68,13 @@ def _target(target: Target) -> Html:
     def growth(amount: int) -> Html:
         return judged(f"{amount:+,}", -amount)
 
-    totals = [[what, old, new, growth(change)] for what, old, new, change in target.figures()]
+    totals = [
+        [what, *[target.gcc.get(what, "")] * bool(target.gcc), old, new, growth(change)]
+        for what, old, new, change in target.figures()
+    ]
+    builds = ["GCC", "plain clang"] if target.gcc else ["plain"]
     changes = sorted(target.changes(), key=lambda row: row.flash_growth)
-    parts = [table(["bytes of", "plain", "tuned", "change"], totals)]
+    parts = [table(["bytes of", *builds, "tuned", "change"], totals)]
     for title, rows in (
         ("Shrank most", [row for row in changes if row.flash_growth < 0]),
         ("Grew most", [row for row in reversed(changes) if row.flash_growth > 0]),

@@ -22,7 +22,7 @@ from compiler_rl.policy.interface import Policy
 from compiler_rl.policy.portable import PortablePolicy
 from compiler_rl.policy.table import NamedPolicy, TablePolicy
 from compiler_rl.problems.inlining import compilation, image
-from compiler_rl.search import protection
+from compiler_rl.search import kept, protection
 from compiler_rl.search.build import Build, Linked
 from compiler_rl.search.choices import Choices
 from compiler_rl.search.lanes import BuildError, Lanes
@@ -59,6 +59,7 @@ class Builder:
         self.fallback = None if self.uses_plugin and not is_distributed else network
         self.can_exempt = self.has_recipes and not self.fallback  # A function, from the options.
         self.protection = Protection(guarded=settings.rules.exclude)
+        self.kept = frozenset[str]()  # The functions whose code must stay the plain build's.
         self.protected_callee: str | None = None  # One of those whose calls the guard answers.
         self._workers = workers = Workers(corpora, executor, settings, self.protection)
         self.modules, self.names = workers.modules, workers.names
@@ -103,7 +104,12 @@ class Builder:
             for names in self.names
         ]
         found = protection.of(self.corpora, plain.targets, modules, self.toolchain)
-        self.protection = found._replace(guarded=(*self.protection.guarded, *found.guarded))
+        if patterns := self._settings.demands.keep:
+            self.kept = kept.functions(patterns, recorded, self._settings.sources, self.toolchain)
+        self.protection = Protection(
+            (*self.protection.guarded, *found.guarded),
+            tuple(sorted({*found.placed, *map(glob.escape, self.kept)})),
+        )
         stages = (each for target in recorded.targets for each in target.modules.values())
         self.protected_callee = min(
             (name for each in stages for name in each.protected), default=None

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from compiler_rl.binary.checks import Finding
 from compiler_rl.binary.inspection import Inspection
+from compiler_rl.binary.same_code import KeptCode
 from compiler_rl.llvm.toolchain import Toolchain
 from compiler_rl.problems.inlining import frames
 from compiler_rl.search.build import Build
@@ -13,7 +14,11 @@ _FRAMES = "stack frames"
 
 
 class Checks:
-    def __init__(self, toolchain: Toolchain, plain: Build, demands: Demands) -> None:
+    def __init__(
+        self, toolchain: Toolchain, plain: Build, demands: Demands, kept: Sequence[KeptCode] = ()
+    ) -> None:
+        """`kept` is for each target, if any function is kept."""
+        self._kept = kept
         self._toolchain, self._plain, self.demands = toolchain, plain, demands
         self.inspection = self.of_images(plain.images)
 
@@ -40,6 +45,8 @@ class Checks:
 
     def findings(self, build: Build) -> list[Finding]:
         found = self.inspection.findings(build.images) if self.inspection else []
+        for code, image in zip(self._kept, build.images, strict=False):
+            found += code.findings(image)
         if (allowed := self.demands.max_frame_growth) is None:
             return found
         sizes = build.frames

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from compiler_rl import progress
+from compiler_rl.binary import same_code
 from compiler_rl.collect.executor import Executor
 from compiler_rl.collect.task import derive_seed
 from compiler_rl.corpus.corpus import Corpus
@@ -18,8 +19,10 @@ from compiler_rl.search import objective
 from compiler_rl.search.budget import Budget
 from compiler_rl.search.build import Build
 from compiler_rl.search.builder import Builder
+from compiler_rl.search.choices import Choices
 from compiler_rl.search.demands import Checks
 from compiler_rl.search.folder import Folder
+from compiler_rl.search.goal import Goal
 from compiler_rl.search.journal import Journal
 from compiler_rl.search.lanes import BuildError, Lanes
 from compiler_rl.search.lever import Context, Experiment, Turn
@@ -42,6 +45,7 @@ class Outcome:
     settings: Mapping[str, Any]  # Of the stored result.
     iterations: int  # These two count earlier runs in the same folder too.
     cpu_seconds: float
+    has_fit: bool = False  # Whether it ended because the images fit.
     # If the time was up before the first iteration, the seconds that the start and the end took.
     seconds_short: float | None = None
 
@@ -64,15 +68,23 @@ def search(
         builder = Builder(corpora, executor, network, settings)
         lanes = Lanes(builder.builds_at_once)
         plain = builder.plain(lanes)
+        kept = same_code.kept_code(
+            builder.toolchain,
+            plain.images,
+            builder.kept,
+            lambda: builder.build(Choices(tables={})).images,
+        )
         context = Context(
             settings=settings,
             objective=objective.named(settings.objective, plain),
             builder=builder,
             lanes=lanes,
-            checks=Checks(builder.toolchain, plain, settings.demands),
+            checks=Checks(builder.toolchain, plain, settings.demands, kept),
+            goal=Goal(corpora, plain.images, settings.demands, builder.toolchain),
             plain=plain,
             stored=journal.stored,
         )
+        context.goal.check_reach(plain.images)
         driver = _Driver(context, journal, Store(context, folder, source), budget)
         try:
             driver.run()
@@ -107,7 +119,7 @@ class _Driver:
 
     def run(self) -> None:
         lever = None
-        while self._settings.iterations != 0 and not self._is_out_of_time:
+        while self._settings.iterations != 0 and not (self._is_out_of_time or self._is_done()):
             if (lever := self._schedule.choose(lever, self._budget.share_used())) is None:
                 if self._budget.seconds_left() < math.inf:
                     progress.say("There is nothing left to try.")
@@ -115,16 +127,20 @@ class _Driver:
             self._take_turn(lever)
 
     def finish(self) -> Outcome:
-        self._offers.through(len(self._levers))
+        if not self._is_done():
+            self._offers.through(len(self._levers))
+        if self._is_done() and (fewest := self._offers.fewest(self._fits)):
+            self._store.prefer(fewest)
         self._journal.save()  # A build from source can take long.
         self._store.finish(self._offers.plain)
-        self._journal.plot("result", self._offers.best.cost)
+        self._journal.plot("result", self._store.cost)
         self._journal.save()
         is_short = self._is_out_of_time and not any(self._iterations)
         return Outcome(
             settings=self._store.best,
             iterations=self._journal.state.iterations,
             cpu_seconds=self._journal.state.cpu_seconds,
+            has_fit=self._is_done(),
             seconds_short=time.monotonic() - self._budget.began if is_short else None,
         )
 
@@ -135,11 +151,12 @@ class _Driver:
         schedule.begin(number)
         lever.begin(self._check(number).result, self._offers.best.result)
         is_roomy = self._budget.seconds_left() > _ROOMY * self._builder.seconds(compiling=True)
-        if is_roomy and not (self._store.best or self._store.is_deferred):
+        is_unstored = not (self._store.best or self._store.is_deferred)
+        if (is_roomy and is_unstored) or self._context.goal.is_set:
             self._confirm(number)
         self._heard_at = self._journal.cpu_seconds()
         started, least_share = 0, self._budget.share_used() + _LEAST_SHARE
-        while self._has_time(number, builds=1):
+        while self._has_time(number, builds=1) and not self._is_done():
             used = self._budget.share_used()
             may_end = started >= _LEAST_ROUNDS * lanes.count and used >= least_share
             may_end &= self._seconds_left(0) > 2 * _LEAST_ROUNDS * self._build_seconds()
@@ -158,7 +175,7 @@ class _Driver:
                 schedule.rest(number)
                 break
         lanes.finish_all()
-        if not self._is_out_of_time:
+        if not (self._is_out_of_time or self._is_done()):
             self._confirm(number)
 
     def _start(self, number: int, experiment: Experiment) -> None:
@@ -180,10 +197,23 @@ class _Driver:
         self._lanes.make_room()
         every = max(_CHECK_EVERY, _CHECK_ROUNDS * self._lanes.count)
         is_due = experiment.is_iteration and self._iterations[number] % every == 0
-        if is_due:  # So that a kill loses little, and a lever that only seems to save is stopped.
+        # So that a kill loses little, and a lever that only seems to save is stopped.
+        if is_due or 0 < self._missing(best := self._offers.best) <= best.cost - self._estimate:
             self._lanes.finish_all()
             self._confirm(number)
-            self._heard_at = self._journal.cpu_seconds()
+            self._heard_at, self._estimate = self._journal.cpu_seconds(), self._offers.best.cost
+
+    def _missing(self, offer: Offer) -> int:
+        goal = self._context.goal
+        return (
+            max(goal.missing(offer.result.build.images).values(), default=0) if goal.is_set else 0
+        )
+
+    def _fits(self, offer: Offer) -> bool:
+        return not self._missing(offer)
+
+    def _is_done(self) -> bool:
+        return self._context.goal.is_set and self._fits(self._offers.best)
 
     def _confirm(self, number: int) -> None:
         cost = self._check(number + 1).cost

@@ -19,7 +19,7 @@ from compiler_rl.search import state
 from compiler_rl.search.state import State
 from compiler_rl.storage import files
 
-PLAIN, TUNED = "plain", "tuned"
+GCC, PLAIN, TUNED = "gcc", "plain", "tuned"
 _PRIVATE, _LOCK = ".search", "tune.lock"
 
 
@@ -73,7 +73,7 @@ class Folder:
                 (self.path / former).replace(self.private / f"former-{former}")
 
     def image(self, kind: str, number: int) -> Path:
-        """Where the PLAIN or TUNED image of a target is kept."""
+        """Where the GCC, PLAIN or TUNED image of a target is kept."""
         return self.private / f"{kind}-{number}.elf"
 
     def save_images(self, images: Mapping[str, Sequence[bytes]]) -> None:

@@ -11,6 +11,7 @@ from compiler_rl.search.build import Build
 from compiler_rl.search.builder import Builder
 from compiler_rl.search.choices import Choices
 from compiler_rl.search.demands import Checks
+from compiler_rl.search.goal import Goal
 from compiler_rl.search.lanes import BuildError, Lanes
 from compiler_rl.search.objective import Objective
 from compiler_rl.search.settings import Settings
@@ -25,6 +26,7 @@ class Context:
     builder: Builder
     lanes: Lanes
     checks: Checks
+    goal: Goal
     plain: Build
     stored: Policy | None  # The folder's earlier result. It may have come without its search.
 
@@ -80,6 +82,14 @@ class Lever(abc.ABC):
     def take_back(self, choices: Choices, functions: Set[str]) -> Choices:
         """`choices` without this lever's changes to `functions`, which a check has blamed."""
         return choices
+
+    def changes(self, before: Result) -> list[frozenset[str]]:
+        """The names of what it changes, in groups that belong together, the most valuable first."""
+        return []
+
+    def without(self, choices: Choices, names: Set[str]) -> Choices:
+        """`choices` without those of its `changes`."""
+        return self.take_back(choices, names)
 
     def narrow(self, before: Result, passes: Callable[[Choices], bool]) -> None:
         """Its choices have failed a test that blames no function. It may keep those that pass."""

@@ -1,5 +1,6 @@
 """From what the levers have kept to a build that passes every check."""
 
+import bisect
 import collections
 import functools
 from collections.abc import Callable, Sequence, Set
@@ -8,10 +9,12 @@ from typing import NamedTuple
 from compiler_rl.binary.checks import Finding
 from compiler_rl.policy.decisions import Decisions
 from compiler_rl.search.choices import Choices
+from compiler_rl.search.commands import TooSlow
 from compiler_rl.search.lanes import BuildError
 from compiler_rl.search.lever import Context, Lever, Result
 
 _REPAIRS = 8  # Builds in which blamed changes are taken back.
+_SIFTINGS = 16  # Builds in which to find the changes that make a program too slow.
 
 
 class Offer(NamedTuple):
@@ -41,18 +44,47 @@ class Offers:
         self._test, self._hear = test, hear
         self.plain = self.best = self._offer(Result(Choices(), context.plain, plain))
         self._attempts: dict[int, _Attempt] = {}
+        self._too_slow = collections.defaultdict[int, set[str]](set)  # By lever, its changes.
 
     def through(self, count: int) -> Offer:
         """The best that the first `count` levers have, each on top of those before it."""
+        return self._through(count)[0]
+
+    def fewest(self, fits: Callable[[Offer], bool]) -> Offer | None:
+        """What fits with the first levers that suffice, and only the best changes of the last."""
+        counts = range(len(self._levers) + 1)
+        count = next((each for each in counts if fits(self.through(each))), None)
+        if not count:
+            return None if count is None else self.plain
+        (before, totals), lever = self._through(count - 1), self._levers[count - 1]
+        groups, choices = lever.changes(before.result), self._choices(count - 1, before)
+        found = {len(groups): self.through(count)}
+
+        def suffice(length: int) -> bool:
+            fewer = lever.without(choices, set[str]().union(*groups[length:]))
+            offer = self._tested(fewer, self._levers[:count], totals)
+            if isinstance(offer, Offer) and fits(offer):
+                found[length] = offer
+            return length in found
+
+        bisect.bisect_left(range(len(groups)), True, lo=1, key=suffice)
+        return found[min(found)]
+
+    def _through(self, count: int) -> tuple[Offer, dict[str, int]]:
         best, totals = self.plain, dict[str, int]()
         for number, lever in enumerate(self._levers[:count]):
-            choices, known = lever.apply(best.result), self._attempts.get(number)
+            choices, known = self._choices(number, best), self._attempts.get(number)
             if choices != best.result.choices:
                 if not known or known.choices != choices:
                     known = self._attempts[number] = self._attempt(number, best, choices, totals)
                 best = known.offer if known.offer and known.offer.cost < best.cost else best
             totals[lever.name] = best.cost
-        return best
+        return best, totals
+
+    def _choices(self, number: int, before: Offer) -> Choices:
+        lever, too_slow = self._levers[number], self._too_slow[number]
+        choices = lever.apply(before.result)
+        return lever.without(choices, too_slow) if too_slow else choices
 
     def _attempt(
         self, number: int, before: Offer, choices: Choices, totals: dict[str, int]
@@ -66,7 +98,12 @@ class Offers:
         if isinstance(offer, str):
             self._hear(f"{lever.name}: not stored, because {offer}", None)
             lever.narrow(before.result, passes)
-            if (fewer := lever.apply(before.result)) in (choices, before.result.choices):
+            if isinstance(offer, TooSlow) and self._choices(number, before) == choices:
+                groups = [e for e in lever.changes(before.result) if e - self._too_slow[number]]
+                self._too_slow[number] |= _sifted(
+                    groups, lambda names: passes(lever.without(choices, names))
+                )
+            if (fewer := self._choices(number, before)) in (choices, before.result.choices):
                 return _Attempt(fewer, None)
             return self._attempt(number, before, fewer, totals)
         news = self._context.objective.describe(offer.cost, self.plain.cost)
@@ -114,6 +151,19 @@ class Offers:
 
     def _offer(self, result: Result) -> Offer:
         return Offer(result, self._context.objective.total(result.build))
+
+
+def _sifted(groups: Sequence[Set[str]], passes_without: Callable[[set[str]], bool]) -> set[str]:
+    """The names to leave out. Ever smaller parts of `groups` are put back, if that still passes."""
+    left_out, parts = set[str]().union(*groups), collections.deque([groups])
+    for _ in range(_SIFTINGS // 2):
+        part = parts.popleft() if parts else ()
+        for half in filter(None, (part[: len(part) // 2], part[len(part) // 2 :])):
+            if len(part) > 1 and passes_without(fewer := left_out.difference(*half)):
+                left_out = fewer
+            elif len(half) > 1:
+                parts.append(half)
+    return left_out
 
 
 def _taken_back(

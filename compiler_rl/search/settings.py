@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from compiler_rl.llvm import ir2vec
 from compiler_rl.policy import objectives
+from compiler_rl.scoring.budget import Amount
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -15,6 +16,12 @@ class Demands:
     max_frame_growth: int | None = None
     max_stack_growth: int | None = None  # As `Inspection` takes it.
     check_command: str | None = None
+    speed_command: str | None = None
+    max_slowdown: Amount | None = None
+    keep: tuple[str, ...] = ()  # Patterns of functions and source files.
+    # With either of these, the search ends once each image fits.
+    max_flash: int | None = None
+    max_region: tuple[tuple[str, int], ...] = ()
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -47,5 +54,6 @@ class Settings:
     rules: Rules = Rules()
     timeout: float = 300.0  # Seconds for one compile or link.
     seed: int = 0
+    sources: Mapping[str, str] = dataclasses.field(default_factory=dict)  # Paths, by module.
     # The settings of decisions.txt that leave other targets alone. "outputs" names each target.
     scope: Mapping[str, Any] = dataclasses.field(default_factory=dict)

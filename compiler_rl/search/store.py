@@ -8,7 +8,7 @@ from typing import Any
 
 from compiler_rl import progress
 from compiler_rl.advisors import inliners, route
-from compiler_rl.binary import loaded
+from compiler_rl.binary import loaded, same_code
 from compiler_rl.binary.elf import Elf
 from compiler_rl.corpus.corpus import LINK, Module
 from compiler_rl.errors import Error, InputError
@@ -17,7 +17,8 @@ from compiler_rl.policy import decisions, file, objectives
 from compiler_rl.policy.decisions import Decisions
 from compiler_rl.policy.table import NamedPolicy
 from compiler_rl.search import verification
-from compiler_rl.search.check_command import CheckCommand
+from compiler_rl.search.choices import Choices
+from compiler_rl.search.commands import CheckCommand, SpeedCommand
 from compiler_rl.search.folder import PLAIN, TUNED, Folder
 from compiler_rl.search.lever import Context, Result
 from compiler_rl.search.offers import Offer
@@ -43,6 +44,8 @@ class Store:
         self.command = CheckCommand(script) if script else None
         if self.command and (failure := self.command.failure(plain.images, None)):
             raise InputError(f"The plain build does not pass the check: {failure}")
+        script, most = settings.demands.speed_command, settings.demands.max_slowdown
+        self._speed = SpeedCommand(script, plain.images, most) if script else None
         self._tested: Sequence[bytes] = ()  # The last images that the command has passed.
         # The stored result is the one to beat only if it was made here, for this very build.
         self._key, mark = self._build_key(), folder.private / "stored-for"
@@ -52,6 +55,11 @@ class Store:
     @property
     def is_deferred(self) -> bool:
         return bool(self._verification)
+
+    @property
+    def cost(self) -> int:
+        """The search's own figure for the stored result. A build from source may have another."""
+        return int(self.best.get("measured", self.best[self._total]))
 
     def test(self, result: Result) -> str | None:
         """Why the user's command fails on `result`, if it does."""
@@ -65,6 +73,11 @@ class Store:
             self._waiting = sorted([offer, *self._waiting], key=lambda each: each.cost)[:_KEPT]
         else:
             self._save(offer, Verified(self._context.plain.images, offer.result.build.images))
+
+    def prefer(self, offer: Offer) -> None:
+        """Stores `offer` at the end, although others may be smaller."""
+        self._waiting = [] if offer.result.choices == Choices() else [offer, *self._waiting]
+        self.best = {}
 
     def finish(self, plain: Offer) -> None:
         """Leaves a result in the folder, which is the `plain` build if no other is better."""
@@ -82,9 +95,7 @@ class Store:
             self._save(Offer(result, plain.cost), Verified(images, images))
 
     def _beats_stored(self, offer: Offer) -> bool:
-        """Against the search's own figure, which a build from source may have replaced."""
-        stored = self.best.get("measured", self.best.get(self._total))
-        return stored is None or offer.cost < stored
+        return not self.best or offer.cost < self.cost
 
     def _verified(self, offer: Offer) -> Verified:
         assert self._verification
@@ -98,6 +109,7 @@ class Store:
 
     def _failure(self, images: Sequence[bytes], policy: NamedPolicy) -> str | None:
         failure = self.command.failure(images, policy) if self.command else None
+        failure = failure or (self._speed.failure(images) if self._speed else None)
         self._tested = () if failure else images
         return failure
 
@@ -105,7 +117,7 @@ class Store:
         found = offer.result.decisions
         settings = {**found.settings, self._total: offer.cost}
         if self._context.objective.name == objectives.SIZE:
-            settings |= _real_sizes(settings, images)
+            settings |= _real_sizes(settings, images) | self._figures(images)
         if not settings.get("plain"):
             settings |= self._record(images)
         policy = self._policy(found._replace(settings=settings))
@@ -113,6 +125,22 @@ class Store:
         self._folder.save_images({PLAIN: images.plain, TUNED: images.tuned})
         (self._folder.private / "stored-for").write_text(self._mark())
         self.best = policy.metadata
+
+    def _figures(self, images: Verified) -> dict[str, Any]:
+        """For the summary. A region has its target's number, its name, its use and its length."""
+        both = map(self._context.goal.usage, (images.plain, images.tuned))
+        regions = [
+            [number, name, before[name].used, after[name].used, after[name].length]
+            for number, (before, after) in enumerate(zip(*both, strict=True))
+            for name in after
+        ]
+        speed = self._speed and [self._speed.plain, self._speed.count(images.tuned)]
+        figures = {
+            "regions": regions,
+            "run_time": speed,
+            "missing": self._context.goal.missing(images.tuned),
+        }
+        return {key: value for key, value in figures.items() if value}
 
     def _record(self, images: Verified) -> dict[str, Any]:
         """What was checked, and what a later link is held to."""
@@ -126,7 +154,12 @@ class Store:
             size, digest = made.sizes().flash, loaded.digest(made)
             listed.append({"output": output, "flash": size, "digest": digest, "sources": sources})
         return {
-            "checked": [*images.checked, *inspection.names, *[_COMMAND] * bool(self.command)],
+            "checked": [
+                *images.checked,
+                *inspection.names,
+                *[same_code.NAME] * bool(self._builder.kept),
+                *[_COMMAND] * bool(self.command),
+            ],
             "images": listed,
             "stacks": [
                 [output, entry, *numbers]
@@ -157,6 +190,8 @@ class Store:
             f"default_{objective.unit}": objective.total(context.plain),
             **context.settings.scope,
         }
+        if context.settings.demands.keep:
+            about |= {"keep": list(context.settings.demands.keep), "kept": sorted(builder.kept)}
         if objective.name == objectives.SPEED:
             return {**about, "objective": objective.name}
         for_speed = {_source(each) for each in modules if not builder.is_advised(each)}

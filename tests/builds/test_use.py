@@ -108,9 +108,7 @@ def test_make_applies_a_result_to_compiles_and_a_bare_linker(project, tmp_path, 
     use.write(tuned, [target])
     assert str(tmp_path) not in (tuned / "use.mk").read_text()
 
-    log = project.run("make", "-f", "Makefile", "-f", "tuned/use.mk", "CC=ccache clang-22")
-    assert log.count("compiler-rl-cc ccache clang-22") == 2
-    assert "compiler-rl-cc ld.lld-22  main.o lib/mix.o -o app" in log
+    project.run("make", "-f", "Makefile", "-f", "tuned/use.mk", "CC=ccache clang-22")
     inlined = flash(target.image)
     assert inlined > plain
 
@@ -127,19 +125,18 @@ def test_make_applies_a_result_to_compiles_and_a_bare_linker(project, tmp_path, 
     assert [path.stat().st_ino for path in tuned.glob("use.*")] == written
 
     assert "cannot reach the link" in project.run("make", "CC=gcc", "LD=ld", ok=False)
-    project.makefile(first="include tuned/use.mk\nother:\n\ttrue && $(Q)clang-22 main.o -o other")
-    assert "Makefile:3 runs the compiler or linker by name" in project.run("make", "-n")
 
 
-def test_make_hands_the_result_to_the_makes_that_it_runs(project, tmp_path, monkeypatch):
+def test_make_hands_the_result_to_the_makes_that_it_runs(project, tmp_path, monkeypatch, always):
     project.makefile()
     project.folder = project.folder.rename(tmp_path / "inner")
     monkeypatch.chdir(tmp_path)
     Path("Makefile").write_text("all:\n\t$(MAKE) -C inner\n")
     use.write(Path("tuned"), builds.from_command(["make"], []))
-    Path("tuned/decisions.txt").write_text("a result")
-    log = project.run("make", "-C", tmp_path, "-n", "-f", "Makefile", "-f", "tuned/use.mk")
-    assert log.count(f"COMPILER_RL_POLICY={tmp_path}/tuned' compiler-rl-cc") == 3
+    plain = flash(project.folder / "app")
+    set_result(Path("tuned"), always)
+    project.run("make", "-C", tmp_path, "-f", "Makefile", "-f", "tuned/use.mk")
+    assert flash(project.folder / "app") > plain
 
 
 def test_a_missing_launcher_and_a_file_of_the_user_are_explained(project, monkeypatch):

@@ -23,6 +23,7 @@ from compiler_rl.search.builder import Builder
 from compiler_rl.search.choices import Choices
 from compiler_rl.search.demands import Checks
 from compiler_rl.search.folder import Folder
+from compiler_rl.search.goal import Goal
 from compiler_rl.search.lanes import BuildError, Lanes
 from compiler_rl.search.lever import Context, Turn
 from compiler_rl.search.levers.inlining import memory, moves, plan
@@ -141,7 +142,8 @@ def test_the_model_foresees_the_next_build_and_a_failed_build_is_survived(
     builder = Builder([corpus], collector.executor, policy, settings)
     plain = builder.plain(lanes)
     checks = Checks(builder.toolchain, plain, settings.demands)
-    context = Context(settings, Flash(), builder, lanes, checks, plain, None)
+    goal = Goal([corpus], plain.images, settings.demands, builder.toolchain)
+    context = Context(settings, Flash(), builder, lanes, checks, goal, plain, None)
     search = Search(context, Choices(), memory.Memory())
     start, tables = search.saving, search.tables()
 

@@ -1,10 +1,14 @@
 """Where a processor checks indirect calls, each function that one can reach still accepts it."""
 
+import re
+
 from compiler_rl.binary.checks.image import Faults, Function, Image, lasting_sites
 
 NAME = "landing pads"
 
 _PROPERTIES = ".note.gnu.property"  # It tells the loader to turn the checking on.
+# The property FEATURE_1_AND of x86, or of AArch64 and RISC-V, its length, and its bits.
+_PROTECTIONS = re.compile(rb"[\0\x02]\0\0\xc0\x04\0\0\0(.{4})", re.DOTALL)
 
 
 def faults(plain: Image, tuned: Image) -> Faults:
@@ -28,4 +32,6 @@ def _has_pad(image: Image, function: Function) -> bool:
 
 
 def _properties(image: Image) -> list[bytes]:
-    return [image.file.content(each) for each in image.file.sections if each.name == _PROPERTIES]
+    """GNU ld also notes which instructions the image needs, which is no protection."""
+    notes = (image.file.content(each) for each in image.file.sections if each.name == _PROPERTIES)
+    return [bits for each in notes for bits in _PROTECTIONS.findall(each) if any(bits)]

@@ -39,6 +39,9 @@ class InliningLever(Lever):
         default = self._search.default_tables()
         return choices._replace(tables=reverted(choices.tables, default, functions))
 
+    def changes(self, before: Result) -> list[frozenset[str]]:
+        return self._on(before.choices).changes()
+
     def write(self, result: Result) -> Result:
         choices, build, found = result
         merged = listing.merge(self._listings(build))

@@ -10,7 +10,7 @@ from compiler_rl import progress
 from compiler_rl.binary.size.linker import Cost
 from compiler_rl.corpus.corpus import LINK
 from compiler_rl.credit import judge
-from compiler_rl.credit.program import Program, kept_copies
+from compiler_rl.credit.program import EVERY, Flip, Program, kept_copies
 from compiler_rl.policy.table import Table
 from compiler_rl.search.build import Build
 from compiler_rl.search.choices import Choices
@@ -82,6 +82,18 @@ class Search:
     def default_tables(self) -> dict[str, Table]:
         """The heuristic's decisions under the chosen options."""
         return self._default.tables()
+
+    def changes(self) -> list[frozenset[str]]:
+        """The functions of each move that leads from the default to here, the best move first."""
+        default, tuned = self._default.tables(), self.tables()
+        flips = {
+            Flip(*pair, any(answers), EVERY, copies=1, growth=0): None
+            for name, table in tuned.items()
+            for pair, answers in table.items()
+            if answers != default.get(name, {}).get(pair)
+        }
+        moves = judge.judge(self._default, self._program, list(flips)).moves
+        return [frozenset(each.hosts) for each in sorted(moves, key=lambda each: each.bytes)]
 
     def propose(self, turn: Turn) -> Experiment | None:
         """The next iteration, or None if there is nothing left to try."""

@@ -84,6 +84,13 @@ class OptionsLever(Lever):
     def apply(self, before: Result) -> Choices:
         return self._set(before.choices, self._chosen)
 
+    def changes(self, before: Result) -> list[frozenset[str]]:
+        chosen = (each.option for each in self._candidates if each.option in self._chosen)
+        return [frozenset([each.name]) for each in chosen]
+
+    def without(self, choices: Choices, names: Set[str]) -> Choices:
+        return self._set(choices, tuple(each for each in choices.options if each.name not in names))
+
     def take_back(self, choices: Choices, functions: Set[str]) -> Choices:
         undo = candidates.undoing(choices.options)
         if not (undo and self.context.builder.can_exempt):

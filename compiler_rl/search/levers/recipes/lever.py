@@ -51,6 +51,7 @@ class RecipesLever(Lever):
         # Functions that the link folds into one vary together, under the first of their names.
         self._twins: dict[str, list[str]] = {}
         self._best: dict[str, float] = {}  # What they cost with their recipe.
+        self._usual: dict[str, float] = {}  # And without any.
 
     def begin(self, before: Result, best: Result) -> None:
         """Keeps those of its recipes that still win on top of `before`."""
@@ -64,7 +65,8 @@ class RecipesLever(Lever):
         self._twins = collections.defaultdict(list)
         for name in sorted(usual.by_function.keys() - spared):
             self._twins[usual.twins.get(name, name)].append(name)
-        self._best = self._costs(build)
+        self._usual = self._costs(build)
+        self._best = dict(self._usual)
         self._share = _SHARE_IF_OUTLINED if build.has_outlined_code else 1
         if tried := {
             first: earlier[names[0]] for first, names in self._twins.items() if names[0] in earlier
@@ -96,6 +98,12 @@ class RecipesLever(Lever):
         names = set(map(member_name, functions))
         kept = {name: own for name, own in choices.recipes.items() if name not in names}
         return choices._replace(recipes=kept)
+
+    def changes(self, before: Result) -> list[frozenset[str]]:
+        changed = [first for first in self._best if self._recipe_of(first)]
+        changed.sort(key=lambda first: self._best[first] - self._usual[first])
+        known = [frozenset(self._twins[first]) for first in changed]
+        return [*known, *(frozenset([n]) for n in sorted(set(self._recipes).difference(*known)))]
 
     def write(self, result: Result) -> Result:
         modules = (each for target in result.build.targets for each in target.modules.values())

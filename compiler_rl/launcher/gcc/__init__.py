@@ -1,0 +1,1 @@
+"""Running a command of GCC with clang or lld, for a result of `shrink --from_gcc`."""
