@@ -106,7 +106,7 @@ private:
           M, [&](const Function &F) { return Config->spares(F); });
     if (!Config->Snapshots.empty())
       if (Error E = restoreOrSave(M, Config->Snapshots))
-        Report->error(std::move(E));
+        begin(M).error(std::move(E));
     AwaitsSnapshot = false;
     Config->ByFunction.runPasses(
         M, Builder,
