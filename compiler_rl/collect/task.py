@@ -32,12 +32,13 @@ def run(task: Task, workspace: Workspace) -> ModuleResult:
     start = os.times()
     result = ModuleResult(program=task.module.program, name=task.module.name)
     try:
-        rollouts = tuple(_labelled(task, index, workspace) for index in range(len(task.plays)))
-        result = dataclasses.replace(result, rollouts=rollouts)
+        for _ in task.plays:
+            rollout = _next(task, result.rollouts, workspace)
+            result = dataclasses.replace(result, rollouts=(*result.rollouts, rollout))
         result = task.prepare(result) if task.prepare else result
     except ToolError as error:
         failure = reproducer.describe(error, task.module, workspace)
-        result = dataclasses.replace(result, failure=failure)
+        result = dataclasses.replace(result, rollouts=(), failure=failure)
     end = os.times()
     return dataclasses.replace(
         result,
@@ -46,7 +47,8 @@ def run(task: Task, workspace: Workspace) -> ModuleResult:
     )
 
 
-def _labelled(task: Task, index: int, workspace: Workspace) -> Rollout:
+def _next(task: Task, earlier: tuple[Rollout, ...], workspace: Workspace) -> Rollout:
+    index = len(earlier)
     play, module = task.plays[index], task.module
 
     def compile_it() -> Rollout:
@@ -56,6 +58,8 @@ def _labelled(task: Task, index: int, workspace: Workspace) -> Rollout:
         unlabelled = dataclasses.replace(play, version=0, tag=0)
         key = (workspace.identity, task.problem, module.content, unlabelled)
         rollout = cache.cached(key, compile_it)
+    elif play.varies:
+        rollout = task.problem.vary(earlier[0], module, play, workspace, task.timeout)
     else:
         rollout = compile_it()
     episodes = tuple(

@@ -1,4 +1,4 @@
-"""What the search knows of a program: each module's decisions, and what the linker makes of them.
+"""One build of a program: each module's decisions, and what the linker makes of them.
 
 Functions are told apart by name alone, across modules. So all copies of a template are tuned
 together, which is what lets the last of them go.
@@ -7,6 +7,7 @@ together, which is what lets the last of them go.
 import collections
 import dataclasses
 import functools
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from compiler_rl.advisors.hosts import Hosts
 from compiler_rl.binary.size.linker import Cost
 from compiler_rl.corpus.corpus import LINK
 from compiler_rl.credit.features import Features
+from compiler_rl.llvm.symbols import source_name
 from compiler_rl.policy.table import Table
 
 EVERY = -1
@@ -69,6 +71,20 @@ class Outcome:
     sites: Sites
     functions: Mapping[str, Cost]  # Variables too, as they come and go with their users.
     passed_on: frozenset[str] = frozenset()  # Instead of those, the functions left to LTO.
+
+
+def by_source_name(costs: Iterable[tuple[str, Cost]]) -> dict[str, Cost]:
+    """LTO renames static functions, and differently in each build. Namesakes count as one."""
+    found: dict[str, Cost] = {}
+    for symbol, cost in costs:
+        name = sys.intern(source_name(symbol))
+        found[name] = cost._replace(
+            size=cost.size + (found[name].size if name in found else 0),
+            twins=tuple(map(source_name, cost.twins)),
+            leader=cost.leader and source_name(cost.leader),
+            references=tuple(map(source_name, cost.references)),
+        )
+    return found
 
 
 class Program:

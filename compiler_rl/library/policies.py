@@ -4,6 +4,8 @@ import os
 from pathlib import Path
 from typing import cast
 
+from compiler_rl.advisors import inliners
+from compiler_rl.advisors.plugin import features
 from compiler_rl.errors import InputError
 from compiler_rl.library import arguments
 from compiler_rl.library.arguments import PathLike
@@ -32,6 +34,12 @@ def export_policy(policy: PathLike | Policy, output_path: PathLike) -> Path:
     `output_path` must be new, empty or an earlier export.
     """
     chosen, output = network(policy), arguments.path("output_path", output_path)
+    if inliners.features_of(chosen) != features.LLVM:
+        raise InputError(
+            "This policy reads the plugin's ir_ features, which LLVM cannot supply to a model that "
+            "is built into it. Apply the policy with compiler-rl-cc, or train one with "
+            "--gin_bindings \"Inlining.features='llvm'\"."
+        )
 
     from compiler_rl import export  # Only now, so that mistakes need no TensorFlow.
 

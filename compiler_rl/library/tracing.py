@@ -88,7 +88,10 @@ def _collect(
 
     def plays(name: str) -> list[Play]:
         own_seed = derive_seed(seed, name) if policy else None
-        return [Play(record=False), Play(policy=policy, seed=own_seed)]
+        return [
+            Play(record=collector.problem.teacher_is_default),
+            Play(policy=policy, seed=own_seed),
+        ]
 
     reward = collector.problem.reward(corpora, collector)
     for result in collector.stream(Request(*each, plays(each[1])) for each in modules):
@@ -96,7 +99,7 @@ def _collect(
             progress.say(f"{result.label} failed and is skipped: {result.failure}")
             traced.append(TracedModule(result.label, failure=result.failure))
             continue
-        episodes = reward.assign(result)
+        episodes = [each for each in reward.assign(result) if each.rollout]
         before, after = (rollout.cost for rollout in result.rollouts)
         decisions = sum(map(len, episodes))
         traced.append(TracedModule(result.label, len(episodes), decisions, before, after))

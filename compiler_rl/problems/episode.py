@@ -29,6 +29,8 @@ class Play:
     keep_object: bool = False
     for_reward: bool = True  # If not, what only the reward needs may be left unmeasured.
     explain: bool = False  # Whether records say what a tuned result's starting policy wanted.
+    is_base: bool = False  # Whether the task's other plays vary this one.
+    varies: bool = False  # Whether it only departs here and there from its task's first play.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -67,6 +69,7 @@ class Rollout(Generic[M]):
     measurement: M  # What the problem's reward and score are computed from.
     cost: float = 0.0  # Of the module alone, for display: bytes of its object, say.
     object: bytes | None = None
+    is_variation: bool = False  # Of the module's first rollout, which alone is its baseline.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)

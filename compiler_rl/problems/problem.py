@@ -66,6 +66,7 @@ class Problem(abc.ABC):
     advisor: ClassVar[Advisor]
     action: ClassVar[Action]
     optimisation_levels: ClassVar[tuple[str, ...]]  # The compiles that its policies are for.
+    teacher_is_default: ClassVar[bool] = False  # Whether a recorded play can be plain clang's.
 
     def policy_metadata(self) -> dict[str, Any]:
         """What a policy trained under these settings must carry to be used without them."""
@@ -86,6 +87,16 @@ class Problem(abc.ABC):
     @abc.abstractmethod
     def play(self, module: Module, play: Play, workspace: Workspace, timeout: float) -> Rollout:
         """Compiles `module`, on a worker. Raises `ToolError` if the compiler fails."""
+
+    def explore(self, plays: Sequence[Play]) -> Sequence[Play]:
+        """What training plays of a module when a learner asks for `plays`."""
+        return plays
+
+    def vary(
+        self, first: Rollout, module: Module, play: Play, workspace: Workspace, timeout: float
+    ) -> Rollout:
+        """As `play`, for one that `explore` has made a variation of `first`."""
+        raise NotImplementedError
 
     @abc.abstractmethod
     def reward(self, corpora: Sequence[Corpus], collector: Runner) -> Reward: ...

@@ -26,7 +26,7 @@ _COUNTER = "used-bytes"
 # A full cache is cut to this part of its limit, so that it is not listed again for every write.
 _REFILL_FRACTION = 0.9
 # Part of every key. Raise it when the layout or the meaning of a cached value changes.
-_SCHEMA = 6
+_SCHEMA = 7
 
 
 def directory() -> Path:

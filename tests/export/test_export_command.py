@@ -36,6 +36,16 @@ def test_an_export_with_a_users_file_is_kept(cli, earlier, policy_path, added):
     assert contents(earlier) == before
 
 
+def test_a_policy_that_llvm_cannot_feed_is_refused(cli, tmp_path):
+    output = tmp_path / "policy"
+
+    status, _, err = cli("export_policy", "--policy_path", "pretrained-ir", "--output_path", output)
+
+    assert status == 2
+    assert "the plugin's ir_ features" in err
+    assert not output.exists()
+
+
 def test_a_run_is_not_replaced_by_its_own_export(cli, tmp_path, policy_path):
     shutil.copy(policy_path, tmp_path)
 

@@ -16,7 +16,10 @@ def rollout(sites, **sizes):
     episode = Episode(specs=(), observations=actions, actions=actions, rewards=0 * actions)
     costs = {name: Cost(size, name[0] == "t") for name, size in sizes.items()}
     measurement = types.SimpleNamespace(
-        decisions=decisions, names=set(), flash_bytes=0, image=None, costs=lambda *_: costs
+        stages={"m": decisions},
+        names={name for site in sites for name in site[:2]},
+        flash_bytes=0,
+        costs=lambda *_: costs,
     )
     return Rollout(episodes=(episode,), measurement=measurement)
 

@@ -9,14 +9,20 @@ from compiler_rl.binary.size.linker import Cost, Linker
 from compiler_rl.binary.size.parts import Part
 
 
+class Fold(NamedTuple):
+    """Functions of the module that the default link folded into one."""
+
+    shapes: Mapping[str, int]  # A function stays in it for as long as it keeps its shape.
+    has_outsiders: bool  # Other modules' functions are in it too, and keep the body.
+
+
 class Placement(NamedTuple):
     """What the default link did with the module. The defaults are those of the stand-in link."""
 
     linker: Linker = Linker()
     needed: frozenset[str] | None = None  # By the rest of the program; None if nothing is dropped.
     folds: bool = False
-    # The functions that were folded with others: their shape then, and the share that they paid.
-    shares: Mapping[str, tuple[int, float]] = {}
+    folded: tuple[Fold, ...] = ()
 
     def costs(self, parts: Mapping[str, Part]) -> dict[str, Cost]:
         """The cost of each part of a new object that the link would keep."""
@@ -24,15 +30,19 @@ class Placement(NamedTuple):
             # A variable's references are followed too, so a virtual table can go with its methods.
             parts = linker.reachable(parts, self.needed)
         sizes = self.linker.sizes(parts)
-        changed = dict(parts)
-        for name, (shape, share) in self.shares.items():
-            if name in parts and parts[name].shape == shape:
-                sizes[name] *= share
+        changed, groups = dict(parts), []
+        for shapes, has_outsiders in self.folded:
+            names = [n for n, shape in shapes.items() if n in parts and parts[n].shape == shape]
+            groups.append(names)
+            for name in names:
+                sizes[name] *= not has_outsiders
                 del changed[name]
-        for names in linker.identical(changed) if self.folds else ():
+        twins = {}
+        for names in [*groups, *(linker.identical(changed) if self.folds else ())]:
             for name in names:
                 sizes[name] /= len(names)
-        return linker.costs(parts, sizes)
+                twins[name] = tuple(sorted(names)) if len(names) > 1 else ()
+        return linker.costs(parts, sizes, twins=twins)
 
 
 def of_modules(image: Image, objects: Objects) -> dict[str, Placement]:
@@ -47,6 +57,15 @@ def of_modules(image: Image, objects: Objects) -> dict[str, Placement]:
             image.linker._replace(addresses={n: addresses[n] for n in near & addresses.keys()}),
             frozenset(needed[module]) if image.drops else None,
             image.folds,
-            {name: (parts[name].shape, share) for name, (share, _) in shares[module].items()},
+            _folds(parts, shares[module]),
         )
     return placements
+
+
+def _folds(
+    parts: Mapping[str, Part], shares: Mapping[str, tuple[float, tuple[str, ...]]]
+) -> tuple[Fold, ...]:
+    groups: dict[tuple[float, tuple[str, ...]], dict[str, int]] = {}
+    for name, group in shares.items():
+        groups.setdefault(group, {})[name] = parts[name].shape
+    return tuple(Fold(own, len(own) < round(1 / share)) for (share, _), own in groups.items())

@@ -9,15 +9,23 @@ from compiler_rl.binary.size import parts
 from compiler_rl.binary.size.image import Image
 from compiler_rl.binary.size.linker import Cost
 from compiler_rl.binary.size.placement import Placement
+from compiler_rl.problems.inlining.compilation import Output
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Measurement:
     flash_bytes: int = 0  # Of the object or image. It is 0 for bitcode, which has no size yet.
-    decisions: tuple[Decision, ...] = ()  # If the play records.
+    # If the play records: by compile, and last for a link, the decisions that were made there.
+    stages: Mapping[str, tuple[Decision, ...]] = dataclasses.field(default_factory=dict)
     objects: tuple[bytes, ...] = ()  # For the reward: the module's machine code, or that of LTO.
     frames: Mapping[str, int] = dataclasses.field(default_factory=dict)  # With `keep_object`.
     image: Image | None = None  # If the module is a link.
+    # Of a link's sources, for the variations that leave them as they are.
+    compiles: Mapping[str, Output] = dataclasses.field(default_factory=dict)
+
+    @property
+    def decisions(self) -> tuple[Decision, ...]:
+        return tuple(step for steps in self.stages.values() for step in steps)
 
     @property
     def names(self) -> set[str]:

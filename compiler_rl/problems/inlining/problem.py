@@ -1,6 +1,7 @@
 """The inlining problem."""
 
 import dataclasses
+import functools
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,8 +16,10 @@ from compiler_rl.errors import InputError
 from compiler_rl.llvm import cc1, ir2vec
 from compiler_rl.llvm.toolchain import Toolchain
 from compiler_rl.policy.interface import Action, Policy
+from compiler_rl.policy.portable import PortablePolicy
 from compiler_rl.problems.episode import Play, Rollout, Workspace
-from compiler_rl.problems.inlining import compilation, image, rollout, score, teacher
+from compiler_rl.problems.inlining import compilation, exploration, image, rollout, score, teacher
+from compiler_rl.problems.inlining.exploration import Variation
 from compiler_rl.problems.inlining.reward import LinkAwareReward
 from compiler_rl.problems.problem import Problem, Reward
 from compiler_rl.problems.runner import Runner
@@ -30,6 +33,7 @@ class Inlining(Problem):
     advisor = fifo.INLINER
     action = Action("inlining_decision", choices=2)
     optimisation_levels = cc1.SIZE_LEVELS
+    teacher_is_default = True
 
     # Shell patterns for the functions whose call sites are left to the heuristic.
     exclude: Sequence[str] = ()
@@ -106,13 +110,49 @@ class Inlining(Problem):
                 )
 
     def play(self, module: Module, play: Play, workspace: Workspace, timeout: float) -> Rollout:
-        inliner = None
         if play.policy and play.policy.metadata.get("plain"):  # A search that found nothing.
             play = dataclasses.replace(play, policy=None)
-        if play.policy or play.record:
-            inliner = self.inliner(play.policy, seed=play.seed, record=play.record)
-            inliner = inliner._replace(explain=play.explain)
-        return rollout.play(module, play, inliner, workspace, timeout, self.vocabulary)
+        inliner_of = functools.partial(self._inliner_of, play)
+        known = play.policy.compiles if isinstance(play.policy, Variation) else {}
+        played = rollout.play(module, play, inliner_of, workspace, timeout, self.vocabulary, known)
+        if isinstance(play.policy, Variation):
+            played = dataclasses.replace(played, is_variation=True)
+            return rollout.with_scores(played, play.policy.network)
+        return rollout.with_scores(played, play.policy) if play.is_base else played
+
+    def _inliner_of(self, play: Play, stage: str) -> Inliner | None:
+        if isinstance(play.policy, Variation):
+            usual = self.inliner(play.policy.network, record=True)
+            own = self.inliner(play.policy.of(stage), record=True)
+            return own._replace(features=usual.features, waits_for_link=usual.waits_for_link)
+        if not (play.policy or play.record):
+            return None
+        inliner = self.inliner(play.policy, seed=play.seed, record=play.record)
+        return inliner._replace(explain=play.explain)
+
+    def explore(self, plays: Sequence[Play]) -> Sequence[Play]:
+        """If all sample one network, the first is greedy instead and the others vary that."""
+        first, *others = plays
+        is_sampled = all(each.policy is first.policy and each.seed is not None for each in plays)
+        if not (others and is_sampled and type(first.policy) is PortablePolicy):
+            return plays
+        return [
+            dataclasses.replace(first, seed=None, is_base=True),
+            *(dataclasses.replace(each, varies=True) for each in others),
+        ]
+
+    def vary(
+        self, first: Rollout, module: Module, play: Play, workspace: Workspace, timeout: float
+    ) -> Rollout:
+        network, measured = play.policy, first.measurement
+        assert isinstance(network, PortablePolicy) and play.seed is not None
+        if not first.episodes:
+            return first
+        if "" in measured.names:  # A table goes by names.
+            return self.play(module, play, workspace, timeout)
+        scores = network.outputs(network.normaliser(first.episodes[0].observations))
+        varied = exploration.vary(measured, network, scores, play.seed)
+        return self.play(module, dataclasses.replace(play, policy=varied), workspace, timeout)
 
     def reward(self, corpora: Sequence[Corpus], collector: Runner) -> Reward:
         return LinkAwareReward(

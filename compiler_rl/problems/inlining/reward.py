@@ -1,27 +1,31 @@
 """The inlining reward: bytes of the linked program, credited per function.
 
-A decision earns the bytes by which the functions that it answers for (see credit.py) came out
-smaller than in the other rollouts, with mergeable functions at their share by the census.
+A decision earns the bytes that it saved against the other rollouts, by the account that the search
+keeps too. Mergeable functions count at their share by the census.
 """
 
-import collections
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
 from compiler_rl import progress
-from compiler_rl.advisors.records import Decision
-from compiler_rl.binary.size.linker import Cost
 from compiler_rl.binary.size.placement import Placement
-from compiler_rl.llvm.symbols import source_name
+from compiler_rl.credit import comparison
 from compiler_rl.problems.episode import Episode, ModuleResult
-from compiler_rl.problems.inlining import credit
+from compiler_rl.problems.inlining import census
 from compiler_rl.problems.inlining.census import Census
-from compiler_rl.problems.inlining.credit import Credit
 from compiler_rl.problems.inlining.measurement import Measurement
 from compiler_rl.storage.archive import Arrays
+
+
+class _Prepared(NamedTuple):
+    compared: comparison.Comparison
+    mergeable: np.ndarray  # The columns of the functions that other modules may have too,
+    keys: np.ndarray  # and what the census knows them by.
+    is_named: bool  # Without names, all call sites of a rollout look like one.
 
 
 class LinkAwareReward:
@@ -42,28 +46,19 @@ class LinkAwareReward:
     def assign(self, result: ModuleResult) -> list[Episode]:
         if result.prepared is None:
             result = self.preparation(result.program, result.name)(result)
-        traced = result.prepared
-        assert isinstance(traced, Credit)
-        costs = traced.sizes.copy()
-        held = (costs[:, traced.mergeable] > 0).mean(axis=0) >= 0.5
-        costs[:, traced.mergeable] *= self._census.weigh(result.label, traced.keys, held)
-        by_site = [np.bincount(traced.sites, c[traced.columns], len(traced.weights)) for c in costs]
-        earnings = _savings(np.array(by_site), traced.reached) * traced.weights
-        totals = costs.sum(axis=1)
-        episodes = []
-        for row, (rollout, steps) in enumerate(zip(result.rollouts, traced.steps, strict=True)):
-            for episode in rollout.episodes:
-                if steps is None:
-                    self._warn_of_missing_names(result.label)
-                    saved = _savings(totals, np.ones(len(totals), bool))[row]
-                    rewards = np.full(len(episode), saved / len(episode), np.float32)
-                else:
-                    # A site's calls are sampled together, so they share what it earned.
-                    calls = np.bincount(steps + 1)[steps + 1]
-                    rewards = (np.append(earnings[row], 0)[steps] / calls).astype(np.float32)
-                cost = float(totals[row])
-                episodes.append(dataclasses.replace(episode, rewards=rewards, cost=cost))
-        return episodes
+        assert isinstance(result.prepared, _Prepared)
+        compared, mergeable, keys, is_named = result.prepared
+        if not is_named:
+            self._warn_of_missing_names(result.label)
+        sizes = compared.sizes.copy()
+        held = (sizes[:, mergeable] > 0).mean(axis=0) >= 0.5
+        sizes[:, mergeable] *= self._census.weigh(result.label, keys, held)
+        outcomes = zip(result.rollouts, compared.credit(sizes), sizes.sum(axis=1), strict=True)
+        return [
+            dataclasses.replace(episode, rewards=credit.astype(np.float32), cost=float(cost))
+            for rollout, credit, cost in outcomes
+            for episode in rollout.episodes
+        ]
 
     def state(self) -> Arrays:
         return self._census.state()
@@ -76,7 +71,7 @@ class LinkAwareReward:
             self._warned = True
             progress.say(
                 f"Warning: the channel did not name the call sites of {module}. In such modules, "
-                "all decisions share one reward, which teaches less. The plugin always has the "
+                "the decisions share one reward, which teaches less. The plugin always has the "
                 "names; run `compiler-rl setup`."
             )
 
@@ -85,31 +80,19 @@ def _with_credit(placement: Placement, result: ModuleResult) -> ModuleResult:
     """`result` with its credit in place of the decisions and objects that it is traced from."""
     measurements: list[Measurement] = [rollout.measurement for rollout in result.rollouts]
     known = set[str]().union(*(each.names for each in measurements))
-    costs = [each.costs(placement, known) for each in measurements]
-    decisions: list[Sequence[Decision]] = [each.decisions for each in measurements]
-    if measurements[0].image:  # LTO renames static functions, and differently in each rollout.
-        decisions, costs = list(map(_renamed, decisions)), list(map(_by_source_name, costs))
-    traced = credit.trace(result.program, decisions, costs)
+    builds = [comparison.Built(each.stages, each.costs(placement, known)) for each in measurements]
+    functions = list(dict.fromkeys(name for each in builds for name in each.costs))
+    weak = {name for each in builds for name, cost in each.costs.items() if cost.mergeable}
+    columns = [number for number, name in enumerate(functions) if name in weak]
+    is_varied = result.rollouts[-1].is_variation
+    prepared = _Prepared(
+        comparison.compare(builds, functions, with_first_only=is_varied),
+        np.array(columns, int),
+        census.keys(result.program, [functions[number] for number in columns]),
+        is_named="" not in known,
+    )
     rollouts = tuple(
         dataclasses.replace(each, measurement=Measurement(flash_bytes=each.measurement.flash_bytes))
         for each in result.rollouts
     )
-    return dataclasses.replace(result, rollouts=rollouts, prepared=traced)
-
-
-def _renamed(decisions: Sequence[Decision]) -> list[Decision]:
-    plain = functools.cache(source_name)
-    return [Decision(plain(each.caller), plain(each.callee), *each[2:]) for each in decisions]
-
-
-def _by_source_name(costs: Mapping[str, Cost]) -> dict[str, Cost]:
-    sizes = collections.defaultdict[str, float](float)
-    for symbol, cost in costs.items():
-        sizes[source_name(symbol)] += cost.size
-    return {name: Cost(size) for name, size in sizes.items()}
-
-
-def _savings(costs: np.ndarray, reached: np.ndarray) -> np.ndarray:
-    """Each rollout's cost against the mean of the others, which its own decisions do not move."""
-    count = reached.sum(axis=0)
-    return ((costs * reached).sum(axis=0) - count * costs) * reached / np.maximum(count - 1, 1)
+    return dataclasses.replace(result, rollouts=rollouts, prepared=prepared)

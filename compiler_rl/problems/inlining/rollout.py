@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from compiler_rl.binary.elf import Elf
 from compiler_rl.binary.size.image import Image
 from compiler_rl.corpus.corpus import Module
 from compiler_rl.llvm import cc1, ir2vec, options, tensors
+from compiler_rl.policy.interface import Policy
 from compiler_rl.policy.portable import PortablePolicy
 from compiler_rl.problems.episode import Episode, Play, Rollout, Workspace
 from compiler_rl.problems.inlining import compilation
@@ -20,12 +22,18 @@ from compiler_rl.problems.inlining.measurement import Measurement
 def play(
     module: Module,
     how: Play,
-    inliner: Inliner | None,
+    inliner_of: Callable[[str], Inliner | None],
     workspace: Workspace,
     timeout: float,
-    vocabulary: ir2vec.Vocabulary | None = None,
+    vocabulary: ir2vec.Vocabulary | None,
+    known: Mapping[str, compilation.Output],
 ) -> Rollout[Measurement]:
-    """The `sources` of a link are compiled first, and their decisions are part of its episode."""
+    """The `sources` of a link are compiled first, and their decisions are part of its episode.
+
+    `inliner_of` says who decides in the compile or link of that name. The sources in `known` need
+    no compile.
+    """
+    inliner = inliner_of(module.name)
     chosen = options.stored(inliner.metadata) if inliner else ()
     if how.for_reward:  # Decisions get no credit for options, but need these to be replayed.
         chosen = tuple(each for each in chosen if each.stage == options.OPTIMISER)
@@ -33,40 +41,52 @@ def play(
     def run(stage: Module) -> compilation.Output:
         return compilation.run(
             compilation.with_options(stage, chosen),
-            inliner,
+            inliner_of(stage.name),
             workspace,
             timeout,
             vocabulary=vocabulary,
             frames=how.keep_object,
         )
 
-    compiled = {each.name: run(each) for each in module.sources}
+    compiled = {each.name: known.get(each.name) or run(each) for each in module.sources}
     if compiled:
         module, workspace = _link_of(compiled, module, workspace)
     output = run(module)
-    outputs = [*compiled.values(), output]
+    outputs = {**compiled, module.name: output}
     code = output.content
     if cc1.emits_bitcode(module.arguments):
         code = (
             compilation.generate_code(module, code, workspace, timeout) if how.for_reward else b""
         )
     objects = output.lto_objects if module.link else (code,)
-    decisions = tuple(
-        step for each in outputs for stream in each.streams for step in stream.decisions
-    )
     measurement = Measurement(
         flash_bytes=Elf(code).sizes().flash if code else 0,
-        decisions=decisions,
+        stages={
+            name: tuple(step for stream in each.streams for step in stream.decisions)
+            for name, each in outputs.items()
+        },
         objects=objects if how.for_reward else (),
         frames=output.frames,
+        compiles={n: dataclasses.replace(c, actors=()) for n, c in compiled.items() if how.is_base},
         image=Image(code, module.link.arguments) if module.link else None,
     )
+    decisions = measurement.decisions
     return Rollout(
-        episodes=(_episode(outputs, decisions, how),) if decisions else (),
+        episodes=(_episode([*outputs.values()], decisions, how),) if decisions else (),
         measurement=measurement,
         cost=measurement.flash_bytes,
         object=output.content if how.keep_object else None,
     )
+
+
+def with_scores(played: Rollout[Measurement], policy: Policy | None) -> Rollout[Measurement]:
+    """With the policy info that it would have if the network `policy` had sampled its actions."""
+    assert isinstance(policy, PortablePolicy)
+    episodes = []
+    for each in played.episodes:
+        scores = policy.outputs(policy.normaliser(each.observations))
+        episodes.append(dataclasses.replace(each, policy_info=policy.sampling_info(scores)))
+    return dataclasses.replace(played, episodes=tuple(episodes))
 
 
 def _link_of(

@@ -38,6 +38,7 @@ class Experience:
         sizes = self._sampler.work_by_program()
         largest, balance = max(sizes.values()), batching.program_balance
         self._weights = {name: (largest / size) ** balance for name, size in sizes.items()}
+        self._explore = collector.problem.explore
         self._batch_modules = batching.modules
         self._summary = summary
         self._recent = collections.deque[str | None](maxlen=_FAILURE_WINDOW)
@@ -51,7 +52,7 @@ class Experience:
             raise Error(f"No module is left to train on: {cause}")
         requests = []
         for slot, (corpus, name) in enumerate(modules):
-            plays = learner.plays(derive_seed(summary.seed, number, name, slot))
+            plays = self._explore(learner.plays(derive_seed(summary.seed, number, name, slot)))
             plays = [dataclasses.replace(play, version=summary.updates) for play in plays]
             prepare = self._preparation(corpus.name, name) if self._preparation else None
             task = f"{number}.{slot}"

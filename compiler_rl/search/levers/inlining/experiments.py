@@ -1,15 +1,13 @@
 """How the search builds its experiments, and reads a build as a `Program`."""
 
 import dataclasses
-import sys
 from collections.abc import Mapping, Set
 
 from compiler_rl.advisors.hosts import Hosts
 from compiler_rl.binary.size.linker import Cost
-from compiler_rl.credit.program import Outcome, Program
+from compiler_rl.credit.program import Outcome, Program, by_source_name
 from compiler_rl.llvm import options
 from compiler_rl.llvm.options import Option
-from compiler_rl.llvm.symbols import source_name
 from compiler_rl.policy.table import Table
 from compiler_rl.search.build import Build
 from compiler_rl.search.choices import Choices
@@ -50,18 +48,14 @@ class Experiments:
         return self._checks.too_deep(build) if self._checks else set()
 
     def program(self, build: Build) -> Program:
-        functions: dict[str, dict[str, Cost]] = {name: {} for name in build.sites}
-        frames = build.frames if self._limits else {}
+        costs: dict[str, list[tuple[str, Cost]]] = {name: [] for name in build.sites}
         for module, symbol, cost in build.costs():
-            name, own = sys.intern(source_name(symbol)), functions[module]
-            size = cost.size + (own[name].size if name in own else 0)
-            is_forbidden = frames.get(name, 0) > self._limits.get(name, FORBIDDEN)
-            own[name] = cost._replace(
-                size=FORBIDDEN if is_forbidden else size,
-                twins=tuple(map(source_name, cost.twins)),
-                leader=cost.leader and source_name(cost.leader),
-                references=tuple(map(source_name, cost.references)),
-            )
+            costs[module].append((symbol, cost))
+        functions = {module: by_source_name(each) for module, each in costs.items()}
+        frames = build.frames if self._limits else {}
+        too_large = {n for n, size in frames.items() if size > self._limits.get(n, FORBIDDEN)}
+        for own in functions.values():
+            own |= {name: own[name]._replace(size=FORBIDDEN) for name in too_large & own.keys()}
         passed_on = {name: each.passed_on for name, each in build.compiles.items()}
         return Program(
             {

@@ -4,11 +4,11 @@ A function's size can judge one experiment per compile. So functions are the sca
 go to the moves that promise most per function. Moves that are all but sure may share them.
 """
 
-import dataclasses
 import math
 import random
 from collections.abc import Iterable, Set
 
+from compiler_rl.credit.account import Claims
 from compiler_rl.credit.program import Program
 from compiler_rl.search.levers.inlining import moves
 from compiler_rl.search.levers.inlining.beliefs import Beliefs
@@ -18,19 +18,6 @@ _SURE = 1.0  # A sure move's expected saving is at least this many deviations.
 _LEAST_PROMISE = 0.005  # Bytes.
 _PAIR_DISCOUNT = 0.3  # The interplay of two moves is less often a saving than a loss.
 _COPY_DISCOUNT = 0.4  # So is the surprise from one more copy of a function that stays.
-
-
-@dataclasses.dataclass
-class _Claims:
-    changed: set[str] = dataclasses.field(default_factory=set)
-    callees: set[str] = dataclasses.field(default_factory=set)  # Their bodies must hold still.
-
-    def allow(self, hosts: Set[str], callees: Set[str]) -> bool:
-        return (
-            hosts.isdisjoint(self.changed)
-            and hosts.isdisjoint(self.callees)
-            and callees.isdisjoint(self.changed)
-        )
 
 
 def plan(
@@ -52,7 +39,7 @@ def plan(
     # A first guess can be far off, as it is for inline assembly. So in the end all gets its turn.
     ranked = ranked or _ranked(singles, -math.inf, program, beliefs, chance)
     chosen = []
-    by_sure, by_unsure = _Claims(), _Claims()
+    by_sure, by_unsure = Claims(), Claims()
     whole, pairs = set[str](), set(busy)
     for move, hosts, sure in ranked:
         callees = {flip.callee for flip in move.flips}
@@ -65,9 +52,7 @@ def plan(
             and pairs.isdisjoint(flip[:2] for flip in move.flips)
         ):
             chosen.append(move)
-            claims = by_sure if sure else by_unsure
-            claims.changed |= hosts
-            claims.callees |= callees
+            (by_sure if sure else by_unsure).add(hosts, callees)
             whole |= move.whole
             pairs.update((flip.caller, flip.callee) for flip in move.flips)
     return chosen
