@@ -8,6 +8,7 @@ from absl import flags
 
 from compiler_rl.cli import options
 from compiler_rl.library import policies
+from compiler_rl.policy import llvm_form
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -21,3 +22,5 @@ def run(values: flags.FlagValues) -> None:
     policy = policies.network(values.policy_path)
     policies.export_policy(policy, values.output_path)
     print(f"Exported the {policy.problem} policy to {values.output_path}")
+    if form := llvm_form.of(policy):
+        print(f"{form.describe()} The export is that clone, as LLVM cannot supply the plugin's.")

@@ -1,7 +1,7 @@
 """Trains a policy with reinforcement learning, on this machine.
 
-It starts from --policy_path, or from a clone of the default heuristic, and keeps the policy that
-validates best. With several programs, one is held out for validation.
+It starts from --policy_path. Without one, it starts from pretrained-ir if the plugin is set up, and
+otherwise from a clone of the default heuristic. It keeps the policy that validates best.
 
 Example:
   compiler-rl train_locally --data_path corpus --root_dir runs/mine --minutes 10

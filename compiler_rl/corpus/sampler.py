@@ -1,6 +1,6 @@
 """Choosing the modules to train on, by what they teach per unit of work."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -25,7 +25,9 @@ def total_work(corpus: Corpus) -> int:
 class Sampler:
     """Gives each module a share of the work that grows with the rewards seen in it."""
 
-    def __init__(self, corpora: Sequence[Corpus]) -> None:
+    def __init__(
+        self, corpora: Sequence[Corpus], spared: Mapping[str, Sequence[str]] | None = None
+    ) -> None:
         self._modules = [(corpus, name) for corpus in corpora for name in corpus.modules]
         self._index = {(corpus.name, name): i for i, (corpus, name) in enumerate(self._modules)}
         self._work = np.array([work(*module) for module in self._modules], np.float64)
@@ -33,6 +35,7 @@ class Sampler:
         self._failures = np.zeros(len(self._modules), np.int64)
         self._idle = np.zeros(len(self._modules), bool)  # It has no decisions.
         played = {(corpus.name, name) for corpus in corpora for name in corpus.episodes}
+        played -= {(program, name) for program, names in (spared or {}).items() for name in names}
         self._played = np.array([each in played for each in self._index])
 
     def draw(self, count: int, seed: int) -> list[tuple[Corpus, str]]:

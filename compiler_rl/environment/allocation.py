@@ -24,8 +24,8 @@ from compiler_rl.problems.regalloc.problem import RegisterAllocation
 class EvictionEnv(CompilerEnv):
     kind = RegallocEviction
 
-    def _new_player(self) -> "_Player":
-        return _Player(self.program)
+    def _new_player(self, program: Program) -> "_Player":
+        return _Player(program)
 
     def action_masks(self) -> np.ndarray:
         """The present observation's mask, under the name that sb3-contrib asks for."""
@@ -35,8 +35,8 @@ class EvictionEnv(CompilerEnv):
 class PriorityEnv(CompilerEnv):
     kind = RegallocPriority
 
-    def _new_player(self) -> "_Player":
-        return _Player(self.program)
+    def _new_player(self, program: Program) -> "_Player":
+        return _Player(program)
 
 
 class _Player:

@@ -4,7 +4,6 @@ import abc
 import functools
 import math
 import operator
-import os
 import weakref
 from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol
@@ -15,7 +14,7 @@ from gymnasium import spaces
 
 from compiler_rl.environment.dialogue import Ask, Dialogue, Outcome, Question
 from compiler_rl.environment.observations import Observation, Observations
-from compiler_rl.environment.program import Program, configured
+from compiler_rl.environment.program import PathLike, Program, configured, open_programs
 from compiler_rl.errors import Error, InputError
 from compiler_rl.llvm.wire import Header
 from compiler_rl.problems.episode import ModuleResult
@@ -27,6 +26,7 @@ class Subject(NamedTuple):
 
     module: str
     function: str = ""  # Only for register allocation.
+    program: str = ""  # Only if there are several.
 
 
 class Player(Protocol):
@@ -47,10 +47,10 @@ class CompilerEnv(gymnasium.Env[Observation, Any], abc.ABC):
 
     def __init__(
         self,
-        data_path: str | os.PathLike[str] | None = None,
+        data_path: PathLike | Sequence[PathLike] | None = None,
         *,
         modules: Sequence[str] | None = None,
-        clang_path: str | os.PathLike[str] | None = None,
+        clang_path: PathLike | None = None,
         timeout: float = 300.0,
         render_mode: None = None,
         **settings: Any,
@@ -64,14 +64,17 @@ class CompilerEnv(gymnasium.Env[Observation, Any], abc.ABC):
             # Stable-Baselines3 asks for a mode first, and tries again without on this error.
             raise TypeError("The environment draws nothing. Leave render_mode out.")
         problem = configured(self.kind, settings)
-        self.program = Program(problem, data_path, modules, clang_path, timeout)
-        self._player = self._new_player()
+        programs = open_programs(problem, data_path, modules, clang_path, timeout)
+        self._players: dict[str, Player] = {}
         subjects = []
-        for result in self.program.survey():
-            self._player.note(result)
-            for episode in result.rollouts[0].episodes:
-                subjects.append(Subject(result.name, episode.context))
-                self.header = Header(episode.specs)
+        for program in programs:
+            name = program.corpus.name if len(programs) > 1 else ""
+            self._players[name] = self._new_player(program)
+            for result in program.survey():
+                self._players[name].note(result)
+                for episode in result.rollouts[0].episodes:
+                    subjects.append(Subject(result.name, episode.context, name))
+                    self.header = Header(episode.specs)
         if not subjects:
             raise no_decisions(problem)
         self.subjects = tuple(subjects)
@@ -90,19 +93,19 @@ class CompilerEnv(gymnasium.Env[Observation, Any], abc.ABC):
         self._dialogue: Dialogue | None = None
 
     @abc.abstractmethod
-    def _new_player(self) -> Player: ...
+    def _new_player(self, program: Program) -> Player: ...
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
-        """Starts a random episode. `options` can name its `module` and its `function`."""
+        """Starts a random episode. `options` can name its `program`, `module` and `function`."""
         super().reset(seed=seed)
         candidates = self._matching(options) if options else self.subjects
         self.close()
         subject = candidates[int(self.np_random.integers(len(candidates)))]
         self._names = {key: name for key, name in subject._asdict().items() if name}
         self._steps = 0
-        self._dialogue = Dialogue(functools.partial(self._player.play, subject))
+        self._dialogue = Dialogue(functools.partial(self._players[subject.program].play, subject))
         # It also runs if the environment is dropped, or Python exits, in the middle of an episode.
         self._end = weakref.finalize(self, self._dialogue.close)
         said = self._listen(self._dialogue)
@@ -165,7 +168,9 @@ class CompilerEnv(gymnasium.Env[Observation, Any], abc.ABC):
 
     def _matching(self, options: dict[str, Any]) -> Sequence[Subject]:
         if unknown := options.keys() - set(Subject._fields):
-            raise InputError(f"reset() has no option {unknown.pop()!r}. Use module or function.")
+            raise InputError(
+                f"reset() has no option {unknown.pop()!r}. Use program, module or function."
+            )
         found = [
             subject
             for subject in self.subjects
@@ -173,7 +178,7 @@ class CompilerEnv(gymnasium.Env[Observation, Any], abc.ABC):
         ]
         if not found:
             raise InputError(
-                f"No episode of {self.program.corpus.name} fits {options}. Choose from "
+                f"No episode fits {options}. Choose from "
                 f"env.unwrapped.subjects, which has those with decisions, like {self.subjects[0]}."
             )
         return found

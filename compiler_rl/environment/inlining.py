@@ -22,8 +22,8 @@ from compiler_rl.problems.inlining.reward import LinkAwareReward
 class InliningEnv(CompilerEnv):
     kind = Inlining
 
-    def _new_player(self) -> "_Player":
-        return _Player(self.program)
+    def _new_player(self, program: Program) -> "_Player":
+        return _Player(program)
 
 
 class _Player:

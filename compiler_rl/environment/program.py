@@ -1,4 +1,4 @@
-"""The corpus behind an environment, compiled from this process."""
+"""The corpora behind an environment, compiled from this process."""
 
 import contextlib
 import dataclasses
@@ -11,12 +11,14 @@ from compiler_rl import progress
 from compiler_rl.advisors import route
 from compiler_rl.collect.collector import Collector, Request, check_most_succeeded
 from compiler_rl.collect.executor import R, T
-from compiler_rl.corpus.corpus import open_corpus, toolchain_for
+from compiler_rl.corpus.corpus import Corpus, open_corpora, toolchain_for
 from compiler_rl.errors import InputError
 from compiler_rl.llvm.toolchain import Toolchain
 from compiler_rl.problems.episode import ModuleResult, Play, Workspace
 from compiler_rl.problems.problem import Problem
 from compiler_rl.storage import scratch
+
+PathLike = str | os.PathLike[str]
 
 
 class DirectExecutor:
@@ -43,27 +45,10 @@ class DirectExecutor:
 
 class Program:
     def __init__(
-        self,
-        problem: Problem,
-        data_path: str | os.PathLike[str],
-        modules: Sequence[str] | None,
-        clang_path: str | os.PathLike[str] | None,
-        timeout: float,
+        self, problem: Problem, corpus: Corpus, executor: DirectExecutor, timeout: float
     ) -> None:
-        if not isinstance(data_path, str | os.PathLike):
-            raise InputError(
-                f"data_path is {data_path!r}. Give it the folder of one corpus, as "
-                "`compiler-rl extract_corpus` writes it."
-            )
-        if not isinstance(timeout, int | float) or not timeout > 0:
-            raise InputError(f"timeout is {timeout!r}. Give it a positive number of seconds.")
-        self.problem, self.corpus = problem, open_corpus(Path(data_path))
-        if modules is not None:
-            self._select(modules)
-        toolchain = toolchain_for([self.corpus], os.fspath(clang_path) if clang_path else None)
-        problem.check(toolchain, [self.corpus])
-        self.executor = DirectExecutor(toolchain)
-        self.collector = Collector(problem, self.executor, timeout)
+        self.problem, self.corpus, self.executor = problem, corpus, executor
+        self.collector = Collector(problem, executor, timeout)
 
     def compile(self, module: str, *plays: Play) -> ModuleResult:
         """A play without a policy comes from the cache after its first time."""
@@ -85,20 +70,50 @@ class Program:
                     yield result
         check_most_succeeded(self.corpus.name, len(self.corpus.episodes), failures)
 
-    def _select(self, modules: Sequence[str]) -> None:
-        if isinstance(modules, str) or not modules:
-            raise InputError(f"modules is {modules!r}. Give it a list of names, or leave it out.")
-        if unknown := [name for name in modules if name not in self.corpus.modules]:
+
+def open_programs(
+    problem: Problem,
+    data_path: PathLike | Sequence[PathLike],
+    modules: Sequence[str] | None,
+    clang_path: PathLike | None,
+    timeout: float,
+) -> list[Program]:
+    paths = data_path if isinstance(data_path, list | tuple) else [data_path]
+    if not (paths and all(isinstance(path, str | os.PathLike) for path in paths)):
+        raise InputError(
+            f"data_path is {data_path!r}. Give it the folder of a corpus, as "
+            "`compiler-rl extract_corpus` writes it, or a list of such folders."
+        )
+    if not isinstance(timeout, int | float) or not timeout > 0:
+        raise InputError(f"timeout is {timeout!r}. Give it a positive number of seconds.")
+    corpora = open_corpora([Path(path) for path in paths])
+    if modules is not None:
+        corpora = _selected(corpora, modules)
+    toolchain = toolchain_for(corpora, os.fspath(clang_path) if clang_path else None)
+    problem.check(toolchain, corpora)
+    executor = DirectExecutor(toolchain)
+    return [Program(problem, corpus, executor, timeout) for corpus in corpora]
+
+
+def _selected(corpora: Sequence[Corpus], modules: Sequence[str]) -> list[Corpus]:
+    if isinstance(modules, str) or not modules:
+        raise InputError(f"modules is {modules!r}. Give it a list of names, or leave it out.")
+    known = {name for corpus in corpora for name in corpus.modules}
+    if unknown := [name for name in modules if name not in known]:
+        raise InputError(
+            f"The corpus {' or '.join(str(each.path) for each in corpora)} has no module "
+            f"{unknown[0]!r}. Its corpus_description.json lists the names, such as "
+            f"{corpora[0].modules[0]!r}."
+        )
+    wanted = dict.fromkeys(modules)
+    chosen = [each.select(name for name in wanted if name in each.modules) for each in corpora]
+    for corpus in chosen:
+        if corpus.modules and corpus.link_stage and corpus.link_stage not in wanted:
             raise InputError(
-                f"The corpus {self.corpus.path} has no module {unknown[0]!r}. Its "
-                f"corpus_description.json lists the names, such as {self.corpus.modules[0]!r}."
+                f"The corpus {corpus.path} is built with LTO, so only its link can judge a "
+                f"decision. Add {corpus.link_stage!r} to modules, or leave modules out."
             )
-        if self.corpus.link_stage and self.corpus.link_stage not in modules:
-            raise InputError(
-                f"The corpus {self.corpus.path} is built with LTO, so only its link can judge a "
-                f"decision. Add {self.corpus.link_stage!r} to modules, or leave modules out."
-            )
-        self.corpus = self.corpus.select(dict.fromkeys(modules))
+    return [corpus for corpus in chosen if corpus.modules]
 
 
 def configured(kind: type[Problem], settings: Mapping[str, object]) -> Problem:

@@ -10,7 +10,7 @@ from compiler_rl.errors import InputError
 from compiler_rl.library import arguments
 from compiler_rl.library.arguments import PathLike
 from compiler_rl.library.function_policy import Function, FunctionPolicy
-from compiler_rl.policy import locate
+from compiler_rl.policy import llvm_form, locate
 from compiler_rl.policy.interface import Policy
 from compiler_rl.policy.portable import PortablePolicy
 from compiler_rl.problems.problem import Problem
@@ -31,14 +31,17 @@ def load_policy(policy_path: PathLike) -> Policy:
 def export_policy(policy: PathLike | Policy, output_path: PathLike) -> Path:
     """Writes a network as a SavedModel, a TFLite model and a portable file. Returns the folder.
 
-    `output_path` must be new, empty or an earlier export.
+    `output_path` must be new, empty or an earlier export. Of a run's policy that reads the
+    plugin's features, it writes the clone on LLVM's own features that the run has made.
     """
     chosen, output = network(policy), arguments.path("output_path", output_path)
-    if inliners.features_of(chosen) != features.LLVM:
+    if form := llvm_form.of(chosen):
+        chosen = form.clone
+    elif inliners.features_of(chosen) != features.LLVM:
         raise InputError(
             "This policy reads the plugin's ir_ features, which LLVM cannot supply to a model that "
-            "is built into it. Apply the policy with compiler-rl-cc, or train one with "
-            "--gin_bindings \"Inlining.features='llvm'\"."
+            "is built into it. Apply it with compiler-rl-cc. To export it, give it to "
+            "train_locally, which ends by cloning its best policy on LLVM's own features."
         )
 
     from compiler_rl import export  # Only now, so that mistakes need no TensorFlow.

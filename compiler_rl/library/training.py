@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Unpack
 
 from compiler_rl import configuration
-from compiler_rl.corpus import corpus
-from compiler_rl.library import arguments, policies
+from compiler_rl.library import arguments, policies, training_defaults
 from compiler_rl.library.arguments import PathLike
 from compiler_rl.library.setup import Common, Setup, open_corpora
 from compiler_rl.policy import locate
@@ -26,8 +25,16 @@ class TrainingResult:
     warm_start_gain: float
     last_gain: float
     best_gain: float
+    shipped_gains: dict[str, float]  # By the name of the policy.
+    llvm_gain: float | None  # Of the clone that `export_policy` writes, if it needs one.
     validation_programs: list[str]
     held_out: bool  # Whether the policy never trained on those.
+    # The first three again, on the modules that were held out if only one program validates.
+    warm_start_module_gain: float | None
+    last_module_gain: float | None
+    best_module_gain: float | None
+    # At each update: the mean `reward` of an episode, and `kl` and `entropy` if it has them.
+    progress: list[dict[str, float]] = dataclasses.field(repr=False)
     iterations: int
     updates: int
     episodes: int
@@ -42,7 +49,7 @@ def train(
     data_path: PathLike | Sequence[PathLike],
     root_dir: PathLike,
     *,
-    policy: policies.Source = locate.DEFAULT,
+    policy: policies.Source | None = None,
     minutes: float | None = None,
     num_iterations: int | None = None,
     seed: int = 0,
@@ -51,16 +58,18 @@ def train(
 ) -> TrainingResult:
     """Trains with reinforcement learning, starting from `policy` or resuming the run in `root_dir`.
 
-    It stops after `minutes` or `num_iterations`, and after 10 minutes if neither is given. With
-    several programs, one is held out for validation. With `distributed`, it learns from episodes
-    as they arrive from a Dask cluster, so a run does not repeat exactly.
+    Without a `policy` it starts from `pretrained-ir` if the plugin is set up and no setting asks
+    for a new network, and otherwise from a clone of the heuristic. It stops after `minutes` or
+    `num_iterations`, and after 10 minutes if neither is given. With `distributed`, it learns from
+    episodes as they arrive from a Dask cluster, so a run does not repeat exactly.
     """
     start, setup = time.monotonic(), Setup.of(common)
     iterations = arguments.optional_whole("num_iterations", num_iterations, 1)
     minutes, seed = arguments.minutes(minutes, iterations), arguments.whole("seed", seed, 0)
     paths, folder = arguments.paths("data_path", data_path), arguments.path("root_dir", root_dir)
     with configuration.isolated():
-        setup.load_training_gin(_default_gin(setup.problem, paths, distributed))
+        policy, gin_file = training_defaults.choose(setup, paths, folder, policy, distributed)
+        setup.load_training_gin(gin_file)
         problem, warm_start = setup.problem_and_policy(policy)
         corpora = open_corpora(paths)
 
@@ -89,8 +98,14 @@ def train(
         warm_start_gain=first,
         last_gain=last,
         best_gain=best,
+        shipped_gains=summary.shipped_gains,
+        llvm_gain=summary.llvm_gain,
         validation_programs=summary.validation_programs,
         held_out=summary.held_out,
+        warm_start_module_gain=summary.warm_start_module_gain,
+        last_module_gain=summary.last_module_gain,
+        best_module_gain=summary.best_module_gain,
+        progress=summary.progress,
         iterations=summary.iterations,
         updates=summary.updates,
         episodes=summary.episodes,
@@ -100,8 +115,3 @@ def train(
         cpu_seconds=summary.cpu_seconds,
         failures=summary.failures,
     )
-
-
-def _default_gin(problem: str, paths: Sequence[Path], distributed: bool) -> str:
-    is_lto = problem == "inlining" and any(map(corpus.has_lto, paths))
-    return f"{'distributed_' if distributed else ''}ppo{'_lto' if is_lto else ''}.gin"

@@ -104,6 +104,7 @@ def _page(root_dir: Path, results: _Results) -> str:
         _tiles(results),
         _staleness(root_dir),
         _curve(run),
+        _progress(run.get("progress") or ()),
         _programs(scores, results),
         _features(results.explanation.get("features") or ()),
         section("What changed most", "", scores and report_scores.changes(scores)),
@@ -157,13 +158,35 @@ def _curve(run: Mapping[str, Any]) -> Html:
     if not run.get("validations"):
         return Html()
     seen = "held out of training" if run["held_out"] else "which it also trained on"
-    stages = {"warm start": "warm_start_gain", "last": "last_gain", "best, and kept": "best_gain"}
-    gains = [f"{name} {run[key]:z.2%}" for name, key in stages.items() if run.get(key) is not None]
-    note = (
-        f"What the greedy policy saves on {', '.join(run['validation_programs'])}, {seen}: "
-        f"{'; '.join(gains)}."
-    )
-    return section("Learning curve", note, report_curve.draw(run["validations"]))
+    note = f"What the greedy policy saves on {', '.join(run['validation_programs'])}, {seen}."
+    columns = {"saved": "gain"}
+    if run.get("held_out_modules"):
+        columns[f"saved on {run['held_out_modules']} held-out modules"] = "module_gain"
+    stages = {"warm start": "warm_start", "last": "last", "best, and kept": "best"}
+    gains = {
+        name: [run.get(f"{stage}_{key}") for key in columns.values()]
+        for name, stage in stages.items()
+    }
+    others = {f"shipped: {name}": gain for name, gain in run.get("shipped_gains", {}).items()}
+    others["the best one's clone for export"] = run.get("llvm_gain")
+    gains |= {name: [gain] for name, gain in others.items() if gain is not None}
+    rows = [
+        [name, *("" if gain is None else judged(f"{gain:z.2%}", gain) for gain in row)]
+        for name, row in gains.items()
+    ]
+    curve = report_curve.draw(run["validations"], run.get("best_iteration"))
+    return section("Learning curve", note, join([curve, table(["policy", *columns], rows)]))
+
+
+def _progress(updates: Sequence[Mapping[str, float]]) -> Html:
+    titles = {"reward": "mean reward of an episode", "kl": "KL of an update", "entropy": "entropy"}
+    trends = [
+        report_curve.trend(points, title)
+        for key, title in titles.items()
+        if (points := [(each["update"], each[key]) for each in updates if key in each])
+    ]
+    note = "A reward is counted against the other rollouts of the same module."
+    return section("Updates", note, join(trends))
 
 
 def _programs(scores: Sequence[Score], results: _Results) -> Html:

@@ -1,4 +1,4 @@
-"""Gain over time, as SVG."""
+"""Curves over time, as SVG."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -10,12 +10,13 @@ _WIDTH, _HEIGHT = 960, 270
 _LEFT, _RIGHT, _TOP, _BOTTOM = 56, 940, 24, 228  # Of the plot.
 
 
-def draw(validations: Sequence[Mapping[str, Any]]) -> Html:
+def draw(validations: Sequence[Mapping[str, Any]], kept_iteration: int | None) -> Html:
     """The gain of each validation over training time, with the default heuristic at zero."""
     points = [
         (v["wall_seconds"] / 60, v["gain"], f"iteration {v['iteration']}") for v in validations
     ]
-    best = max(range(len(points)), key=lambda index: points[index][1])
+    kept = [each["iteration"] == kept_iteration for each in validations]
+    best = max(range(len(points)), key=lambda index: (kept[index], points[index][1]))
     return plot(points, "minutes of training", "default heuristic", best, "best")
 
 
@@ -53,6 +54,24 @@ def plot(
     parts.append(_label(f"{why} {gains[chosen]:.2f}%", left, top - 10, anchor, class_="best"))
     view = f"0 0 {_WIDTH} {_HEIGHT}"
     return tag("svg", *parts, viewBox=view, role="img", aria_label=f"Gain over {x_title}")
+
+
+def trend(points: Sequence[tuple[float, float]], title: str) -> Html:
+    """A low chart of one value over the updates."""
+    top, bottom = 24, 96
+    values = [value for _, value in points]
+    low, *_, high = _ticks(min(0, *values), max(0, *values), 2)
+    line = " ".join(
+        f"{_LEFT + (_RIGHT - _LEFT) * update / points[-1][0]:.1f},"
+        f"{bottom + (top - bottom) * (value - low) / (high - low):.1f}"
+        for update, value in points
+    )
+    parts = [_label(title, _LEFT, top - 9, "start"), tag("polyline", points=line)]
+    for value, y in ((low, bottom), (high, top)):
+        parts.append(tag("line", x1=_LEFT, x2=_RIGHT, y1=y, y2=y, class_="grid"))
+        parts.append(_label(f"{value:.3g}", _LEFT - 8, y + 4, "end"))
+    parts.append(_label(f"update {points[-1][0]:,}", _RIGHT, bottom + 16, "end"))
+    return tag("svg", *parts, viewBox=f"0 0 {_WIDTH} {bottom + 22}", role="img", aria_label=title)
 
 
 def _label(text: str, x: float, y: float, anchor: str, **attributes: str) -> Html:

@@ -11,6 +11,7 @@ import numpy as np
 
 from compiler_rl.collect.collector import Collector
 from compiler_rl.errors import Error
+from compiler_rl.policy import llvm_form
 from compiler_rl.policy.portable import PortablePolicy
 from compiler_rl.storage import archive
 from compiler_rl.training.collection.batches import Batches, RequestBatch
@@ -23,6 +24,8 @@ from compiler_rl.training.run.monitor import Monitor
 from compiler_rl.training.run.summary import Summary
 
 BatchesFactory = Callable[[Collector, RequestBatch, int], Batches]
+# The time that is kept back for the end, in validations that share the workers with training.
+_SCORING_COST, _DISTILLING_COST = 0.5, 1.5
 
 
 @dataclasses.dataclass(kw_only=True)
@@ -38,6 +41,9 @@ class Loop:
     monitor: Monitor
     checkpoint_seconds: float
     tick: Callable[[], None]  # Brings the summary's clocks up to date.
+    shipped: Mapping[str, PortablePolicy]  # They are scored once, beside the warm start.
+    # If LLVM cannot feed the policies: gives one a form that it can.
+    distil: Callable[[PortablePolicy], PortablePolicy] | None
     _validating: tuple[dict[str, float], Future[Verdict]] | None = None
     _validation_seconds: float = 0.0
 
@@ -56,8 +62,10 @@ class Loop:
             while used < 1:
                 self._iterate(batches, last)
                 self._take_verdict(wait=False)
-                # Time is kept back for scoring the last policy.
-                used = budget.share_used(summary.iterations - first, self._validation_seconds / 2)
+                closing = _DISTILLING_COST * bool(self.distil) + _SCORING_COST
+                used = budget.share_used(
+                    summary.iterations - first, closing * self._validation_seconds
+                )
                 due = self.experience.work - validated_at >= self.validator.interval_work
                 # Only a run that must repeat exactly waits for the validation before this one.
                 if used < 1 and due and (batches.repeats_exactly or not self._validating):
@@ -71,6 +79,9 @@ class Loop:
         self._take_verdict(wait=True)
         self.monitor.show(1.0, summary)
         self._checkpoint()
+        if self.distil and not llvm_form.of(self.best_policy):
+            self.best_policy = self.distil(self.best_policy)
+            self._checkpoint()
 
     def _iterate(self, batches: Batches, last: int | None) -> None:
         summary, start = self.summary, time.monotonic()
@@ -81,7 +92,9 @@ class Loop:
         self._check_finite(statistics)
         decisions = sum(map(len, episodes))
         summary.iterations += 1
-        summary.updates += bool(statistics)
+        if statistics:
+            total = sum(float(episode.rewards.sum()) for episode in episodes)
+            summary.add_update(total / max(len(episodes), 1), statistics)
         summary.episodes += len(episodes)
         summary.decisions += decisions
         end = time.monotonic()
@@ -106,7 +119,9 @@ class Loop:
     def _validate(self) -> None:
         self._take_verdict(wait=True)
         self.tick()
-        self._validating = (self.summary.moment(), self.validator.start(self.learner.policy()))
+        rivals = {} if self.summary.shipped_gains else self.shipped
+        future = self.validator.start(self.learner.policy(), rivals)
+        self._validating = (self.summary.moment(), future)
 
     def _take_verdict(self, *, wait: bool) -> None:
         if self._validating is None or not (wait or self._validating[1].done()):
@@ -118,12 +133,16 @@ class Loop:
         for score in verdict.scores:
             for module, cause in score.failures.items():
                 self.summary.add_failure(f"{score.name}/{module}", cause)
-        if self.summary.add_validation(moment, verdict.gain):
+        self.summary.shipped_gains |= verdict.rival_gains
+        self.summary.add_validation(moment, verdict.gain, verdict.module_gain)
+        if self.validator.is_better(verdict, self.summary):
             self.best_policy = verdict.policy
-            self.summary.best_scores = [score.as_json() for score in verdict.scores]
+            self.summary.keep_last([score.as_json() for score in verdict.scores])
 
     def _checkpoint(self) -> None:
         self.tick()
+        form = llvm_form.of(self.best_policy)
+        self.summary.llvm_gain = form.gain if form else None
         state = archive.nest("learner", self.learner.state()) | self.experience.state()
         self.directory.save(
             Checkpoint(

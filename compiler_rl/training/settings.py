@@ -17,8 +17,8 @@ from compiler_rl.problems.episode import Episode
 from compiler_rl.problems.problem import RewardFactory
 from compiler_rl.settings import require_at_least
 from compiler_rl.training.collection.batches import Batching
+from compiler_rl.training.collection.split import Validation
 from compiler_rl.training.collection.streaming import Streaming
-from compiler_rl.training.collection.validation import Validation
 from compiler_rl.training.imitation.cloning import Cloning
 from compiler_rl.training.imitation.features import Features
 from compiler_rl.training.learner import Learner, Setup

@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 
 from compiler_rl import progress
+from compiler_rl.advisors.plugin.features import LLVM, smallest_set_with
 from compiler_rl.agents.model import Blueprint, hidden_layers
 from compiler_rl.collect.collector import Collector, Request, check_most_succeeded
 from compiler_rl.corpus.corpus import Corpus
 from compiler_rl.errors import InputError
 from compiler_rl.llvm import cc1
-from compiler_rl.policy import locate
+from compiler_rl.policy import llvm_form, locate
 from compiler_rl.policy.interface import Policy
 from compiler_rl.policy.portable import PortablePolicy
 from compiler_rl.problems.episode import Episode, ModuleResult, Play
@@ -27,7 +28,7 @@ from compiler_rl.training.learner import Learner
 from compiler_rl.training.run.budget import Budget
 from compiler_rl.training.settings import Settings
 
-_SURVEY_SHARE = 0.25  # Of a budget in minutes.
+_SURVEY_SHARE, _DISTILLING_SHARE = 0.25, 0.1  # Of a budget in minutes.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,6 +58,7 @@ class Starter:
         features = dataclasses.replace(features, exclude=(*features.exclude, *withheld))
         normaliser = network.normaliser if network else fit_normaliser(action, episodes, features)
         metadata = {**(network.metadata if network else {}), **self._metadata()}
+        metadata.pop(llvm_form.KEY, None)
         blueprint = Blueprint(problem.name, action, normaliser, metadata)
         learner = self.learner(blueprint)
         if network is None or hidden_layers(network) != hidden_layers(learner.policy()):
@@ -69,6 +71,18 @@ class Starter:
         learner.start_from(network)
         return learner
 
+    def on_llvm_features(self, policy: PortablePolicy) -> PortablePolicy:
+        """A clone of `policy` that reads none of the plugin's features."""
+        episodes = self._survey(policy, lambda result: None, "Distilling", _DISTILLING_SHARE)
+        features = self.settings.features
+        names = (spec.name for spec in episodes[0].specs)
+        withheld = (name for name in names if smallest_set_with([name]) != LLVM)
+        features = dataclasses.replace(features, exclude=(*features.exclude, *withheld))
+        normaliser = fit_normaliser(policy.action, episodes, features)
+        blueprint = Blueprint(policy.problem, policy.action, normaliser, policy.metadata)
+        model = cloning.cloning_model(blueprint, self.seed, like=policy)
+        return cloning.clone(model, episodes, self.seed, self.settings.cloning)[0]
+
     def learner(self, blueprint: Blueprint) -> Learner:
         demonstrations = functools.cache(lambda: self._survey(self._teacher(), lambda result: None))
         return self.settings.learner(blueprint, self.seed, demonstrations)
@@ -78,14 +92,18 @@ class Starter:
         return problem.rules().get(name) or locate.load(name, problem.name)
 
     def _survey(
-        self, policy: Policy | None, observe: Callable[[ModuleResult], object]
+        self,
+        policy: Policy | None,
+        observe: Callable[[ModuleResult], object],
+        title: str = "Warm start",
+        share: float = _SURVEY_SHARE,
     ) -> list[Episode]:
         """The episodes of one greedy compile of each of a bounded sample of modules."""
         modules = [(corpus, name) for corpus in self.corpora for name in corpus.episodes]
         order = np.random.default_rng(self.seed).permutation(len(modules))
         order = order[: self.settings.training.warm_start_modules]
         minutes = self.budget.minutes or float("inf")
-        deadline = time.monotonic() + _SURVEY_SHARE * 60 * minutes
+        deadline = time.monotonic() + share * 60 * minutes
         failures: list[str] = []
         attempts = itertools.count()
 
@@ -95,7 +113,7 @@ class Starter:
                 Request(c, name, [Play(policy=policy)], with_sources=True) for c, name in chosen
             )
             found = False
-            with progress.bar("Warm start", len(order), leave=False) as bar:
+            with progress.bar(title, len(order), leave=False) as bar:
                 for result in self.collector.stream(requests):
                     bar.update()
                     next(attempts)

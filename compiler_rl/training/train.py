@@ -6,18 +6,23 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from compiler_rl import progress
+from compiler_rl.advisors import inliners
+from compiler_rl.advisors.plugin import features
 from compiler_rl.agents.model import Blueprint, hidden_layers
 from compiler_rl.agents.variables import CheckpointMismatch
 from compiler_rl.collect.collector import Collector
 from compiler_rl.corpus.corpus import Corpus
 from compiler_rl.errors import Error, InputError
+from compiler_rl.policy import llvm_form, locate, shipped
 from compiler_rl.policy.interface import Policy
+from compiler_rl.policy.portable import PortablePolicy
 from compiler_rl.reports import report
 from compiler_rl.storage import archive
-from compiler_rl.training.collection import validation
+from compiler_rl.training.collection import split as splitting
 from compiler_rl.training.collection.batches import OrderedBatches
 from compiler_rl.training.collection.experience import Experience
 from compiler_rl.training.collection.streaming import StreamingBatches
+from compiler_rl.training.collection.validation import Validator
 from compiler_rl.training.imitation.features import Features
 from compiler_rl.training.learner import Learner
 from compiler_rl.training.loop import BatchesFactory, Loop
@@ -49,16 +54,10 @@ def train(
     make_batches = make_batches or functools.partial(OrderedBatches, batching=settings.batching)
     meter = Meter(collector.executor)
     collector = dataclasses.replace(collector, executor=meter)
-    split = validation.split(corpora, settings.validation)
-    identity = {
-        "problem": collector.problem.name,
-        "training corpus": _describe(split.train),
-        "validation corpus": _describe(split.validate),
-    }
-    if (objective := collector.problem.policy_metadata().get("objective", "static")) != "static":
-        identity["problem"] += f" for {objective}"
     with run_directory.claim(root_dir) as directory, directory.explaining_mismatch():
         checkpoint = directory.latest()
+        split = splitting.split(corpora, settings.validation, checkpoint and checkpoint.summary)
+        identity = _task(collector, split)
         if checkpoint:
             run_directory.check_same_run(root_dir, checkpoint.identity, identity)
         elif directory.summary():
@@ -68,7 +67,12 @@ def train(
             )
         summary = checkpoint.summary if checkpoint else _new_summary(collector, split, seed)
         experience = Experience(
-            split.train, collector, summary, settings.batching, settings.training.reward
+            split.train,
+            collector,
+            summary,
+            settings.batching,
+            settings.training.reward,
+            split.spared,
         )
         starter = Starter(split.train, collector, summary.seed, budget, settings)
         if checkpoint:
@@ -82,11 +86,19 @@ def train(
             learner = starter.fresh(warm_start, experience.absorb)
         summary.algorithm, summary.gin = learner.name, settings.gin_text
         progress.say(f"Validating on {split.describe()}.")
+        validator = Validator(split, collector, settings.validation)
+
+        def distil(policy: PortablePolicy) -> PortablePolicy:
+            clone = starter.on_llvm_features(policy)
+            form = llvm_form.Form(clone, validator.gain(clone), summary.best_gain or 0.0)
+            return llvm_form.added(policy, form)
+
+        reads_plugin = inliners.features_of(learner.policy()) != features.LLVM
         with monitor.open_monitor(root_dir, budget.share_used()) as display:
             Loop(
                 learner=learner,
                 experience=experience,
-                validator=validation.Validator(split.validate, collector, settings.validation),
+                validator=validator,
                 directory=directory,
                 identity=identity | _identity(learner, settings.features),
                 summary=summary,
@@ -95,6 +107,8 @@ def train(
                 monitor=display,
                 checkpoint_seconds=settings.training.checkpoint_seconds,
                 tick=meter.clock_for(summary, budget),
+                shipped=_shipped(collector),
+                distil=distil if reads_plugin and not learner.policy().models else None,
             ).run(collector, make_batches)
         report.write(root_dir)
     if not summary.updates:
@@ -112,6 +126,28 @@ def streaming_batches(settings: Settings) -> BatchesFactory:
     )
 
 
+def _task(collector: Collector, split: splitting.Split) -> dict[str, str]:
+    problem = collector.problem
+    objective = problem.policy_metadata().get("objective", "static")
+    return {
+        "problem": problem.name + (f" for {objective}" if objective != "static" else ""),
+        "training corpus": _describe(split.train),
+        "validation corpus": _describe(split.validate),
+    }
+
+
+def _shipped(collector: Collector) -> dict[str, PortablePolicy]:
+    """The policies in the package that could do this run's job."""
+    problem, has_plugin = collector.problem, bool(collector.executor.plugin)
+    return {
+        name: policy
+        for name in shipped.CURRENT
+        if (policy := locate.load_network(name)).problem == problem.name
+        if policy.metadata.get("objective") == problem.policy_metadata().get("objective")
+        if has_plugin or inliners.features_of(policy) == features.LLVM
+    }
+
+
 def _restore(
     checkpoint: run_directory.Checkpoint, learner: Learner, experience: Experience
 ) -> None:
@@ -123,7 +159,7 @@ def _restore(
         raise CheckpointMismatch(f"lacks the entry {missing}") from None
 
 
-def _new_summary(collector: Collector, split: validation.Split, seed: int) -> Summary:
+def _new_summary(collector: Collector, split: splitting.Split, seed: int) -> Summary:
     return Summary(
         problem=collector.problem.name,
         seed=seed,
@@ -131,6 +167,7 @@ def _new_summary(collector: Collector, split: validation.Split, seed: int) -> Su
         train_programs=[corpus.name for corpus in split.train],
         validation_programs=[corpus.name for corpus in split.validate],
         held_out=split.held_out,
+        held_out_modules=sum(map(len, split.spared.values())),
     )
 
 
@@ -139,7 +176,7 @@ def _describe(corpora: Sequence[Corpus]) -> str:
     return " + ".join(f"{len(c.modules)} modules ({c.fingerprint()[:8]})" for c in corpora)
 
 
-def _identity(learner: Learner, features: Features) -> dict[str, str]:
+def _identity(learner: Learner, settings: Features) -> dict[str, str]:
     layers = ", ".join(f"{size} {kind}" for size, kind in hidden_layers(learner.policy()))
-    excluded = str(sorted(features.exclude))
+    excluded = str(sorted(settings.exclude))
     return {"algorithm": learner.name, "network": f"[{layers}]", "Features.exclude": excluded}

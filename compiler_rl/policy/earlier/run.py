@@ -33,7 +33,7 @@ _MOVED_MODULES = {
     "training.steps": "training.replay.steps",
     "training.streaming": "training.collection.streaming",
     "training.summary": "training.run.summary",
-    "training.validation": "training.collection.validation",
+    "training.validation": "training.collection.split",
 }
 _IMPORT = re.compile(r"^(?:from compiler_rl\.?([\w.]*) import |import compiler_rl\.)([\w.]+)", re.M)
 

@@ -2,7 +2,7 @@
 
 import collections
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -30,9 +30,11 @@ class Experience:
         summary: Summary,
         batching: Batching,
         make_reward: RewardFactory | None = None,
+        spared: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
+        """`spared` has, by program, the modules that are never drawn."""
         self.work = 0.0  # Counted, in the sampler's units.
-        self._sampler = Sampler(corpora)
+        self._sampler = Sampler(corpora, spared)
         self._reward = reward = (make_reward or collector.problem.reward)(corpora, collector)
         self._preparation = reward.preparation if isinstance(reward, PreparedReward) else None
         sizes = self._sampler.work_by_program()

@@ -3,94 +3,80 @@
 import dataclasses
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 
-import gin
 import numpy as np
 
 from compiler_rl.collect.collector import Collector
 from compiler_rl.corpus import sampler
 from compiler_rl.corpus.corpus import Corpus
-from compiler_rl.errors import InputError
 from compiler_rl.policy.portable import PortablePolicy
 from compiler_rl.problems.problem import Score
-from compiler_rl.settings import require_at_least
-
-_HELD_OUT_SHARE = 0.1
-
-
-@gin.configurable(module="training")
-@dataclasses.dataclass(frozen=True)
-class Validation:
-    # The programs to validate on. By default, the one nearest to a tenth of the code.
-    programs: Sequence[str] | None = None
-    max_modules: int = 100  # Per program.
-    interval: int = 12  # Training does this many times the work of a validation between two.
-
-    def __post_init__(self) -> None:
-        require_at_least("Validation", 1, max_modules=self.max_modules, interval=self.interval)
-
-
-@dataclasses.dataclass(frozen=True)
-class Split:
-    train: list[Corpus]
-    validate: list[Corpus]
-    held_out: bool
-
-    def describe(self) -> str:
-        names = ", ".join(corpus.name for corpus in self.validate)
-        return f"{names} ({'held out' if self.held_out else 'which the policy trains on'})"
-
-
-def split(corpora: Sequence[Corpus], settings: Validation) -> Split:
-    names = settings.programs
-    if names is None:
-        sizes = {corpus.name: sampler.total_work(corpus) for corpus in corpora}
-        wanted = _HELD_OUT_SHARE * sum(sizes.values())
-        names = [min(sizes, key=lambda name: abs(np.log(sizes[name] / wanted)))]
-    known = [corpus.name for corpus in corpora]
-    if not names or isinstance(names, str) or not set(names) <= set(known):
-        raise InputError(f"Validation.programs is {names!r}. Make it a list from {known}.")
-    train = [corpus for corpus in corpora if corpus.name not in names]
-    validate = [_sample(c, settings.max_modules) for c in corpora if c.name in names]
-    return Split(train or list(corpora), validate, held_out=bool(train))
-
-
-def _sample(corpus: Corpus, count: int) -> Corpus:
-    chosen = np.random.default_rng(0).permutation(len(corpus.modules))[:count]
-    return corpus.select(corpus.modules[index] for index in sorted(chosen))
+from compiler_rl.training.collection.split import Split, Validation
+from compiler_rl.training.run.summary import Summary
 
 
 @dataclasses.dataclass(frozen=True)
 class Verdict:
     policy: PortablePolicy
-    scores: list[Score]
+    scores: Sequence[Score]
+    module_gain: float | None  # On the held-out modules, if there are any.
     seconds: float
+    rival_gains: Mapping[str, float] = dataclasses.field(default_factory=dict)
 
     @property
     def gain(self) -> float:
-        return float(np.mean([score.gain for score in self.scores]))
+        return _mean_gain(self.scores)
 
 
 class Validator:
-    def __init__(
-        self, corpora: Sequence[Corpus], collector: Collector, settings: Validation
-    ) -> None:
-        self._corpora = corpora
-        self._collector = collector
-        self.interval_work = sum(map(sampler.total_work, corpora)) * settings.interval
+    def __init__(self, split: Split, collector: Collector, settings: Validation) -> None:
+        self._programs, self._modules = split.validate, split.spared_programs()
+        self._collector, self._margin = collector, settings.margin
+        work = sum(map(sampler.total_work, [*self._programs, *self._modules]))
+        self.interval_work = work * settings.interval
 
-    def start(self, policy: PortablePolicy) -> Future[Verdict]:
-        """Scores `policy` in the background. Its compiles queue with those of training."""
+    def start(
+        self, policy: PortablePolicy, rivals: Mapping[str, PortablePolicy]
+    ) -> Future[Verdict]:
+        """Scores all of them in the background. Their compiles queue with those of training."""
         future = Future[Verdict]()
-        threading.Thread(target=self._score, args=(policy, future), daemon=True).start()
+        threading.Thread(target=self._judge, args=(policy, rivals, future), daemon=True).start()
         return future
 
-    def _score(self, policy: PortablePolicy, future: Future[Verdict]) -> None:
-        start, problem = time.monotonic(), self._collector.problem
+    def gain(self, policy: PortablePolicy) -> float:
+        return _mean_gain(self._scores(self._programs, policy))
+
+    def is_better(self, verdict: Verdict, summary: Summary) -> bool:
+        """Whether it beats the best so far by the margin, and not on one program's word alone."""
+        if summary.best_gain is None:
+            return True
+        best = [score["gain"] for score in summary.best_scores]
+        losses = sum(new.gain < old for new, old in zip(verdict.scores, best, strict=True))
+        return (
+            verdict.gain > summary.best_gain + self._margin
+            and 2 * losses < len(best)
+            and (verdict.module_gain or 0) >= (summary.best_module_gain or 0)
+        )
+
+    def _judge(
+        self, policy: PortablePolicy, rivals: Mapping[str, PortablePolicy], future: Future[Verdict]
+    ) -> None:
         try:
-            scores = [problem.evaluate(corpus, policy, self._collector) for corpus in self._corpora]
-            future.set_result(Verdict(policy, scores, time.monotonic() - start))
+            start = time.monotonic()
+            scores = self._scores(self._programs, policy)
+            modules = _mean_gain(self._scores(self._modules, policy)) if self._modules else None
+            seconds = time.monotonic() - start
+            gains = {name: self.gain(rival) for name, rival in rivals.items()}
+            future.set_result(Verdict(policy, scores, modules, seconds, gains))
         except BaseException as error:  # Raised again in the thread that asks for the result.
             future.set_exception(error)
+
+    def _scores(self, corpora: Sequence[Corpus], policy: PortablePolicy) -> list[Score]:
+        problem = self._collector.problem
+        return [problem.evaluate(corpus, policy, self._collector) for corpus in corpora]
+
+
+def _mean_gain(scores: Sequence[Score]) -> float:
+    return float(np.mean([score.gain for score in scores]))

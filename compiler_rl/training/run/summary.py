@@ -1,11 +1,12 @@
 """What a run has done so far: the content of run.json."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
 FORMAT_VERSION = 1
 _MAX_FAILURES_KEPT = 200
-_MAX_VALIDATIONS_KEPT = 2000
+_MAX_POINTS_KEPT = 2000  # Of each curve.
 
 
 @dataclasses.dataclass(kw_only=True)
@@ -19,6 +20,7 @@ class Summary:
     train_programs: list[str] = dataclasses.field(default_factory=list)
     validation_programs: list[str] = dataclasses.field(default_factory=list)
     held_out: bool = False
+    held_out_modules: int = 0  # Of the training programs.
     iterations: int = 0
     updates: int = 0
     episodes: int = 0
@@ -31,6 +33,15 @@ class Summary:
     warm_start_gain: float | None = None
     last_gain: float | None = None
     best_gain: float | None = None
+    # The same three on the held-out modules.
+    warm_start_module_gain: float | None = None
+    last_module_gain: float | None = None
+    best_module_gain: float | None = None
+    best_iteration: int | None = None
+    shipped_gains: dict[str, float] = dataclasses.field(default_factory=dict)  # By policy.
+    llvm_gain: float | None = None  # Of the best policy's clone on LLVM's own features.
+    # At each update: the mean reward of an episode, and KL and entropy if the learner has them.
+    progress: list[dict[str, float]] = dataclasses.field(default_factory=list)
     validations: list[dict[str, float]] = dataclasses.field(default_factory=list)
     best_scores: list[dict[str, Any]] = dataclasses.field(default_factory=list)
     failures: dict[str, str] = dataclasses.field(default_factory=dict)
@@ -42,18 +53,23 @@ class Summary:
             "cpu_seconds": self.cpu_seconds,
         }
 
-    def add_validation(self, moment: dict[str, float], gain: float) -> bool:
-        """Returns whether it is the best so far."""
-        if len(self.validations) >= _MAX_VALIDATIONS_KEPT:
-            del self.validations[1::2]
-        self.validations.append({**moment, "gain": gain})
-        self.last_gain = gain
+    def add_validation(
+        self, moment: dict[str, float], gain: float, module_gain: float | None
+    ) -> None:
+        _add_point(self.validations, {**moment, "gain": gain})
+        self.last_gain, self.last_module_gain = gain, module_gain
         if self.warm_start_gain is None:
-            self.warm_start_gain = gain
-        if self.best_gain is not None and gain <= self.best_gain:
-            return False
-        self.best_gain = gain
-        return True
+            self.warm_start_gain, self.warm_start_module_gain = gain, module_gain
+
+    def keep_last(self, scores: list[dict[str, Any]]) -> None:
+        """The policy of the last validation, which had these `scores`, is now the best."""
+        self.best_gain, self.best_module_gain = self.last_gain, self.last_module_gain
+        self.best_iteration, self.best_scores = int(self.validations[-1]["iteration"]), scores
+
+    def add_update(self, reward: float, statistics: Mapping[str, float]) -> None:
+        self.updates += 1
+        drift = {name: statistics[name] for name in ("kl", "entropy") if name in statistics}
+        _add_point(self.progress, {"update": self.updates, "reward": reward, **drift})
 
     def add_failure(self, module: str, cause: str) -> bool:
         """Returns whether it is news."""
@@ -61,3 +77,9 @@ class Summary:
             return False
         self.failures[module] = cause
         return True
+
+
+def _add_point(curve: list[dict[str, float]], point: dict[str, float]) -> None:
+    if len(curve) >= _MAX_POINTS_KEPT:
+        del curve[1::2]
+    curve.append(point)
