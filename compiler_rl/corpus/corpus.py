@@ -270,6 +270,21 @@ def open_corpora(paths: Sequence[Path], flags: CorpusFlags = _NO_EDITS) -> list[
     return list(corpora.values())
 
 
+def as_metadata(corpora: Sequence[Corpus]) -> dict[str, Any]:
+    """What a policy records of the programs that it was trained on."""
+    triples = list(dict.fromkeys(filter(None, map(_triple, corpora))))
+    targets = {"triple": triples[0], "triples": triples} if triples else {}
+    return {"programs": [corpus.name for corpus in corpora], **targets}
+
+
+def _triple(corpus: Corpus) -> str | None:
+    for name in corpus.modules:
+        with contextlib.suppress(InputError):
+            if triple := cc1.value_of(corpus.load(name)[0].arguments, "-triple"):
+                return triple
+    return None
+
+
 def toolchain_for(corpora: Sequence[Corpus], clang_path: str | None = None) -> toolchain.Toolchain:
     """A clang that can read all of `corpora`, of the version that made them if there is one."""
     newest = max(corpora, key=lambda corpus: corpus.llvm_major or 0)

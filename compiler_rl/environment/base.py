@@ -65,10 +65,12 @@ class CompilerEnv(gymnasium.Env[Observation, Any], abc.ABC):
             raise TypeError("The environment draws nothing. Leave render_mode out.")
         problem = configured(self.kind, settings)
         programs = open_programs(problem, data_path, modules, clang_path, timeout)
+        self.problem = problem
+        # By the name that subjects have for them.
+        self.programs = {each.corpus.name if len(programs) > 1 else "": each for each in programs}
         self._players: dict[str, Player] = {}
         subjects = []
-        for program in programs:
-            name = program.corpus.name if len(programs) > 1 else ""
+        for name, program in self.programs.items():
             self._players[name] = self._new_player(program)
             for result in program.survey():
                 self._players[name].note(result)

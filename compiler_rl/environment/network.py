@@ -4,7 +4,6 @@ A portable policy is a normaliser followed by dense layers. `NetworkInputs` show
 normaliser gives, so the dense layers that the agent learns complete such a policy.
 """
 
-import contextlib
 import dataclasses
 import os
 from collections.abc import Sequence
@@ -16,10 +15,10 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
+from compiler_rl.corpus import corpus
 from compiler_rl.environment.base import CompilerEnv
 from compiler_rl.environment.observations import Observation
 from compiler_rl.errors import InputError
-from compiler_rl.llvm import cc1
 from compiler_rl.policy import file
 from compiler_rl.policy.interface import require_features
 from compiler_rl.policy.normaliser import LOG_LIMIT, Layout, Normaliser
@@ -70,7 +69,7 @@ class NetworkInputs(gymnasium.ObservationWrapper, gymnasium.utils.RecordConstruc
         The last layer gives two logits or values for inlining, and one score for each column for
         eviction. For priority it gives one number, whose tanh is the action.
         """
-        problem, action = self._core.program.problem, self._core.program.problem.action
+        problem, action = self._core.problem, self._core.problem.action
         if mask := self.normaliser.layout.mask:
             action = dataclasses.replace(action, choices=mask.size)
         outputs = action.choices if action.is_discrete and not mask else 1
@@ -92,13 +91,14 @@ class NetworkInputs(gymnasium.ObservationWrapper, gymnasium.utils.RecordConstruc
 
 def _fit(env: CompilerEnv) -> Normaliser:
     random, rows = np.random.default_rng(0), []
-    modules = list(dict.fromkeys(subject.module for subject in env.subjects))
+    modules = list(dict.fromkeys((each.program, each.module) for each in env.subjects))
     for index in random.permutation(len(modules))[:_MODULES]:
-        for rollout in env.program.compile(modules[index], Play()).rollouts:
+        program, module = modules[index]
+        for rollout in env.programs[program].compile(module, Play()).rollouts:
             seen = np.concatenate([episode.observations for episode in rollout.episodes])
             limit = _DECISIONS * max(_MODULES // len(modules), 1)
             rows.append(seen[random.permutation(len(seen))[:limit]])
-    problem = env.program.problem
+    problem = env.problem
     specs = {spec.name: spec for spec in env.header.features if problem.offers(spec.name)}
     mask = specs.pop(problem.action.mask) if problem.action.mask else None
     return Normaliser.fit(Layout(tuple(specs.values()), mask), np.concatenate(rows))
@@ -139,17 +139,12 @@ def _dense(layers: Sequence[Layer], inputs: int, outputs: int) -> tuple[Dense, .
 
 
 def _metadata(env: CompilerEnv) -> dict[str, Any]:
-    program = env.program
-    metadata = {
-        "llvm_version": program.executor.toolchain.version,
-        **program.problem.policy_metadata(),
-        "programs": [program.corpus.name],
+    programs = list(env.programs.values())
+    return {
+        "llvm_version": programs[0].executor.toolchain.version,
+        **env.problem.policy_metadata(),
+        **corpus.as_metadata([each.corpus for each in programs]),
     }
-    for name in program.corpus.modules:
-        with contextlib.suppress(InputError):
-            if triple := cc1.value_of(program.corpus.load(name)[0].arguments, "-triple"):
-                return metadata | {"triple": triple, "triples": [triple]}
-    return metadata
 
 
 def _is_policy(path: Path) -> bool:

@@ -1,6 +1,5 @@
 """Starting a run, with a warm start, or taking one up from its checkpoint."""
 
-import contextlib
 import dataclasses
 import functools
 import itertools
@@ -14,9 +13,7 @@ from compiler_rl import progress
 from compiler_rl.advisors.plugin.features import LLVM, smallest_set_with
 from compiler_rl.agents.model import Blueprint, hidden_layers
 from compiler_rl.collect.collector import Collector, Request, check_most_succeeded
-from compiler_rl.corpus.corpus import Corpus
-from compiler_rl.errors import InputError
-from compiler_rl.llvm import cc1
+from compiler_rl.corpus.corpus import Corpus, as_metadata
 from compiler_rl.policy import llvm_form, locate
 from compiler_rl.policy.interface import Policy
 from compiler_rl.policy.portable import PortablePolicy
@@ -132,21 +129,11 @@ class Starter:
         return sample
 
     def _metadata(self) -> dict[str, Any]:
-        metadata: dict[str, Any] = {
+        return {
             "llvm_version": self.collector.toolchain.version,
             **self.collector.problem.policy_metadata(),
-            "programs": [corpus.name for corpus in self.corpora],
+            **as_metadata(self.corpora),
         }
-        triples = list(dict.fromkeys(filter(None, map(_triple, self.corpora))))
-        return metadata | ({"triple": triples[0], "triples": triples} if triples else {})
-
-
-def _triple(corpus: Corpus) -> str | None:
-    for name in corpus.modules:
-        with contextlib.suppress(InputError):
-            if triple := cc1.value_of(corpus.load(name)[0].arguments, "-triple"):
-                return triple
-    return None
 
 
 def _ignored_feature_settings(network: PortablePolicy, settings: Features) -> list[str]:
