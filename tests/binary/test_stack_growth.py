@@ -162,12 +162,12 @@ def test_a_summary_shows_what_an_edit_has_deepened(analyse):
 
 
 def test_the_table_is_short_and_hides_no_growth(clang, image):
-    tasks = "".join(f"; &task{number} {100 + 8 * number}" for number in range(20))
+    tasks = "".join(f"; &job{number} {100 + 8 * number}" for number in range(20))
     program = "_start 8 big walk call; big 900; walk {} walk; call {} *; &small {}" + tasks
     found = depths.compare(clang, image(program.format(8, 8, 8)), image(program.format(72, 24, 16)))
     assert [row[:3] for row in found.rows()] == [
         ("stack of _start", "908+", "908+"),
-        *((f"stack of task{n}", str(100 + 8 * n), str(100 + 8 * n)) for n in (19, 18, 17)),
+        *((f"stack of job{n}", str(100 + 8 * n), str(100 + 8 * n)) for n in (19, 18, 17)),
         ("stack of small", "8", "16"),
         ("frame of walk per turn of its recursion", "8", "72"),
         ("frame of call at an indirect call", "8", "24"),

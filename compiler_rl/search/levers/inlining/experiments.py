@@ -13,6 +13,7 @@ from compiler_rl.search.build import Build
 from compiler_rl.search.choices import Choices
 from compiler_rl.search.demands import Checks
 from compiler_rl.search.lever import Context
+from compiler_rl.search.levers.options import candidates
 from compiler_rl.search.settings import Demands
 
 # What a function counts as if its stack frame has grown too much: more than any move can save.
@@ -24,6 +25,7 @@ _NO_OUTLINER = Option("no outliner", options.LATE, ("-enable-machine-outliner=ne
 
 def choices_for(base: Choices, demands: Demands) -> Choices:
     """Those of the experiments, if the real build has `base`."""
+    base = base._replace(options=candidates.quickened(base.options))
     if demands.max_frame_growth is not None:  # Outlining a call makes a frame grow.
         return base
     kept = (each for each in base.options if each.keys.isdisjoint(_NO_OUTLINER.keys))

@@ -60,6 +60,12 @@ def undoing(chosen: Sequence[Option]) -> tuple[str, ...]:
     return tuple(step for row in rows for step in row.get("undo", ()))
 
 
+def quickened(chosen: Sequence[Option]) -> tuple[Option, ...]:
+    """`chosen` for the experiments of other levers, without the flags that make a build slow."""
+    slow = {flag for row in _rows(_TABLE) for flag in row.get("slow", ())}
+    return tuple(e._replace(flags=tuple(f for f in e.flags if f not in slow)) for e in chosen)
+
+
 @functools.cache
 def _rows(table: Path) -> list[dict[str, Any]]:
     return list(tomllib.loads(table.read_text("utf-8"))["candidate"])

@@ -99,8 +99,9 @@ class OptionsLever(Lever):
         return choices._replace(exemption=Exemption(tuple(sorted(exempt)), undo))
 
     def narrow(self, before: Result, passes: Callable[[Choices], bool]) -> None:
+        """Of two options that only fail together, the one that promises more stays."""
         sound: _Options = ()
-        for option in self._chosen:
+        for option in (each.option for each in self._candidates if each.option in self._chosen):
             if passes(self._set(before.choices, (*sound, option))):
                 sound = (*sound, option)
             else:

@@ -22,6 +22,7 @@ from compiler_rl.search.builder import OLDEST_FOR_RECIPES
 from compiler_rl.search.choices import Choices
 from compiler_rl.search.lanes import BuildError
 from compiler_rl.search.lever import Context, Experiment, Lever, Result, Turn
+from compiler_rl.search.levers.options import candidates
 from compiler_rl.search.levers.recipes import steps
 from compiler_rl.search.levers.recipes.draws import Draws
 from compiler_rl.search.levers.recipes.steps import Change, Recipe
@@ -120,7 +121,7 @@ class RecipesLever(Lever):
     def _with(self, recipes: Recipes) -> Choices:
         assert self._base
         each = {name: own for first, own in recipes.items() if own for name in self._twins[first]}
-        return self._base._replace(recipes=each)
+        return self._base._replace(recipes=each, options=candidates.quickened(self._base.options))
 
     def _costs(self, build: Build) -> dict[str, float]:
         costs = self.context.objective.costs(build).by_function
