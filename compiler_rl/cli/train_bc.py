@@ -1,5 +1,8 @@
 """Trains a policy to imitate the decisions in traces.
 
+Of the moves from `tune --moves_path`, it imitates the side that was smaller. With the gin file of
+an off-policy agent, such as inlining/dqn.gin, that agent then learns from the traces' rewards.
+
 Example:
   compiler-rl train_bc --data_path default.tfrecord --root_dir runs/clone
 """

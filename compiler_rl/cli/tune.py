@@ -22,6 +22,8 @@ from compiler_rl.search.driver import Outcome
 def define_flags(values: flags.FlagValues) -> None:
     text = "The program's corpus folder."
     flags.DEFINE_multi_string("data_path", None, text, flag_values=values, required=True)
+    text = "A trace, to which every measured move of inlining is added, for train_bc."
+    flags.DEFINE_string("moves_path", None, text, flag_values=values)
     tuning_options.define(values)
 
 
@@ -30,6 +32,7 @@ def run(values: flags.FlagValues) -> None:
         values.data_path,
         values.output_path,
         policy=values.policy_path,
+        moves_path=values.moves_path,
         **tuning_options.search_arguments(values),
         **options.common(values),
     )

@@ -13,7 +13,7 @@ class Features:
     """Of all decisions of one module. Few are ever read, and most are zeros, so they are packed."""
 
     def __init__(self, header: Header, observations: bytes) -> None:
-        self._specs, self._packed = header.features, zlib.compress(observations, 1)
+        self.specs, self._packed = header.features, zlib.compress(observations, 1)
 
     def of(self, decision: int) -> np.void:
         """A record with a field for each feature."""
@@ -21,4 +21,4 @@ class Features:
 
     @functools.cached_property
     def _records(self) -> np.ndarray:
-        return tensors.to_records(self._specs, [zlib.decompress(self._packed)])
+        return tensors.to_records(self.specs, [zlib.decompress(self._packed)])

@@ -4,10 +4,8 @@ import collections
 import dataclasses
 from collections.abc import Sequence, Set
 
-import numpy as np
-
 from compiler_rl.credit.account import Account, Stake, Unit
-from compiler_rl.credit.program import Flip, Outcome, Program
+from compiler_rl.credit.program import Flip, Outcome, Program, Site
 
 _ROUNDING = 1e-6  # Folded functions share their bytes in fractions.
 
@@ -25,10 +23,10 @@ class MeasuredMove:
     is_stale: bool  # Another build changed one of the hosts first.
     _before: Program = dataclasses.field(repr=False)
 
-    def features(self) -> list[tuple[Flip, np.void]]:
-        """Those that each flipped call site had beforehand."""
+    def sites(self) -> list[tuple[Flip, Site]]:
+        """The flipped call sites, with the features that they had beforehand."""
         sites = ((flip, site) for flip in self.flips for site in self._before.sites_of(flip))
-        return [(flip, site.features.of(site.decision)) for flip, site in sites if site.features]
+        return [(flip, site) for flip, site in sites if site.features]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from compiler_rl import progress
 from compiler_rl.advisors import inliners, route
+from compiler_rl.advisors.plugin import features
 from compiler_rl.binary.inspection import NO_BOUND
 from compiler_rl.collect.collector import Collector
 from compiler_rl.corpus.corpus import Corpus
@@ -80,10 +81,11 @@ def run(
         network = _starting_policy(policy, folder, collector)
     if network and network.models:
         network = _smallest_model(corpora, network, collector)
+    has_plugin = collector.executor.plugin and not route.needs_channel(problem.policy_metadata())
     rules = Rules(
         exclude=tuple(problem.exclude),
         skip_hot=problem.skip_hot,
-        features=problem.features,
+        features=features.TRIAL if given.on_move and has_plugin else problem.features,
         vocabulary=problem.vocabulary,
     )
     complete = dataclasses.replace(given, rules=rules, timeout=collector.timeout)

@@ -1,13 +1,15 @@
 """`compiler_rl.tune`."""
 
+import contextlib
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Unpack
 
 from compiler_rl import configuration, progress
 from compiler_rl.binary.inspection import NO_BOUND
 from compiler_rl.corpus.corpus import Corpus
+from compiler_rl.credit.judge import MeasuredMove
 from compiler_rl.errors import InputError
 from compiler_rl.library import arguments, searching
 from compiler_rl.library.arguments import PathLike
@@ -15,7 +17,7 @@ from compiler_rl.library.setup import Common, Setup, open_corpora
 from compiler_rl.llvm import options as llvm_options
 from compiler_rl.policy import objectives
 from compiler_rl.policy.interface import Policy
-from compiler_rl.problems.inlining import image
+from compiler_rl.problems.inlining import Inlining, image, moves
 from compiler_rl.problems.regalloc import objective
 from compiler_rl.search.commands import PROGRAM
 from compiler_rl.search.driver import Outcome
@@ -55,6 +57,7 @@ def tune(
     merging: bool = True,
     allocation: bool = True,
     check_command: str | None = None,
+    moves_path: PathLike | None = None,
     seed: int = 0,
     **common: Unpack[Common],
 ) -> TuningResult:
@@ -62,7 +65,8 @@ def tune(
 
     It resumes a search in `output_path`. It stops after `minutes` or `num_iterations`, and after 10
     minutes if neither is given. `policy` is the network that makes the first guess, or "default"
-    for LLVM's heuristic; without it, a pretrained one does.
+    for LLVM's heuristic; without it, a pretrained one does. Every move of inlining that it measures
+    is added to the trace at `moves_path`.
     """
     setup, output = Setup.of(common), arguments.path("output_path", output_path)
     settings = searching.settings(
@@ -87,6 +91,8 @@ def tune(
         (corpus,) = open_corpora(paths)
         _check_link(corpus, settings.demands)
         if is_for_speed := setup.objective == objectives.SPEED:
+            if moves_path:
+                raise InputError("--moves_path is for the objective size. Drop it.")
             _check_for_speed(corpus, settings.demands)
             settings = dataclasses.replace(settings, objective=objectives.SPEED)
         elif warning := image.stand_in_warning(corpus):
@@ -95,7 +101,9 @@ def tune(
         with (
             setup.open_collector(problem, [corpus], check=not is_for_speed) as collector,
             claim(output) as folder,
+            _recording(moves_path, corpus.name) as on_move,
         ):
+            settings = dataclasses.replace(settings, on_move=on_move)
             found = searching.run([corpus], policy, folder, collector, settings)
     unit, is_lto = "instructions" if is_for_speed else "bytes", bool(corpus.link_stage)
     for_compile, for_link = llvm_options.stored_as_flags(found.settings, lto=is_lto)
@@ -110,6 +118,30 @@ def tune(
         link_needs_it=is_lto or bool(for_link),
         search=found,
     )
+
+
+@contextlib.contextmanager
+def _recording(
+    given: PathLike | None, program: str
+) -> Iterator[Callable[[MeasuredMove], object] | None]:
+    """The moves are written at the end, also after Ctrl-C or a failure."""
+    if given is None:
+        yield None
+        return
+    from compiler_rl.traces import files  # Only this needs TensorFlow.
+
+    path = arguments.path("moves_path", given)
+    files.check_replaceable(path)
+    episodes = [*files.read([path], Inlining.action.name)] if path.exists() else []
+    if not all(each.sites for each in episodes):
+        raise InputError(f"{path} is a trace, but not of moves. Choose another --moves_path.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        yield lambda move: episodes.extend(filter(None, [moves.as_episode(move, program)]))
+    finally:
+        if episodes:
+            files.write(path, episodes, Inlining.action)
+        progress.say(f"{path} has {len(episodes):,} moves.")
 
 
 def _check_link(corpus: Corpus, demands: Demands) -> None:

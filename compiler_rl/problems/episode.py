@@ -51,6 +51,8 @@ class Episode:
     policy_version: int = 0
     tag: int = 0
     task: str = ""  # The same for the rollouts that are each other's baseline.
+    # Only if it is one move of the search: the caller and the callee of each step.
+    sites: tuple[tuple[str, str], ...] = ()
 
     def __len__(self) -> int:
         return len(self.actions)

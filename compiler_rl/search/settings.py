@@ -1,9 +1,10 @@
 """What a run of the search is told."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from compiler_rl.credit.judge import MeasuredMove
 from compiler_rl.llvm import ir2vec
 from compiler_rl.policy import objectives
 from compiler_rl.scoring.budget import Amount
@@ -54,6 +55,8 @@ class Settings:
     rules: Rules = Rules()
     timeout: float = 300.0  # Seconds for one compile or link.
     seed: int = 0
+    # Gets each measured move of inlining. Some iterations then try moves at random.
+    on_move: Callable[[MeasuredMove], object] | None = None
     sources: Mapping[str, str] = dataclasses.field(default_factory=dict)  # Paths, by module.
     # The settings of decisions.txt that leave other targets alone. "outputs" names each target.
     scope: Mapping[str, Any] = dataclasses.field(default_factory=dict)

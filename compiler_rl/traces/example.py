@@ -23,6 +23,7 @@ REWARD = "reward"
 _CONTEXT = "compiler_rl"
 _VERSION = 1
 _LABELS = ("cost", "module", "context", "rollout", "policy_version", "task")
+_SITES = "sites"
 _NOT_FEATURES = (REWARD, "discount", "step_type")
 # MLGO's BC-Max traces have these lists too. Their `reward` is the module's size, at every step.
 _BC_MAX_ACTION, _BC_MAX_MODULE = "action", "module_name"
@@ -35,6 +36,7 @@ def encode(episode: Episode, action_name: str) -> tf.train.SequenceExample:
         "version": _VERSION,
         "features": [spec.as_json() for spec in episode.specs],
         **{label: getattr(episode, label) for label in _LABELS},
+        **({_SITES: episode.sites} if episode.sites else {}),
     }
     example.context.feature[_CONTEXT].bytes_list.value.append(json.dumps(context).encode())
     columns = {spec.name: episode.observations[spec.name] for spec in episode.specs}
@@ -84,6 +86,7 @@ def decode(
         files.check_version(context["version"], _VERSION, "The trace")
         specs = tuple(map(TensorSpec.from_json, context["features"]))
         labels = {label: context[label] for label in _LABELS}
+        labels[_SITES] = tuple(map(tuple, context.get(_SITES, ())))
     else:
         specs = tuple(
             TensorSpec(name, "float" if column.dtype.kind == "f" else "int64_t", column.shape[1:])

@@ -1,4 +1,4 @@
-"""Behavioural cloning from trace files."""
+"""Training from trace files, with no compiler: cloning, and then any off-policy agent."""
 
 import time
 from collections.abc import Sequence
@@ -7,16 +7,21 @@ from pathlib import Path
 import numpy as np
 
 from compiler_rl.agents.model import Blueprint
-from compiler_rl.errors import InputError
+from compiler_rl.errors import Error, InputError
+from compiler_rl.policy.portable import PortablePolicy
+from compiler_rl.problems.episode import Episode
+from compiler_rl.problems.inlining import moves
 from compiler_rl.problems.problem import Problem
 from compiler_rl.traces import files
 from compiler_rl.training.imitation import cloning
 from compiler_rl.training.imitation.features import fit_normaliser
+from compiler_rl.training.learners.off_policy import OffPolicy
 from compiler_rl.training.run import directory as run_directory
 from compiler_rl.training.run.summary import Summary
 from compiler_rl.training.settings import Settings
 
 _HELD_OUT_EVERY = 10
+_EPISODES_PER_UPDATE = 16
 
 
 def train_bc(
@@ -29,9 +34,8 @@ def train_bc(
     """Clones `traces` into `root_dir`. Without `settings` it takes gin's bindings."""
     settings = settings or Settings.from_gin()
     start, start_cpu = time.monotonic(), time.process_time()
-    episodes = cloning.bounded_sample(
-        files.read(traces, problem.action.name), seed, settings.cloning
-    )
+    read = map(moves.better_side, files.read(traces, problem.action.name))
+    episodes = cloning.bounded_sample(read, seed, settings.cloning)
     if not episodes:
         raise InputError(f"{', '.join(map(str, traces))} holds no decisions. Collect traces again.")
     with run_directory.claim(root_dir) as directory:
@@ -45,11 +49,10 @@ def train_bc(
         )
         normaliser = fit_normaliser(problem.action, train, settings.features)
         blueprint = Blueprint(problem.name, problem.action, normaliser, problem.policy_metadata())
-        model = cloning.cloning_model(blueprint, seed)
-        policy, updates = cloning.clone(model, train, seed, settings.cloning)
+        policy, algorithm, updates = _fit(blueprint, train, seed, settings)
         summary = Summary(
             problem=problem.name,
-            algorithm=type(model.config).__name__,
+            algorithm=algorithm,
             seed=seed,
             gin=settings.gin_text,
             held_out=bool(held_out),
@@ -62,3 +65,23 @@ def train_bc(
         )
         directory.publish(summary, policy)
     return summary
+
+
+def _fit(
+    blueprint: Blueprint, episodes: Sequence[Episode], seed: int, settings: Settings
+) -> tuple[PortablePolicy, str, int]:
+    """The policy, the name of its algorithm, and the number of gradient steps."""
+    is_off_policy = getattr(settings.training.learner, "__name__", "") == OffPolicy.__name__
+    learner = settings.learner(blueprint, seed, lambda: episodes) if is_off_policy else None
+    model = cloning.cloning_model(blueprint, seed, like=learner.policy() if learner else None)
+    policy, steps = cloning.clone(model, episodes, seed, settings.cloning)
+    if not learner:
+        return policy, type(model.config).__name__, steps
+    learner.start_from(policy)
+    for start in range(0, len(episodes), _EPISODES_PER_UPDATE):
+        batch = episodes[start : start + _EPISODES_PER_UPDATE]
+        statistics = learner.update([side for each in batch for side in moves.both_sides(each)])
+        if not np.isfinite(statistics.get("loss", 0)):
+            raise Error("The loss is not finite. Train with a lower learning rate.")
+        steps += int(statistics.get("gradient_steps", 0))
+    return learner.policy(), learner.name, steps

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -170,3 +171,17 @@ def test_the_names_are_known_whichever_is_imported_first():
     script = "import compiler_rl, gymnasium; print(gymnasium.spec('Inlining-v0').name)"
     environment = {**os.environ, "PYTHONPATH": str(support.ROOT)}
     assert subprocess.check_output([sys.executable, "-c", script], env=environment) == b"Inlining\n"
+
+
+def test_episodes_come_from_each_of_several_corpora(corpus, tmp_path):
+    other = shutil.copytree(corpus.path, tmp_path / "other")
+    env = gymnasium.make("compiler_rl:Inlining-v0", data_path=[corpus.path, other])
+
+    programs = {env.reset(seed=seed)[1]["program"] for seed in range(12)}
+    chosen = {"program": "other", "module": corpus.modules[0]}
+    rewards, infos = play(env, lambda observation, info: 0, options=chosen)
+    alone, _ = play(make("Inlining", corpus), lambda *_: 0, options={"module": corpus.modules[0]})
+
+    assert programs == {corpus.name, "other"} and chosen.items() <= infos[-1].items()
+    assert rewards == alone and rewards[-1] != 0
+    assert NetworkInputs(env).reset(seed=0)[0].any()

@@ -179,7 +179,8 @@ def test_a_measured_move_has_its_real_bytes_and_the_features_that_it_had(
 
     assert move.bytes == pytest.approx(built.flash_bytes - plain.flash_bytes, abs=8)
     assert move.call_bytes > move.bytes + 30  # The body of g is gone.
-    seen = [(each["callee_users"], each["nr_ctant_params"]) for _, each in move.features()]
+    features = (site.features.of(site.decision) for _, site in move.sites())
+    seen = [(each["callee_users"], each["nr_ctant_params"]) for each in features]
     assert seen == [(2, 0), (2, 1)]
 
 

@@ -4,6 +4,7 @@ It is judged by its last policy, on a program that it never trained on.
 """
 
 import dataclasses
+import json
 from pathlib import Path
 
 import gin
@@ -13,6 +14,7 @@ import compiler_rl
 from compiler_rl.cli import main
 from compiler_rl.problems.regalloc.priority import most_used_first
 from compiler_rl.problems.rule import Rule
+from compiler_rl.traces import files
 from tests.training import planted
 
 NETWORKS = ("Q", "ActorDistribution", "DeterministicActor", "SquashedActor")
@@ -50,14 +52,14 @@ class Case:
     def gain(self, policy):
         return compiler_rl.evaluate(self.held_out, policy, **self.options).scores[0].gain
 
-    def share_found(self, folder, agent, iterations):
+    def share_found(self, folder, agent, iterations, *bindings):
         result = compiler_rl.train(
             self.train,
             folder,
             policy=self.start,
             num_iterations=iterations,
             gin_files=[f"{self.options['problem']}/{agent}.gin"],
-            gin_bindings=[*QUICK, f"Demonstrations.traces = '{self.traces}'"],
+            gin_bindings=[*QUICK, f"Demonstrations.traces = '{self.traces}'", *bindings],
             **self.options,
         )
         assert not result.failures
@@ -84,7 +86,7 @@ def inlining(tmp_path_factory, clang):
     (train, _), both = (planted.inlining(folder, clang, seed) for seed in (0, 1))
     plain, cured = compiler_rl.evaluate([each.path for each in both], "default", **options).scores
     search = {"policy": "default", "num_iterations": 4, "options": False, "allocation": False}
-    compiler_rl.tune(train.path, folder / "tuned", **search, **options)
+    compiler_rl.tune(train.path, folder / "tuned", moves_path=folder / "moves", **search, **options)
     gain = 1 - cured.default_bytes / plain.default_bytes
     return prepare(folder, options, train, both[0], folder / "tuned", gain)
 
@@ -102,6 +104,44 @@ def priority(tmp_path_factory, clang):
 @pytest.mark.parametrize("agent", ["ppo", "vpg", "dqn", "sac", "dac", "es", "bc_max"])
 def test_an_inlining_agent_finds_the_gain(tmp_path, inlining, agent):
     assert inlining.share_found(tmp_path, agent, 10) > 0.9
+
+
+@gin.configurable
+class Inverted:
+    def __init__(self, corpora, runner):
+        true = runner.problem.reward(corpora, runner)
+        self._assign, self.state, self.restore = true.assign, true.state, true.restore
+
+    def assign(self, result):
+        episodes = self._assign(result)
+        return [dataclasses.replace(e, rewards=-e.rewards, cost=-e.cost) for e in episodes]
+
+
+@pytest.mark.parametrize("agent", ["ppo", "dqn", "es"])
+def test_with_the_reward_inverted_it_finds_none(tmp_path, inlining, agent):
+    assert inlining.share_found(tmp_path, agent, 10, "Training.reward = @Inverted") < 0.1
+
+
+def test_the_search_writes_its_losing_moves_too(inlining):
+    moves = list(files.read([inlining.start.with_name("moves")], "inlining_decision"))
+
+    wide = [each for each in moves if all("wide" in callee for _, callee in each.sites)]
+    folds = [each for each in moves if all("folds" in callee for _, callee in each.sites)]
+    assert any(each.cost < -50 and not each.actions.any() for each in wide)
+    assert folds and all(each.cost > 0 and not each.actions.any() for each in folds)
+    assert all(each.rewards.sum() == pytest.approx(-each.cost, abs=0.01) for each in moves)
+    assert all("ir_trial_growth" in each.observations.dtype.names for each in moves)
+
+
+@pytest.mark.parametrize("agent", ["bc", "dqn", "sac"])
+def test_the_moves_teach_the_gain_without_a_compiler(cli, tmp_path, inlining, agent):
+    flags = [f"--gin_files=inlining/{agent}.gin", *(f"--gin_bindings={each}" for each in QUICK)]
+    moves = inlining.start.with_name("moves")
+
+    assert cli("train_bc", "--data_path", moves, "--root_dir", tmp_path, *flags)[0] == 0
+
+    assert agent in json.loads((tmp_path / "run.json").read_text())["algorithm"].lower()
+    assert inlining.gain(tmp_path) > 0.9 * inlining.known_gain
 
 
 @pytest.mark.parametrize("agent", ["ppo", "vpg", "sac", "ddpg", "td3", "td3fd", "dac", "ddpg_her"])

@@ -17,6 +17,7 @@ from compiler_rl.settings import require_at_least
 from compiler_rl.traces import trajectories
 
 _ROWS = 4
+_STAKES = (0.1, 100.0)  # Bytes. One huge move must not decide for all that look like it.
 _UNIT_TOLERANCE = 0.05  # A continuous action this close to the teacher's agrees with it.
 
 
@@ -83,8 +84,17 @@ def clone(
     """The policy that imitates `episodes`, and the number of gradient steps that it took."""
     steps = trajectories.concatenate([model.encoder.steps(episode) for episode in episodes])
     count = min(settings.steps, 200 + len(steps.reward) // 10)
-    imitate(model, steps, count, np.random.default_rng(seed), settings)
+    imitate(model, steps, count, np.random.default_rng(seed), settings, _chances(episodes))
     return model.policy(), count
+
+
+def _chances(episodes: Sequence[Episode]) -> np.ndarray | None:
+    """A step of a measured move counts by the bytes at stake, and any other step as one byte."""
+    if not any(each.sites for each in episodes):
+        return None
+    stakes = np.concatenate([np.abs(e.rewards) if e.sites else np.ones(len(e)) for e in episodes])
+    weights = np.clip(stakes, *_STAKES).astype(float)
+    return weights / weights.sum()
 
 
 def agreement(policy: PortablePolicy, episodes: Sequence[Episode]) -> float:

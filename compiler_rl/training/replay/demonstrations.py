@@ -9,6 +9,7 @@ import numpy as np
 from compiler_rl.errors import InputError
 from compiler_rl.policy.portable import PortablePolicy
 from compiler_rl.problems.episode import Episode
+from compiler_rl.problems.inlining import moves
 from compiler_rl.settings import require_between
 from compiler_rl.traces import files
 from compiler_rl.training.imitation import cloning
@@ -36,7 +37,8 @@ class Demonstrations:
         """A sample of whole episodes, no larger than the replay buffer."""
         paths = [self.traces] if isinstance(self.traces, str) else self.traces
         if paths:
-            episodes = cloning.bounded_sample(files.read(paths, policy.action.name), seed, sampling)
+            read = map(moves.better_side, files.read(paths, policy.action.name))
+            episodes = cloning.bounded_sample(read, seed, sampling)
         else:
             episodes = list(teacher())
         if not episodes:

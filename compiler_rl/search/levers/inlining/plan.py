@@ -27,17 +27,23 @@ def plan(
     *,
     late: bool = False,
     busy: Set[tuple[str, str]] = frozenset(),
+    blind: bool = False,
 ) -> list[Move]:
     """Moves that can be tried in one compile of each module and still be told apart.
 
     With `late`, they change only the decisions of the LTO link. They leave alone the pairs of
-    caller and callee in `busy`, which another build is trying.
+    caller and callee in `busy`, which another build is trying. With `blind`, they are drawn
+    at random, so that a learner also hears of moves that promise nothing.
     """
     singles = list(moves.single_moves(program, beliefs, late=late))
-    pairs_of_moves = moves.paired_moves(singles, program, beliefs, chance)
-    ranked = _ranked([*singles, *pairs_of_moves], _LEAST_PROMISE, program, beliefs, chance)
-    # A first guess can be far off, as it is for inline assembly. So in the end all gets its turn.
-    ranked = ranked or _ranked(singles, -math.inf, program, beliefs, chance)
+    if blind:
+        ranked = _ranked(singles, -math.inf, program, beliefs, chance)
+        ranked = [(move, hosts, False) for move, hosts, _ in chance.sample(ranked, len(ranked))]
+    else:
+        pairs_of_moves = moves.paired_moves(singles, program, beliefs, chance)
+        ranked = _ranked([*singles, *pairs_of_moves], _LEAST_PROMISE, program, beliefs, chance)
+        # A first guess can be far off, as for inline assembly. So in the end all gets its turn.
+        ranked = ranked or _ranked(singles, -math.inf, program, beliefs, chance)
     chosen = []
     by_sure, by_unsure = Claims(), Claims()
     whole, pairs = set[str](), set(busy)

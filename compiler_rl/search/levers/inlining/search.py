@@ -29,6 +29,7 @@ from compiler_rl.search.levers.inlining.moves import Move
 # The kinds of iteration. A late one changes only what an LTO link decides, and compiles nothing.
 _LATE, _WHOLE = "late", "whole"
 _WHOLE_COST = 3.0  # In late ones. Without a deadline it is not measured, so that a seed repeats.
+_BLIND_SHARE = 0.3  # Of the iterations, if a learner is to get the moves.
 _REPAIRS = 6  # Builds in which to bring the start within the bound on the stack.
 _SETTLE_EVERY = 24  # Iterations, after which a build without experiments corrects any drift.
 
@@ -51,6 +52,7 @@ class Search:
         self._running: list[_Pass] = []
         self._most_moves: int | None = None  # After a build has failed.
         self._unsettled = 0
+        self._on_move = context.settings.on_move
         plain, start = context.lanes.run(
             lambda: context.builder.by_heuristic(choices, record=True),
             lambda: context.builder.build(choices._replace(tables=memory.tables), guess=True),
@@ -105,8 +107,12 @@ class Search:
             return self._experiment(_Pass(_WHOLE, (), self._program))
         chance, beliefs = random.Random(turn.seed), self._state.beliefs
         busy = {flip[:2] for each in self._running for move in each.moves for flip in move.flips}
+        blind = bool(self._on_move) and chance.random() < _BLIND_SHARE
         for kind in self._kinds(turn.seconds):
-            if moves := plan.plan(self._program, beliefs, chance, late=kind == _LATE, busy=busy):
+            late = kind == _LATE
+            if moves := plan.plan(
+                self._program, beliefs, chance, late=late, busy=busy, blind=blind
+            ):
                 self._unsettled += 1
                 return self._experiment(_Pass(kind, moves[: self._most_moves], self._program))
         return None
@@ -190,6 +196,8 @@ class Search:
         for measured in verdict.moves:
             involved = {move_of[flip] for flip in measured.flips}
             is_mixed = len({flip.callee for flip in measured.flips}) > 1 and len(involved) > 1
+            if self._on_move and abs(measured.bytes) < FORBIDDEN / 2:
+                self._on_move(measured)
             if is_mixed or measured.is_stale:
                 confounded |= involved
             # A pair that lost says nothing about either of its moves alone.
