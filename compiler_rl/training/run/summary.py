@@ -56,7 +56,8 @@ class Summary:
     def add_validation(
         self, moment: dict[str, float], gain: float, module_gain: float | None
     ) -> None:
-        _add_point(self.validations, {**moment, "gain": gain})
+        modules = {} if module_gain is None else {"module_gain": module_gain}
+        _add_point(self.validations, {**moment, "gain": gain, **modules})
         self.last_gain, self.last_module_gain = gain, module_gain
         if self.warm_start_gain is None:
             self.warm_start_gain, self.warm_start_module_gain = gain, module_gain
