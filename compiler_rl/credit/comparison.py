@@ -63,9 +63,13 @@ class _Pair(NamedTuple):
     def savings(self, sizes: np.ndarray) -> np.ndarray:
         """By step, the bytes that the second build saved. They add up to all that it saved."""
         saved, counts = sizes[self.first] - sizes[self.second], np.bincount(self.units)
-        by_unit = np.bincount(self.owners, saved[self.functions] * self.shares, len(counts))
-        unexplained = saved.sum() - by_unit.sum()
-        return (by_unit / counts)[self.units] + unexplained / len(self.units)
+        changes = saved[self.functions] * self.shares
+        by_unit = np.bincount(self.owners, changes, len(counts))
+        # What no unit explains, such as outlined code, goes by how much code each has changed.
+        moved = np.bincount(self.owners, np.abs(changes), len(counts))
+        weights = moved if moved.any() else counts
+        by_unit = by_unit + (saved.sum() - by_unit.sum()) * weights / weights.sum()
+        return (by_unit / counts)[self.units]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

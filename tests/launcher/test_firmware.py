@@ -79,7 +79,8 @@ def test_the_reward_ignores_what_the_linker_drops(sh, cli, clang, collector, pol
         "void dead(int x) { unneeded(x); unneeded(x + 1); unneeded(x + 2); }\n"
         "void _start(int x) { needed(x); needed(x + 1); needed(x + 2); }\n"
     )
-    line = f"{clang.clang} --target={target} -Oz -ffunction-sections -c a.c"
+    # The outliner lets dead code decide what is outlined from the rest, at a real cost.
+    line = f"{clang.clang} --target={target} -Oz -mno-outline -ffunction-sections -c a.c"
     link = "ld.lld-22 --gc-sections --defsym=port=0x20000 a.o -o a"
     entry = {"directory": ".", "file": "a.c", "command": line}
     (sh.folder / "compile_commands.json").write_text(json.dumps([entry]))
