@@ -112,7 +112,7 @@ def test_the_units_of_a_budget():
 
 def test_a_stripped_image_is_compared_by_section(clang, images, tmp_path):
     subprocess.run([clang.tool("llvm-strip"), images[1], "-o", tmp_path / "bare"], check=True)
-    found = diff.compare(images[0], tmp_path / "bare")
+    found = diff.compare(diff.Side(images[0]), diff.Side(tmp_path / "bare"))
     assert {row.kind for row in found.rows} == {symbol_sizes.Kind.SECTION}
     assert sum(row.flash_growth for row in found.rows) == found.new.flash - found.old.flash
     assert "The new image is stripped" in found.notes[0] and not found.stacks
