@@ -78,15 +78,16 @@ def open_programs(
     clang_path: PathLike | None,
     timeout: float,
 ) -> list[Program]:
-    paths = data_path if isinstance(data_path, list | tuple) else [data_path]
-    if not (paths and all(isinstance(path, str | os.PathLike) for path in paths)):
+    given = data_path if isinstance(data_path, list | tuple) else [data_path]
+    paths = [Path(each) for each in given if isinstance(each, str | os.PathLike)]
+    if not paths or len(paths) < len(given):
         raise InputError(
             f"data_path is {data_path!r}. Give it the folder of a corpus, as "
             "`compiler-rl extract_corpus` writes it, or a list of such folders."
         )
     if not isinstance(timeout, int | float) or not timeout > 0:
         raise InputError(f"timeout is {timeout!r}. Give it a positive number of seconds.")
-    corpora = open_corpora([Path(path) for path in paths])
+    corpora = open_corpora(paths)
     if modules is not None:
         corpora = _selected(corpora, modules)
     toolchain = toolchain_for(corpora, os.fspath(clang_path) if clang_path else None)

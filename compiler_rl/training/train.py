@@ -56,7 +56,8 @@ def train(
     collector = dataclasses.replace(collector, executor=meter)
     with run_directory.claim(root_dir) as directory, directory.explaining_mismatch():
         checkpoint = directory.latest()
-        split = splitting.split(corpora, settings.validation, checkpoint and checkpoint.summary)
+        earlier = checkpoint.summary if checkpoint else None
+        split = splitting.split(corpora, settings.validation, earlier)
         identity = _task(collector, split)
         if checkpoint:
             run_directory.check_same_run(root_dir, checkpoint.identity, identity)
@@ -65,7 +66,7 @@ def train(
                 f"{root_dir} holds a policy but no run to resume. "
                 f"Choose another --root_dir, and start from it with --policy_path {root_dir}."
             )
-        summary = checkpoint.summary if checkpoint else _new_summary(collector, split, seed)
+        summary = earlier or _new_summary(collector, split, seed)
         experience = Experience(
             split.train,
             collector,
