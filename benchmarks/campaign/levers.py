@@ -8,13 +8,13 @@ from collections.abc import Mapping, Sequence, Set
 import numpy as np
 
 from compiler_rl.advisors import route
+from compiler_rl.advisors.plugin.steps import OLDEST_FOR_RECIPES
 from compiler_rl.llvm import options
 from compiler_rl.llvm.options import LATE, LINKER, OPTIMISER, Option
 from compiler_rl.llvm.toolchain import Toolchain
 from compiler_rl.policy import decisions, locate, shipped
 from compiler_rl.policy.portable import PortablePolicy
 from compiler_rl.policy.table import NamedPolicy
-from compiler_rl.search.builder import OLDEST_FOR_RECIPES
 from compiler_rl.search.levers.options import candidates
 from compiler_rl.search.levers.recipes import steps
 

@@ -4,8 +4,10 @@ import functools
 from collections.abc import Sequence
 
 from compiler_rl.advisors.plugin import features as feature_sets
+from compiler_rl.advisors.plugin import policy as plugin_policy
 from compiler_rl.advisors.request import WAITS_FOR_LINK, Inliner
-from compiler_rl.policy import file
+from compiler_rl.policy import file, shipped
+from compiler_rl.policy.combined import CombinedPolicy
 from compiler_rl.policy.decisions import Recipes
 from compiler_rl.policy.earlier import tuned
 from compiler_rl.policy.interface import Policy
@@ -38,6 +40,10 @@ def of(
     if policy is None:
         return rules
     rules = rules._replace(load=lambda: policy, metadata=policy.metadata)
+    if isinstance(policy, CombinedPolicy):
+        recipes = policy.recipes
+        rules = rules._replace(late=lambda: {**chooser(recipes), **shipped.SIZE_SETTINGS})
+        policy = policy.inlining
     if not isinstance(policy, TablePolicy | NamedPolicy):
         needs_names = getattr(policy, "needs_names", False)
         return rules._replace(
@@ -55,6 +61,11 @@ def of(
     )
 
 
+def chooser(recipes: PortablePolicy) -> dict[str, object]:
+    """The plugin's settings that apply a network for recipes."""
+    return plugin_policy.as_chooser(_encode(recipes), "The policy for recipes")
+
+
 def needs_plugin(network: PortablePolicy | None, recipes: Recipes) -> bool:
     """Whether decisions by name that come with these cannot be applied over the channel."""
     return bool(recipes) or not network or features_of(network) != feature_sets.LLVM
@@ -62,6 +73,7 @@ def needs_plugin(network: PortablePolicy | None, recipes: Recipes) -> bool:
 
 def features_of(policy: Policy | None) -> str:
     """The set of features that `policy` reads, as far as it tells."""
+    policy = policy.inlining if isinstance(policy, CombinedPolicy) else policy
     if not isinstance(policy, PortablePolicy):
         return getattr(policy, "feature_set", feature_sets.LLVM)
     return feature_sets.smallest_set_with(spec.name for spec in policy.normaliser.layout.specs)

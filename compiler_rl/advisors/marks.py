@@ -25,6 +25,7 @@ class Mark(NamedTuple):
     policy: str  # The `Inliner.mark` of the compile.
     source: str  # The name of the source file, without its folder.
     departures: Sequence[Departure]
+    recipes: Sequence[str] = ()  # The functions that a network has given one.
 
     def encode(self) -> bytes:
         return _PREFIX + json.dumps(self._asdict()).encode() + b"\n"
@@ -35,4 +36,4 @@ def find(data: bytes) -> Iterator[Mark]:
     for line in _LINE.findall(data):
         fields = json.loads(line)
         departures = tuple(Departure(*each) for each in fields["departures"])
-        yield Mark(fields["policy"], fields["source"], departures)
+        yield Mark(fields["policy"], fields["source"], departures, tuple(fields.get("recipes", ())))

@@ -67,12 +67,14 @@ class Inliner(NamedTuple):
     needs_names: bool = False  # Whether its actors get `visit(caller, callee)` before each `act`.
     needs_plugin: bool = False  # For its recipes, or to fall back on the heuristic.
     explain: bool = False  # Whether records say what the answer would be without a table.
+    # The plugin's settings for what it does once inlining is over, whoever has answered.
+    late: Callable[[], Mapping[str, object]] | None = None
 
     @property
     def fits_channel(self) -> bool:
-        return self.features == "llvm" and not self.needs_plugin
+        return self.features == "llvm" and not (self.needs_plugin or self.late)
 
     @property
     def is_native(self) -> bool:
         """Whether the plugin can run it by itself."""
-        return bool(self.policy_file or self.settings)
+        return bool(self.policy_file or self.settings or (self.late and not self.load))

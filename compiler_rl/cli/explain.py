@@ -64,7 +64,7 @@ def run(values: flags.FlagValues) -> None:
     settings = Settings.from_gin()
     corpora = open_corpora(values.data_path)
     folder = Path(values.policy_path)
-    named = values.policy_path in (locate.DEFAULT, *shipped.NAMES)
+    named = values.policy_path in (locate.DEFAULT, shipped.PRETRAINED_SIZE, *shipped.NAMES)
     is_run = not named and (folder / "run.json").is_file()
     if is_run:
         explanation.check_replaceable(folder / explanation.FILE_NAME)

@@ -1,4 +1,4 @@
-"""Prints the flags that apply an inlining policy through the plugin, with no launcher.
+"""Prints the flags that apply an inlining or recipes policy through the plugin, with no launcher.
 
 The flags name the policy by its content, so compiler caches never return stale code. Give the first
 set to every compile and, under LTO or with a tuned policy, the second to the link.
@@ -43,11 +43,11 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
-    if not locate.load(values.policy_path, policies.INLINING):
-        print()
-        return
-    (policy,) = policies.named(values.policy_path)
-    if policy.is_plain:
+    for name in policies.names(values.policy_path):
+        if (found := locate.load(name)) and found.problem != policies.RECIPES:
+            locate.check_problem(found, name, policies.INLINING)
+    policy = next(iter(policies.named(values.policy_path)), None)
+    if not policy or policy.is_plain:
         print()
         return
     if not policy.is_native or route.needs_channel(policy.metadata):

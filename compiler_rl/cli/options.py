@@ -47,7 +47,7 @@ def define_seed(values: flags.FlagValues) -> None:
 
 def define_problem(values: flags.FlagValues) -> None:
     """Defines --problem and the gin flags."""
-    text = "inlining, regalloc_eviction, regalloc_priority, or the module of your own problem."
+    text = "inlining, recipes, regalloc_eviction, regalloc_priority, or your own problem's module."
     flags.DEFINE_string("problem", Setup.problem, text, flag_values=values)
     text = (
         f"What register allocation is for: {', '.join(objectives.NAMES)}, or several with commas. "

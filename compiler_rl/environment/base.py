@@ -25,7 +25,7 @@ class Subject(NamedTuple):
     """What one episode compiles."""
 
     module: str
-    function: str = ""  # Only for register allocation.
+    function: str = ""  # Not for inlining.
     program: str = ""  # Only if there are several.
 
 

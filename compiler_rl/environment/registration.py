@@ -4,6 +4,7 @@ from types import ModuleType
 
 ENTRY_POINTS = {
     "Inlining-v0": "compiler_rl.environment.inlining:InliningEnv",
+    "Recipes-v0": "compiler_rl.environment.recipes:RecipesEnv",
     "RegallocEviction-v0": "compiler_rl.environment.allocation:EvictionEnv",
     "RegallocPriority-v0": "compiler_rl.environment.allocation:PriorityEnv",
 }

@@ -48,7 +48,11 @@ def check(contents: Contents, exclude: tuple[str, ...]) -> None:
     found = [
         conflict
         for each in marked
-        for conflict in (*_at_calls(each, replaced, contents), *_by_outlining(each, contents))
+        for conflict in (
+            *_at_calls(each, replaced, contents),
+            *_by_recipes(each, contents),
+            *_by_outlining(each, contents),
+        )
         if contents.is_linked(each)
     ]
     if not found:
@@ -107,6 +111,15 @@ def _at_calls(each: Object, replaced: frozenset[str], contents: Contents) -> Ite
             yield _Conflict(each, cause, placed)
         elif here != rules.usual_place:  # It may now need a routine of the compiler's library.
             yield _Conflict(each, f"{deed}, and the script puts {caller} in {here}.", (caller,))
+
+
+def _by_recipes(each: Object, contents: Contents) -> Iterator[_Conflict]:
+    """A recipe can make a function call a routine, or read a table, that is elsewhere."""
+    rules, file = contents.rules, _file_for_script(each, contents)
+    for name in (name for mark in each.marks for name in mark.recipes):
+        if (here := rules.place(file, name)) != rules.usual_place:
+            cause = f"the policy gave {name} a recipe, and the script puts it in {here}."
+            yield _Conflict(each, cause, (name,))
 
 
 def _by_outlining(each: Object, contents: Contents) -> Iterator[_Conflict]:

@@ -2,11 +2,12 @@
 
 import hashlib
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from compiler_rl.advisors.plugin import features as feature_sets
+from compiler_rl.advisors.plugin import steps
 from compiler_rl.advisors.request import WAITS_FOR_LINK, Inliner
 from compiler_rl.errors import Error, InputError
 from compiler_rl.llvm import options
@@ -18,23 +19,25 @@ if TYPE_CHECKING:
     from compiler_rl.problems.problem import Problem
 
 INLINING = "inlining"
-_SHIPPED_PROBLEMS = (INLINING, "regalloc_eviction", "regalloc_priority")
+RECIPES = steps.PROBLEM
+_SHIPPED_PROBLEMS = (INLINING, RECIPES, "regalloc_eviction", "regalloc_priority")
 
 
 class Named(NamedTuple):
     name: str
-    files: tuple[Path, ...]
-    digest: str
+    files: tuple[Path, ...]  # None of them, if only `late` departs from plain clang.
+    digest: str  # Of `files`. With `late`, a plus sign and the digest of that follow.
     problem_name: str
     metadata: Mapping[str, Any]
     content: bytes | None = None  # Of a file in our own format, which the plugin can read.
     features: str = feature_sets.LLVM
     text: bytes | None = None  # Of decisions.txt, in which case `content` is its network's.
     sub_model: str | None = None
+    late: Callable[[], Mapping[str, object]] | None = None  # As in `Inliner`.
 
     @property
     def is_native(self) -> bool:
-        return bool(self.content or self.text)
+        return bool(self.content or self.text or not self.files)
 
     @property
     def is_tuned(self) -> bool:
@@ -130,7 +133,7 @@ class Named(NamedTuple):
             return dataclasses.replace(policy, output=name) if self.text else policy
 
         return Inliner(
-            load,
+            load if self.files else None,
             self.content,
             settings if self.text else None,
             # Flags that an earlier release made from the same file must not be found again.
@@ -146,32 +149,56 @@ class Named(NamedTuple):
             strict=strict,
             skip_hot=skip_hot,
             waits_for_link=self.waits_for_link,
+            late=self.late,
         )
 
     def load(self) -> "Policy":
         policy = _load(self.name)
         # A cache would file the object under the old digest.
-        if _digest(list(map(peek.read_bounded, self.files)), self.sub_model) != self.digest:
+        now = _digest(list(map(peek.read_bounded, self.files)), self.sub_model)
+        if not self.digest.startswith(now):
             raise Error(f"The policy {self.name} changed during this compile. Build again.")
         return policy
 
 
-def named(setting: str) -> list[Named]:
-    """At most one policy per problem; none for `default`."""
-    found: dict[str, Named] = {}
+def names(setting: str) -> list[str]:
     # A folder may have a colon in its name.
-    for name in (
-        [setting] if os.path.exists(setting) else (setting or shipped.PRETRAINED).split(":")
-    ):
-        if name in ("", "default"):
-            continue
-        policy = _identify(name)
-        if (other := found.setdefault(policy.problem_name, policy)) is not policy:
-            raise InputError(
-                f"COMPILER_RL_POLICY names two policies for {policy.problem_name}, {other.name} "
-                f"and {name}. Keep one."
-            )
+    given = [setting] if os.path.exists(setting) else (setting or shipped.PRETRAINED).split(":")
+    return [name for name in given if name not in ("", "default")]
+
+
+def named(setting: str) -> list[Named]:
+    """At most one policy per problem. That for recipes becomes a part of that for inlining."""
+    found: dict[str, Named] = {}
+    for name in names(setting):
+        parts = shipped.SIZE_PARTS if name == shipped.PRETRAINED_SIZE else (name,)
+        for policy in (_identify(part)._replace(name=name) for part in parts):
+            if (other := found.setdefault(policy.problem_name, policy)) is not policy:
+                raise InputError(
+                    f"COMPILER_RL_POLICY names two policies for {policy.problem_name}, "
+                    f"{other.name} and {name}. Keep one."
+                )
+    if recipes := found.pop(RECIPES, None):
+        found[INLINING] = _with_recipes(found.get(INLINING), recipes)
     return list(found.values())
+
+
+def _with_recipes(inlining: Named | None, recipes: Named) -> Named:
+    if inlining and inlining.is_tuned:
+        raise InputError(
+            f"{inlining.name} is a tuned result, which was checked with recipes of its own. "
+            f"Leave out {recipes.name}."
+        )
+    more = shipped.SIZE_SETTINGS if recipes.name == shipped.PRETRAINED_SIZE else {}
+
+    def late() -> Mapping[str, object]:
+        from compiler_rl.advisors.plugin import policy
+
+        return {**policy.as_chooser(recipes.content or b"", recipes.name), **more}
+
+    inlining = inlining or Named(recipes.name, (), "", INLINING, recipes.metadata)
+    digest = _digest([recipes.digest.encode(), ascii(more).encode()])
+    return inlining._replace(digest=f"{inlining.digest}+{digest}", late=late)
 
 
 def _ends_with(path: str, end: str) -> bool:
@@ -215,9 +242,9 @@ def _built_as(problem: str) -> str:
     _limit_threads()
     from compiler_rl import problems
 
-    return (
-        INLINING if problems.find(problem).advisor == problems.find(INLINING).advisor else problem
-    )
+    if issubclass(found := problems.find(problem), problems.find(RECIPES)):
+        return RECIPES
+    return INLINING if found.advisor == problems.find(INLINING).advisor else problem
 
 
 def _one_model(name: str) -> bytes:

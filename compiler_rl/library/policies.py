@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import cast
 
 from compiler_rl.advisors import inliners
-from compiler_rl.advisors.plugin import features
+from compiler_rl.advisors.plugin import features, steps
 from compiler_rl.errors import InputError
 from compiler_rl.library import arguments
 from compiler_rl.library.arguments import PathLike
@@ -35,6 +35,11 @@ def export_policy(policy: PathLike | Policy, output_path: PathLike) -> Path:
     plugin's features, it writes the clone on LLVM's own features that the run has made.
     """
     chosen, output = network(policy), arguments.path("output_path", output_path)
+    if chosen.problem == steps.PROBLEM:
+        raise InputError(
+            "LLVM has no advisor for recipes, so no model for them can be built into it. Apply the "
+            "run's folder with compiler-rl-cc or `compiler-rl flags`."
+        )
     if form := llvm_form.of(chosen):
         chosen = form.clone
     elif inliners.features_of(chosen) != features.LLVM:

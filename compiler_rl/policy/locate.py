@@ -7,6 +7,7 @@ from typing import Any
 from compiler_rl.errors import InputError
 from compiler_rl.llvm import options
 from compiler_rl.policy import decisions, file, peek, shipped, withdrawn
+from compiler_rl.policy.combined import CombinedPolicy
 from compiler_rl.policy.earlier import tuned
 from compiler_rl.policy.interface import Policy
 from compiler_rl.policy.portable import PortablePolicy
@@ -21,13 +22,21 @@ def load(name: str | Path, problem: str | None = None) -> Policy | None:
     """Loads a policy file, a folder that holds one, or a shipped one; None for `default`."""
     if name == DEFAULT:
         return None
-    policy = _read(shipped.path(name))
-    if problem and policy.problem != problem:
+    policy: Policy
+    if name == shipped.PRETRAINED_SIZE:
+        policy = CombinedPolicy(*map(load_network, shipped.SIZE_PARTS))
+    else:
+        policy = _read(shipped.path(name))
+    check_problem(policy, name, problem or policy.problem)
+    return policy
+
+
+def check_problem(policy: Policy, name: str | Path, problem: str) -> None:
+    if policy.problem != problem:
         raise InputError(
             f"{name} is a policy for {policy.problem}, not {problem}. "
             f"Add --problem {policy.problem}, or name another policy."
         )
-    return policy
 
 
 def load_network(name: str | Path, problem: str | None = None) -> PortablePolicy:

@@ -6,8 +6,15 @@ PRETRAINED = "pretrained"
 PRETRAINED_IR = "pretrained-ir"
 PRETRAINED_REGALLOC = "pretrained-regalloc"
 PRETRAINED_V1 = "pretrained-v1"
-CURRENT = (PRETRAINED, PRETRAINED_IR, PRETRAINED_REGALLOC)
+PRETRAINED_RECIPES = "pretrained-recipes"
+CURRENT = (PRETRAINED, PRETRAINED_IR, PRETRAINED_RECIPES, PRETRAINED_REGALLOC)
 NAMES = (*CURRENT, PRETRAINED_V1)
+
+# It has no file: it stands for two networks, and these further settings of the plugin.
+PRETRAINED_SIZE = "pretrained-size"
+SIZE_PARTS = (PRETRAINED_IR, PRETRAINED_RECIPES)
+# Callees as arguments would make calls through pointers, whose depth on the stack has no bound.
+SIZE_SETTINGS = {"merges": {"*": "constants"}, "outline": True}
 
 
 def path(name: str | Path) -> Path:

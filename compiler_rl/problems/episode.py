@@ -1,7 +1,7 @@
 """What a compile is asked to do, and what it gives back."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -12,6 +12,7 @@ from compiler_rl.corpus.corpus import Module
 from compiler_rl.llvm.toolchain import Toolchain
 from compiler_rl.llvm.wire import TensorSpec
 from compiler_rl.policy.interface import Policy
+from compiler_rl.policy.portable import PortablePolicy
 
 M = TypeVar("M")
 
@@ -31,6 +32,18 @@ class Play:
     explain: bool = False  # Whether records say what a tuned result's starting policy wanted.
     is_base: bool = False  # Whether the task's other plays vary this one.
     varies: bool = False  # Whether it only departs here and there from its task's first play.
+
+
+def around_greedy(plays: Sequence[Play]) -> Sequence[Play]:
+    """If all sample one network, the first is greedy instead and the others vary that."""
+    first, *others = plays
+    is_sampled = all(each.policy is first.policy and each.seed is not None for each in plays)
+    if not (others and is_sampled and type(first.policy) is PortablePolicy):
+        return plays
+    return [
+        dataclasses.replace(first, seed=None, is_base=True),
+        *(dataclasses.replace(each, varies=True) for each in others),
+    ]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)

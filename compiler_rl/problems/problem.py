@@ -63,7 +63,7 @@ class Problem(abc.ABC):
     """A subclass's fields are its settings, which gin fills in and every task carries."""
 
     name: ClassVar[str]
-    advisor: ClassVar[Advisor]
+    advisor: ClassVar[Advisor]  # LLVM's own, if it has one for the problem.
     action: ClassVar[Action]
     optimisation_levels: ClassVar[tuple[str, ...]]  # The compiles that its policies are for.
     teacher_is_default: ClassVar[bool] = False  # Whether a recorded play can be plain clang's.

@@ -8,6 +8,7 @@ from typing import cast
 
 from compiler_rl.advisors import route
 from compiler_rl.advisors.channel import guard
+from compiler_rl.advisors.plugin.steps import OLDEST_FOR_RECIPES
 from compiler_rl.binary.size.image import Image
 from compiler_rl.collect.collector import staged_link
 from compiler_rl.collect.executor import Executor
@@ -29,8 +30,6 @@ from compiler_rl.search.lanes import BuildError, Lanes
 from compiler_rl.search.settings import Protection, Settings
 from compiler_rl.search.trial import Compiled
 from compiler_rl.search.workers import Order, Workers
-
-OLDEST_FOR_RECIPES = 21  # The first LLVM to install the header of the allocator's advisor.
 
 _BITCODE = b"BC\xc0\xde"
 

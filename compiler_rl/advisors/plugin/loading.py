@@ -32,8 +32,8 @@ def attach(plugin: Plugin, folder: Path, inliner: Inliner, **further: object) ->
     if inliner.policy_file:
         (folder / _POLICY_NAME).write_bytes(policy.as_json(inliner.policy_file, inliner.name))
         further["policy"] = _POLICY_NAME
-    if inliner.settings:
-        further |= inliner.settings()
+    for more in filter(None, (inliner.settings, inliner.late)):
+        further |= more()
     further["options"] = inliner.metadata.get("options")
     return settings.attach(plugin, folder, **_rules(inliner), **further)
 

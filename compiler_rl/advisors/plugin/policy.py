@@ -10,6 +10,7 @@ import json
 import sys
 from typing import Any
 
+from compiler_rl.advisors.plugin import steps
 from compiler_rl.errors import InputError
 from compiler_rl.policy import peek
 
@@ -30,6 +31,12 @@ def as_json(data: bytes, source: str) -> bytes:
             f"{source} is a damaged policy ({type(error).__name__}: {error}). "
             "Restore it or make it again."
         ) from None
+
+
+def as_chooser(data: bytes, source: str) -> dict[str, object]:
+    """The settings that apply a policy for recipes."""
+    network = json.loads(as_json(data, source))
+    return {"chooser": {**network, "steps": steps.among(network["features"])}}
 
 
 def _network(meta: dict[str, Any], arrays: dict[str, peek.Array]) -> dict[str, object]:

@@ -18,6 +18,9 @@ table           Decisions by name, which come before `policy`:
 merges          By function, or "*" for the others, how far it may differ from those that an LTO
                 link merges it with.
 recipes         The steps of each function's recipe.
+chooser         A network as policy.py makes it, which gives each other function its recipe.
+surveys         A folder for the features of the functions that a chooser would be asked about.
+outline         Has the outliner run on x86-64 too. It takes effect only with recipes or a chooser.
 exemption       `functions` are patterns, and each that matches gets `steps` ahead of its recipe.
 snapshots       A folder for the optimised modules. If it has them, the optimiser does not run.
 strip_debug     Drops debug information first, which makes an experiment quicker.

@@ -17,7 +17,7 @@ from compiler_rl.llvm import cc1, ir2vec
 from compiler_rl.llvm.toolchain import Toolchain
 from compiler_rl.policy.interface import Action, Policy
 from compiler_rl.policy.portable import PortablePolicy
-from compiler_rl.problems.episode import Play, Rollout, Workspace
+from compiler_rl.problems.episode import Play, Rollout, Workspace, around_greedy
 from compiler_rl.problems.inlining import compilation, exploration, image, rollout, score, teacher
 from compiler_rl.problems.inlining.exploration import Variation
 from compiler_rl.problems.inlining.reward import LinkAwareReward
@@ -131,15 +131,7 @@ class Inlining(Problem):
         return inliner._replace(explain=play.explain)
 
     def explore(self, plays: Sequence[Play]) -> Sequence[Play]:
-        """If all sample one network, the first is greedy instead and the others vary that."""
-        first, *others = plays
-        is_sampled = all(each.policy is first.policy and each.seed is not None for each in plays)
-        if not (others and is_sampled and type(first.policy) is PortablePolicy):
-            return plays
-        return [
-            dataclasses.replace(first, seed=None, is_base=True),
-            *(dataclasses.replace(each, varies=True) for each in others),
-        ]
+        return around_greedy(plays)
 
     def vary(
         self, first: Rollout, module: Module, play: Play, workspace: Workspace, timeout: float

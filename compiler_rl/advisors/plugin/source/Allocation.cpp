@@ -149,9 +149,8 @@ Error adviseAllocator(const Recipes &All) {
 #else
 
 llvm::Error compiler_rl::adviseAllocator(const Recipes &) {
-  return failure("The policy has recipes for register allocation, which need "
-                 "LLVM 21 or newer. Build with the clang that it was tuned "
-                 "with, or tune again.");
+  return failure("The policy has recipes, which need LLVM 21 or newer. Build "
+                 "with such a clang, tune again, or use pretrained-ir.");
 }
 
 #endif

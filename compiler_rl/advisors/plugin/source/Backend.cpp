@@ -8,6 +8,7 @@
 
 #include "Diagnostics.h"
 #include "Masks.h"
+#include "Outlining.h"
 #include "llvm/ADT/StringSwitch.h"
 #include "llvm/Analysis/ScalarEvolution.h"
 #include "llvm/InitializePasses.h"
@@ -63,8 +64,13 @@ public:
       : Context(M.getContext()), Usual(Context.getOptPassGate()) {
     // Options are global, so ThinLTO's jobs take turns at generating code.
     static std::mutex Turns;
-    if (SetsOptions)
+    std::optional<StringRef> Threshold = outliningThreshold(M);
+    if (SetsOptions || Threshold)
       Turn = std::unique_lock(Turns);
+    cl::Option *Least =
+        cl::getRegisteredOptions().lookup("outliner-benefit-threshold");
+    if (Threshold && Least && !Least->getNumOccurrences())
+      ForModule.emplace(*Least, *Threshold);
     for (const Function &F : M) {
       if (F.isDeclaration())
         continue;
@@ -124,6 +130,7 @@ private:
   LLVMContext &Context;
   OptPassGate &Usual;
   std::unique_lock<std::mutex> Turn;
+  std::optional<Override> ForModule;
   StringMap<SmallVector<const Recipe *, 2>> ByName;
   mutable std::string Current;
   mutable Recipe::Verdicts Verdicts;

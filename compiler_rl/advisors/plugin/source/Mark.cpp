@@ -9,7 +9,8 @@ using namespace llvm;
 namespace compiler_rl {
 
 static std::string markLine(const Module &M, StringRef Policy,
-                            const Departures &Made) {
+                            const Departures &Made,
+                            ArrayRef<std::string> WithRecipes) {
   std::string Line = "compiler-rl mark 1 ";
   raw_string_ostream OS(Line);
   json::OStream Json(OS);
@@ -20,15 +21,16 @@ static std::string markLine(const Module &M, StringRef Policy,
       for (const auto &[Caller, Callee, Inlined] : Made.sites())
         Json.value({validText(Caller), validText(Callee), Inlined});
     });
+    Json.attribute("recipes", json::Array(WithRecipes));
   });
   return Line + '\n';
 }
 
 void addMark(Module &M, StringRef Policy, const Departures &Made,
-             bool InBitcode) {
+             ArrayRef<std::string> WithRecipes, bool InBitcode) {
   if (!Triple(M.getTargetTriple()).isOSBinFormatELF())
     return;
-  std::string Line = markLine(M, Policy, Made);
+  std::string Line = markLine(M, Policy, Made, WithRecipes);
   LLVMContext &Context = M.getContext();
   GlobalVariable *Mark = nullptr;
   if (InBitcode) {

@@ -11,7 +11,7 @@ namespace compiler_rl {
 /// Puts it where it stands in the output as plain bytes, and is never loaded.
 /// \p InBitcode says that the output is bitcode for LTO, and not an object.
 void addMark(llvm::Module &M, llvm::StringRef Policy, const Departures &Made,
-             bool InBitcode);
+             llvm::ArrayRef<std::string> WithRecipes, bool InBitcode);
 
 } // namespace compiler_rl
 

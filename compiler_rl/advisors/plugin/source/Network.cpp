@@ -23,22 +23,15 @@ static bool fromJSON(const json::Value &Value, Network::Dense &Into,
   return true;
 }
 
-/// Where an observation has the feature \p Name, if it does.
-static std::optional<size_t> placeOf(StringRef Name) {
-  for (auto [Place, Offered] : enumerate(features(FeatureSet::Trial)))
-    if (Offered.name() == Name)
-      return Place;
-  return std::nullopt;
-}
-
-bool Network::read(const json::Value &Value, json::Path Where) {
+bool Network::read(const json::Value &Value, json::Path Where,
+                   ArrayRef<std::string> Offered) {
   std::vector<std::string> Names;
   json::ObjectMapper Mapper(Value, Where);
   if (!Mapper || !Mapper.map("features", Names))
     return false;
   for (const std::string &Name : Names) {
-    if (std::optional<size_t> Place = placeOf(Name))
-      Places.push_back(*Place);
+    if (const auto *Place = find(Offered, Name); Place != Offered.end())
+      Places.push_back(Place - Offered.begin());
     else
       Missing.push_back(Name);
     Needed = std::max(Needed, smallestSetWith(Name));

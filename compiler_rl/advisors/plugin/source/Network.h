@@ -11,13 +11,15 @@
 
 namespace compiler_rl {
 
-/// The scores of not inlining and of inlining.
+/// The scores of no and of yes.
 using Scores = std::array<float, 2>;
 
 class Network {
 public:
-  /// On a mistake it tells \p Where, and is false.
-  bool read(const llvm::json::Value &Value, llvm::json::Path Where);
+  /// An observation has the features \p Offered. On a mistake it tells
+  /// \p Where, and is false.
+  bool read(const llvm::json::Value &Value, llvm::json::Path Where,
+            llvm::ArrayRef<std::string> Offered);
   /// The features that it reads and this LLVM lacks, as a list in words. If
   /// there are any, it cannot be evaluated.
   std::string missingFeatures() const;

@@ -3,23 +3,59 @@
 #include "Traits.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/TargetParser/Triple.h"
+#include <atomic>
+#include <mutex>
 
 using namespace llvm;
 
 namespace compiler_rl {
 
+constexpr StringLiteral OutlinerOption = "enable-machine-outliner";
+static std::atomic<bool> IsRequested = false;
+
+static bool suitsOutliner(const Module &M) {
+  Triple Target(M.getTargetTriple());
+  return Target.getArch() == Triple::x86_64 && Target.isOSBinFormatELF();
+}
+
+void requestOutlining(Module &M,
+                      function_ref<bool(const Function &)> IsSpared) {
+  if (!suitsOutliner(M))
+    return;
+  static std::once_flag Once;
+  std::call_once(Once, [] {
+    cl::Option *Forcing = cl::getRegisteredOptions().lookup(OutlinerOption);
+    if (Forcing && !Forcing->getNumOccurrences())
+      IsRequested = !Forcing->addOccurrence(0, OutlinerOption, "always");
+  });
+  for (Function &F : M)
+    if (IsRequested && !F.isDeclaration() && IsSpared(F))
+      F.addFnAttr("nooutline");
+}
+
+std::optional<StringRef> outliningThreshold(const Module &M) {
+  if (!IsRequested || !suitsOutliner(M))
+    return std::nullopt;
+  // An outlined function needs unwind data if its callers do.
+  return any_of(M,
+                [](const Function &F) {
+                  return !F.isDeclaration() && F.needsUnwindTableEntry();
+                })
+             ? "16"
+             : "4";
+}
+
 /// No plain build runs the outliner for x86, and it lacks the checks that it
 /// has for other targets.
 static bool isOutlinerForced(const Module &M) {
-  const cl::Option *Forcing =
-      cl::getRegisteredOptions().lookup("enable-machine-outliner");
+  const cl::Option *Forcing = cl::getRegisteredOptions().lookup(OutlinerOption);
   return Forcing && Forcing->getNumOccurrences() &&
          Triple(M.getTargetTriple()).isX86();
 }
 
 void restrictOutlining(Module &M, const Settings &Config) {
   bool IsForced = isOutlinerForced(M);
-  if (!IsForced && !Config.hasPolicy())
+  if (!IsForced && !Config.hasPolicy() && !Config.Choosing)
     return; // This is the plain build.
   bool HasLandingPads = M.getModuleFlag("cf-protection-branch") ||
                         M.getModuleFlag("cf-protection-return");

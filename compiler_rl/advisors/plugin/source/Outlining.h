@@ -1,4 +1,4 @@
-// Keeping the machine outliner out of functions whose code must stay in them.
+// Where the machine outliner runs, and which functions it must leave whole.
 
 #ifndef COMPILER_RL_OUTLINING_H
 #define COMPILER_RL_OUTLINING_H
@@ -7,6 +7,15 @@
 #include "llvm/IR/Module.h"
 
 namespace compiler_rl {
+
+/// Has the outliner run on an x86-64 module, as it does on others at -Oz,
+/// unless the command says whether it is to run. It leaves each that \p
+/// IsSpared whole.
+void requestOutlining(
+    llvm::Module &M, llvm::function_ref<bool(const llvm::Function &)> IsSpared);
+
+/// The bytes that a sequence must save in \p M, if outlining was requested.
+std::optional<llvm::StringRef> outliningThreshold(const llvm::Module &M);
 
 void restrictOutlining(llvm::Module &M, const Settings &Config);
 

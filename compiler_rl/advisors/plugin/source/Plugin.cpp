@@ -2,8 +2,11 @@
 
 #include "Advisor.h"
 #include "Mark.h"
+#include "Masks.h"
 #include "Outlining.h"
+#include "Profile.h"
 #include "Snapshot.h"
+#include "Survey.h"
 #include "llvm/Config/llvm-config.h"
 #include "llvm/IR/DebugInfo.h"
 #include "llvm/Passes/PassBuilder.h"
@@ -97,21 +100,47 @@ private:
   /// Merges functions and runs the recipes' passes. False if there are none.
   bool prepareCode(Module &M, ModuleAnalysisManager &MAM) {
     bool Merges = IsLink && !Config->Merging.empty();
-    if (!Merges && Config->ByFunction.empty() && Config->Snapshots.empty())
+    if (!Merges && Config->ByFunction.empty() && Config->Snapshots.empty() &&
+        Config->Surveys.empty())
       return false;
     // With or without a snapshot, the steps below start from the same state.
     MAM.clear();
+    StringSet<> Hot = Config->SkipHot ? findHotFunctions(M) : StringSet<>();
+    auto IsSpared = [&](const Function &F) {
+      return Config->spares(F) || Hot.contains(F.getName());
+    };
     if (Merges && !AwaitsSnapshot)
-      Config->Merging.apply(
-          M, [&](const Function &F) { return Config->spares(F); });
+      Config->Merging.apply(M, [&](const Function &F) {
+        // The merges of a tuned result were measured with the hot functions.
+        return Config->Named ? Config->spares(F) : IsSpared(F);
+      });
     if (!Config->Snapshots.empty())
       if (Error E = restoreOrSave(M, Config->Snapshots))
         begin(M).error(std::move(E));
     AwaitsSnapshot = false;
+    chooseRecipes(M, IsSpared);
+    if (Config->Outlines)
+      requestOutlining(M, IsSpared);
     Config->ByFunction.runPasses(
         M, Builder,
         MAM.getResult<FunctionAnalysisManagerModuleProxy>(M).getManager());
     return true;
+  }
+
+  void chooseRecipes(Module &M, function_ref<bool(const Function &)> IsSpared) {
+    if (!Config->Choosing && Config->Surveys.empty())
+      return;
+    std::vector<Function *> Open;
+    for (Function &F : M)
+      if (!F.isDeclarationForLinker() && F.hasName() && !IsSpared(F) &&
+          !hasMaskArithmetic(F))
+        Open.push_back(&F);
+    if (!Config->Surveys.empty())
+      if (Error E = writeSurvey(Config->Surveys, Open))
+        begin(M).error(std::move(E));
+    for (Function *F : Open)
+      if (Config->Choosing && Config->Choosing->choose(*F))
+        WithRecipes.push_back(validText(symbolOf(*F)));
   }
 
   void finish(Module &M) {
@@ -120,7 +149,7 @@ private:
       return;
     // Clang sets this flag for either kind of LTO, at any level. A fat object
     // comes here twice: for its bitcode, and then for its machine code.
-    addMark(M, *Config->Mark, Made,
+    addMark(M, *Config->Mark, Made, WithRecipes,
             M.getModuleFlag("EnableSplitLTOUnit") && !IsMarked);
     IsMarked = true;
   }
@@ -176,6 +205,7 @@ private:
   std::optional<Diagnostics> Report;
   const Settings *Config = nullptr;
   Departures Made;
+  std::vector<std::string> WithRecipes; ///< By a network's choice.
   bool IsMarked = false;
   bool IsLink = true;
   bool AwaitsInliner = false;

@@ -35,7 +35,10 @@ Expected<Policy> Policy::load(StringRef Path) {
 }
 
 bool Policy::read(const json::Value &Value, json::Path Where) {
-  if (!Net.read(Value, Where))
+  std::vector<std::string> Offered;
+  for (const TensorSpec &Each : features(FeatureSet::Trial))
+    Offered.push_back(Each.name());
+  if (!Net.read(Value, Where, Offered))
     return false;
   const json::Value *Tuned = Value.getAsObject()->get("tuned");
   IsTuned = Tuned;

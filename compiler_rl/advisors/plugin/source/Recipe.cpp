@@ -1,4 +1,5 @@
 #include "Recipe.h"
+#include "Chooser.h"
 #include "Masks.h"
 #include "Names.h"
 #include "llvm/IR/InstIterator.h"
@@ -57,6 +58,8 @@ std::vector<const Recipe *> Recipes::all() const {
   std::vector<const Recipe *> Found = {&Undoing};
   for (const auto &Each : ByFunction)
     Found.push_back(&Each.second);
+  if (Unlisted)
+    Found.push_back(&Unlisted->everyStep());
   return Found;
 }
 
@@ -74,9 +77,10 @@ const Recipe *Recipes::of(const Function &F) const {
     if (Found == ByFunction.end() && isa<GlobalAlias>(Each) &&
         !F.getName().ends_with(MergedSuffix))
       Found = ByFunction.find(sourceName(Each->getName()));
-  if (Found == ByFunction.end() || (IsSpared && IsSpared(F)))
-    return nullptr;
-  return &Found->second;
+  const Recipe *Own = Unlisted ? Unlisted->of(F) : nullptr;
+  if (Found != ByFunction.end())
+    Own = &Found->second;
+  return Own && IsSpared && IsSpared(F) ? nullptr : Own;
 }
 
 const Recipe *Recipes::exemptionOf(const Function &F) const {

@@ -31,6 +31,8 @@ struct Recipe {
   std::vector<uint64_t> Tweaks;  ///< Each moves a few ranges to an end.
 };
 
+class Chooser;
+
 class Recipes {
 public:
   /// Reads the setting `recipes`. On a mistake it tells \p Where, and is false.
@@ -44,7 +46,12 @@ public:
     IsSpared = std::move(Test);
   }
 
-  bool empty() const { return ByFunction.empty() && Exempt.empty(); }
+  /// A function that is not listed gets what \p Source has chosen for it.
+  void fallBackOn(const Chooser &Source) { Unlisted = &Source; }
+
+  bool empty() const {
+    return ByFunction.empty() && Exempt.empty() && !Unlisted;
+  }
   std::vector<const Recipe *> all() const;
   /// Null for a function that is made as usual.
   const Recipe *of(const llvm::Function &F) const;
@@ -59,6 +66,7 @@ private:
   llvm::StringMap<Recipe> ByFunction;
   std::vector<std::string> Exempt;
   Recipe Undoing;
+  const Chooser *Unlisted = nullptr;
   std::function<bool(const llvm::Function &)> IsSpared;
 };
 

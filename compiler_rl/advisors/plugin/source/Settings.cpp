@@ -47,6 +47,12 @@ static bool readKey(StringRef Key, const json::Value &Value, json::Path Where,
     return Into.Merging.read(Value, Where);
   if (Key == "recipes")
     return Into.ByFunction.read(Value, Where);
+  if (Key == "chooser")
+    return Into.Choosing.emplace().read(Value, Where);
+  if (Key == "surveys")
+    return fromJSON(Value, Into.Surveys, Where);
+  if (Key == "outline")
+    return fromJSON(Value, Into.Outlines, Where);
   if (Key == "exemption")
     return Into.ByFunction.readExemption(Value, Where);
   if (Key == "snapshots")
@@ -107,9 +113,11 @@ static Error readSettings(const std::string &Path, Settings &Into) {
                    toString(std::move(E)) + ")" + Fix);
   StringRef Folder = sys::path::parent_path(Path);
   for (std::string *Each :
-       {&PolicyPath, &Into.Ask, &Into.Records, &Into.Snapshots})
+       {&PolicyPath, &Into.Ask, &Into.Records, &Into.Snapshots, &Into.Surveys})
     if (!Each->empty() && !Folder.empty() && sys::path::is_relative(*Each))
       *Each = (Folder + "/" + *Each).str();
+  if (Into.Choosing)
+    Into.ByFunction.fallBackOn(*Into.Choosing);
   if (Into.Named) // A table is tuned for size.
     Into.ByFunction.spare(
         [&Into](const Function &F) { return Into.spares(F); });

@@ -3,6 +3,7 @@
 #ifndef COMPILER_RL_SETTINGS_H
 #define COMPILER_RL_SETTINGS_H
 
+#include "Chooser.h"
 #include "Merging.h"
 #include "Names.h"
 #include "Policy.h"
@@ -48,14 +49,17 @@ struct Settings {
   std::optional<Table> Named;
   Merges Merging;
   Recipes ByFunction;
+  std::optional<Chooser> Choosing;
   std::optional<uint64_t> Seed;
   std::string Ask;
   std::string Records;
   std::string Snapshots;
+  std::string Surveys;
   std::string Name = "the policy";
   std::vector<std::string> Exclude, Placed;
   std::optional<std::string> Mark;
   FeatureSet Wanted = FeatureSet::Llvm; ///< For the records, and to ask with.
+  bool Outlines = false;
   bool SkipHot = false;
   bool WaitsForLink = false;
   bool Defaults = false;

@@ -12,13 +12,13 @@ from typing import Any
 
 from compiler_rl import progress
 from compiler_rl.advisors import route
+from compiler_rl.advisors.plugin.steps import OLDEST_FOR_RECIPES
 from compiler_rl.collect.task import derive_seed
 from compiler_rl.errors import InputError
 from compiler_rl.llvm.symbols import member_name
 from compiler_rl.policy import objectives
 from compiler_rl.policy.decisions import Recipes
 from compiler_rl.search.build import Build
-from compiler_rl.search.builder import OLDEST_FOR_RECIPES
 from compiler_rl.search.choices import Choices
 from compiler_rl.search.lanes import BuildError
 from compiler_rl.search.lever import Context, Experiment, Lever, Result, Turn
