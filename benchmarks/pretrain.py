@@ -2,6 +2,7 @@
 
     python benchmarks/pretrain.py pretrained-ir [--work runs/benchmarks] [--install]
     python benchmarks/pretrain.py pretrained
+    python benchmarks/pretrain.py pretrained-recipes
     python benchmarks/pretrain.py pretrained-regalloc
 
 The budget is in iterations, so the result does not depend on the machine's speed or its cores.
@@ -22,6 +23,7 @@ from compiler_rl.llvm import toolchain
 from compiler_rl.policy import file, shipped
 from compiler_rl.programs import executable
 
+EMBEDDED = ("cortex-m4", "riscv32")
 TRAIN = {
     "full": (
         "ninja", "fasttext", "marisa", "box2d", "lua", "zlib", "c-ares", "libyaml", "zstd",
@@ -39,24 +41,38 @@ ALLOCATION_TRAIN = {
 }
 ALLOCATION_VALIDATION = {"full": ("hoedown", "libuv", "box2d:cortex-m4")}
 
+RECIPES_TRAIN = {
+    "full": (
+        "ninja", "marisa", "lua", "zlib", "libyaml", "libyaml:aarch64",
+        *(f"{name}:{target}" for name in ("lua", "zlib", "libyaml") for target in EMBEDDED),
+    )
+}  # fmt: skip
+RECIPES_VALIDATION = {"full": ("re2", "hoedown", *(f"box2d:{target}" for target in EMBEDDED))}
 
-class Recipe(NamedTuple):
+
+class Method(NamedTuple):
     flags: Sequence[str]
     bindings: Sequence[str] = ("Cloning.steps=12000", "Cloning.max_megabytes=256")
     train: Mapping[str, Sequence[str]] = TRAIN
     validation: Mapping[str, Sequence[str]] = VALIDATION
 
 
-RECIPES = {
-    shipped.PRETRAINED_IR: Recipe(["--gin_files=inlining/ppo_ir.gin", "--num_iterations=40"]),
-    shipped.PRETRAINED: Recipe(
+METHODS = {
+    shipped.PRETRAINED_IR: Method(["--gin_files=inlining/ppo_ir.gin", "--num_iterations=40"]),
+    shipped.PRETRAINED: Method(
         [
             "--gin_bindings=Training.teacher='templates-only'",
             "--gin_bindings=Inlining.waits_for_link=True",
             "--num_iterations=1",
         ]
     ),
-    shipped.PRETRAINED_REGALLOC: Recipe(
+    shipped.PRETRAINED_RECIPES: Method(
+        ["--problem=recipes", "--num_iterations=60"],
+        ("Validation.margin=0",),
+        RECIPES_TRAIN,
+        RECIPES_VALIDATION,
+    ),
+    shipped.PRETRAINED_REGALLOC: Method(
         ["--problem=regalloc_eviction", "--objective=size", "--num_iterations=40"],
         ("Validation.margin=0",),  # Its whole gain is about the usual margin.
         ALLOCATION_TRAIN,
@@ -74,26 +90,26 @@ def corpus_paths(programs: Mapping[str, Sequence[str]]) -> list[Path]:
     ]
 
 
-def train(root_dir: Path, recipe: Recipe, more: Sequence[str]) -> None:
-    held_out = corpus_paths(recipe.validation)
-    paths = [*held_out, *corpus_paths(recipe.train)]
+def train(root_dir: Path, method: Method, more: Sequence[str]) -> None:
+    held_out = corpus_paths(method.validation)
+    paths = [*held_out, *corpus_paths(method.train)]
     names = [corpus.name for corpus in open_corpora(held_out)]
-    bindings = [*recipe.bindings, "Validation.interval=5", f"Validation.programs={names}"]
+    bindings = [*method.bindings, "Validation.interval=5", f"Validation.programs={names}"]
     data = (f"--data_path={path}" for path in paths)
     settings = (f"--gin_bindings={binding}" for binding in bindings)
-    compiler_rl("train_locally", f"--root_dir={root_dir}", *data, *settings, *recipe.flags, *more)
+    compiler_rl("train_locally", f"--root_dir={root_dir}", *data, *settings, *method.flags, *more)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("policy", choices=RECIPES)
+    parser.add_argument("policy", choices=METHODS)
     parser.add_argument("--work", type=Path, default=Path("runs/benchmarks"))
     parser.add_argument("--install", action="store_true", help="replace the shipped policy")
     options, more = parser.parse_known_args()
     root_dir = options.work / options.policy
     if root_dir.exists():
         parser.error(f"{root_dir} exists, and training would go on from it. Remove it first.")
-    train(root_dir, RECIPES[options.policy], more)
+    train(root_dir, METHODS[options.policy], more)
     if options.install:
         shutil.copyfile(root_dir / file.FILE_NAME, shipped.path(options.policy))
 

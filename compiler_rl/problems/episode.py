@@ -36,10 +36,10 @@ class Play:
 
 def around_greedy(plays: Sequence[Play]) -> Sequence[Play]:
     """If all sample one network, the first is greedy instead and the others vary that."""
-    first, *others = plays
-    is_sampled = all(each.policy is first.policy and each.seed is not None for each in plays)
-    if not (others and is_sampled and type(first.policy) is PortablePolicy):
+    is_sampled = all(each.policy is plays[0].policy and each.seed is not None for each in plays)
+    if not (len(plays) > 1 and is_sampled and type(plays[0].policy) is PortablePolicy):
         return plays
+    first, *others = plays
     return [
         dataclasses.replace(first, seed=None, is_base=True),
         *(dataclasses.replace(each, varies=True) for each in others),

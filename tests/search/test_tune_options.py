@@ -152,7 +152,8 @@ def test_a_stored_option_yields_to_a_flag_that_the_user_adds(stage, flag, users)
 def test_every_shipped_candidate_is_well_formed_and_known_to_llvm(clang):
     table = candidates._TABLE.read_text()
     entries = tomllib.loads(table)["candidate"]
-    known = "name why safe stage flags values first undo targets expected likely lto calls unless"
+    known = "name why safe stage flags slow values first undo targets expected likely lto calls"
+    known += " unless"
     assert all(each["why"] and each["safe"] and set(each) <= set(known.split()) for each in entries)
     assert all(each.get("first") in each.get("values", [None]) for each in entries)
     shipped = tuple(option for each in entries for option in candidates._options(each))

@@ -127,7 +127,8 @@ def test_the_search_writes_its_losing_moves_too(inlining):
 
     wide = [each for each in moves if all("wide" in callee for _, callee in each.sites)]
     folds = [each for each in moves if all("folds" in callee for _, callee in each.sites)]
-    assert any(each.cost < -50 and not each.actions.any() for each in wide)
+    # A call takes 5 bytes, and the `asm` that it replaces 30 or more.
+    assert wide and all((each.cost < -15) == (not each.actions.any()) for each in wide)
     assert folds and all(each.cost > 0 and not each.actions.any() for each in folds)
     assert all(each.rewards.sum() == pytest.approx(-each.cost, abs=0.01) for each in moves)
     assert all("ir_trial_growth" in each.observations.dtype.names for each in moves)
