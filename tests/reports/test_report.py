@@ -101,7 +101,7 @@ def test_the_curve_has_a_point_per_validation_around_the_default(tmp_path):
     scale = heights[2] / 0.031
     assert scale > 0
     assert [height / scale for height in heights] == pytest.approx([0, -0.02, 0.031, 0.025], 0.01)
-    assert "warm start 0.00%; last 2.50%; best, and kept 3.10%" in page.text
+    assert "warm start 0.00% last 2.50% best, and kept 3.10%" in " ".join(page.text.split())
 
 
 @pytest.mark.parametrize("gains", [(), (0.0,), (-3.5, -3.5)])
