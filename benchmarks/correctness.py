@@ -42,7 +42,7 @@ def _test(
         else:
             folder = stack.enter_context(scratch.directory())
         case = suites.prepared(suite, seed, folder) if suite else trial.generated(seed, folder)
-        found = case.run(clang, given.put_back)
+        found = case.run(clang, given.put_back, given.policy)
     if found.verdict in (trial.DIFFERENT, trial.INVALID):
         print(f"{name} ({case.way}): {found.verdict}: {found.detail}", flush=True)
     return found
@@ -55,6 +55,7 @@ def main() -> int:
     parser.add_argument("--suites", nargs="+", choices=suites.SUITES, default=list(suites.SUITES))
     parser.add_argument("--first_seed", type=int, default=1)
     parser.add_argument("--put_back", choices=levers.WITHDRAWN, help="a withdrawn lever")
+    parser.add_argument("--policy", default="", help="a shipped name, for the random results")
     parser.add_argument("--keep", type=Path, help="a new folder for sources, commands and images")
     parser.add_argument("--clang_path")
     parser.add_argument("--num_workers", type=int, default=os.cpu_count())

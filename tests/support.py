@@ -48,8 +48,8 @@ def make_corpus(folder, clang, sources=None, flags=SIZE_FLAGS):
     return open_corpus(folder)
 
 
-def random_policy(episodes, seed=0, hidden=16):
-    """An untrained inlining policy over the features of `episodes`; it says both yes and no."""
+def random_policy(episodes, seed=0, hidden=16, problem=Inlining):
+    """An untrained policy over the features of `episodes`; it says both yes and no."""
     observations = np.concatenate([episode.observations for episode in episodes])
     normaliser = Normaliser.fit(Layout(episodes[0].specs), observations)
     random = np.random.default_rng(seed)
@@ -60,7 +60,7 @@ def random_policy(episodes, seed=0, hidden=16):
         Dense(first, np.zeros(hidden, np.float32), "tanh"),
         Dense(second, -logits.mean(axis=0)),
     )
-    return PortablePolicy("inlining", Inlining.action, normaliser, layers, Head.CATEGORICAL)
+    return PortablePolicy(problem.name, problem.action, normaliser, layers, Head.CATEGORICAL)
 
 
 class Script:

@@ -85,10 +85,14 @@ class Trial:
         level = chance.choice(("-Oz", "-Oz", "-Os"))
         return [self.way.lto, level, *(flag for flag in optional if chance.random() < 0.4)]
 
-    def run(self, clang: Toolchain, put_back: str | None = None) -> Outcome:
+    def run(self, clang: Toolchain, put_back: str | None = None, policy: str = "") -> Outcome:
+        """A `policy` takes the place of the random result, and is applied by the plugin."""
         subject, chance = self.subject, random.Random(f"levers {self.seed}")
         outcome = functools.partial(Outcome, kind=subject.kind)
-        build = _Build(clang, subject, self.way, self.flags, self.folder)
+        way = self.way._replace(route=route.PLUGIN) if policy else self.way
+        build = _Build(
+            clang, subject, way, self.flags, self.folder, policy or self.folder / "result"
+        )
         try:
             plain, about = build.plain()
         except ToolError as error:
@@ -136,6 +140,7 @@ class _Build:
     way: Way
     flags: list[str]
     folder: Path
+    policy: str | Path
     excluded: str = ""
     refusals: int = 0
 
@@ -171,7 +176,7 @@ class _Build:
         while True:
             launcher = [
                 "env",
-                f"COMPILER_RL_POLICY={self.folder / 'result'}",
+                f"COMPILER_RL_POLICY={self.policy}",
                 f"COMPILER_RL_EXCLUDE={self.excluded}",
                 "COMPILER_RL_STRICT=",
                 f"{route.VARIABLE}={self.way.route}",

@@ -117,6 +117,11 @@ class Corpus:
         """The module that stands for link-time optimisation, if there is any."""
         return LINK if self.description.get("has_link") and self.description.get("lto") else None
 
+    @property
+    def can_load_plugin(self) -> bool:
+        """The back ends of distributed ThinLTO ignore plugins."""
+        return not self.description.get("has_thinlto")
+
     def select(self, modules: Iterable[str]) -> "Corpus":
         return dataclasses.replace(self, modules=tuple(modules))
 

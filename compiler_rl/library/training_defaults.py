@@ -51,7 +51,9 @@ def _is_particular(setup: Setup) -> bool:
 
 def _best_shipped(setup: Setup, data_paths: Sequence[Path]) -> str:
     with contextlib.suppress(InputError):  # It is raised again once gin has edited the corpora.
-        if route.plugin_for(setup.toolchain(corpus.open_corpora(data_paths)).clang):
+        corpora = corpus.open_corpora(data_paths)
+        fits = all(each.can_load_plugin for each in corpora)
+        if fits and route.plugin_for(setup.toolchain(corpora).clang):
             progress.say(f"Starting from {shipped.PRETRAINED_IR}.")
             return shipped.PRETRAINED_IR
     return locate.DEFAULT

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from compiler_rl import progress
-from compiler_rl.advisors import inliners
+from compiler_rl.advisors import inliners, route
 from compiler_rl.advisors.plugin import features
 from compiler_rl.agents.model import Blueprint, hidden_layers
 from compiler_rl.agents.variables import CheckpointMismatch
@@ -108,7 +108,7 @@ def train(
                 monitor=display,
                 checkpoint_seconds=settings.training.checkpoint_seconds,
                 tick=meter.clock_for(summary, budget),
-                shipped=_shipped(collector),
+                shipped=_shipped(collector, corpora),
                 distil=distil if reads_plugin and not learner.policy().models else None,
             ).run(collector, make_batches)
         report.write(root_dir)
@@ -137,9 +137,11 @@ def _task(collector: Collector, split: splitting.Split) -> dict[str, str]:
     }
 
 
-def _shipped(collector: Collector) -> dict[str, PortablePolicy]:
+def _shipped(collector: Collector, corpora: Sequence[Corpus]) -> dict[str, PortablePolicy]:
     """The policies in the package that could do this run's job."""
-    problem, has_plugin = collector.problem, bool(collector.executor.plugin)
+    problem = collector.problem
+    has_plugin = collector.executor.plugin and all(each.can_load_plugin for each in corpora)
+    has_plugin = has_plugin and not route.needs_channel(problem.policy_metadata())
     return {
         name: policy
         for name in shipped.CURRENT

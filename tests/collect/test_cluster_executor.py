@@ -60,7 +60,9 @@ def test_evaluate_gives_the_same_table_on_a_cluster(cli, cluster, corpus, policy
     assert [*(cluster.folder / "steady").glob("results/*/*")]  # The default sizes.
 
 
-@pytest.mark.parametrize("words", [("collect_traces",), ("tune", "--num_iterations=1")])
+@pytest.mark.parametrize(
+    "words", [("collect_traces",), ("tune", "--num_iterations=1", "--nooptions")]
+)
 def test_other_commands_say_the_same_on_a_cluster(
     cli, cluster, corpus, policy_path, tmp_path, monkeypatch, words
 ):

@@ -15,6 +15,7 @@ import tqdm
 from gymnasium.utils.env_checker import check_env
 
 import compiler_rl
+from compiler_rl.binary.elf import Elf
 from compiler_rl.environment.network import NetworkInputs
 from compiler_rl.errors import InputError
 from tests import regalloc_support, support
@@ -70,6 +71,25 @@ def test_it_passes_gymnasiums_check_and_leaves_nothing_behind(name, corpus, pres
         env.reset(seed=0)
         assert children() > before[0]
     assert (children(), threads()) == before
+
+
+def test_a_recipe_earns_the_bytes_that_it_saves(tmp_path, clang):
+    """Each constant argument is a push and a pop at -Oz, and each of those needs unwind data."""
+    (tmp_path / "a.c").write_text("void g(int); void f(void) { g(1); g(2); g(3); g(4); g(5); }")
+    corpus = support.make_corpus(tmp_path / "corpus", clang, [tmp_path / "a.c"])
+    sizes = []
+    for level in ("-Oz", "-Os"):
+        subprocess.run([clang.clang, level, "-c", "a.c"], cwd=tmp_path, check=True)
+        sizes.append(Elf((tmp_path / "a.o").read_bytes()).sizes().flash)
+
+    with make("Recipes", corpus) as env:
+        check_env(env.unwrapped, skip_render_check=True)
+        idle, _ = play(env, lambda observation, info: 0)
+        rewards, infos = play(env, lambda observation, info: int(observation["step_optsize"][0]))
+
+    assert not any(idle) and infos[0]["function"] == "f"
+    assert rewards[-1] == max(infos[-1]["credit"]) == sum(infos[-1]["credit"]) > 10
+    assert rewards[-1] == pytest.approx(sizes[0] - sizes[1], abs=8)  # Padding is not counted.
 
 
 def test_the_defaults_answers_earn_nothing(corpus, route):

@@ -5,6 +5,7 @@ import random
 from tests import support
 
 MODULES = 4
+_FOR_OS = ("-Os", "-ffunction-sections")
 
 
 def inlining(folder, clang, seed):
@@ -53,9 +54,30 @@ def priority(folder, clang, seed):
     return _corpus(folder / f"priority{seed}", clang, seed, module)
 
 
-def _corpus(folder, clang, seed, module, *arguments):
+def recipes(folder, clang, seed):
+    """-Oz loads a small constant by push and pop, which needs unwind data unless nothing unwinds.
+
+    So the code for -Os is right for one kind of function, and wrong for the other. Returns that
+    corpus, and one with the cure.
+    """
+
+    def module(name, chance, cure):
+        lines = ["void sink(int, int);"]
+        for n in range(16):
+            calls = (f"sink({chance.randrange(1, 99)}, 7);" for _ in range(chance.randrange(4, 24)))
+            traits = "__attribute__((minsize, nouwtable))" if n % 2 else cure
+            lines.append(f"{traits} void {name}_{n}(void) {{ {' '.join(calls)} }}")
+        return lines
+
+    return [
+        _corpus(folder / f"{name}{seed}", clang, seed, module, cure, flags=_FOR_OS)
+        for name, cure in (("recipes", "__attribute__((minsize))"), ("cured", ""))
+    ]
+
+
+def _corpus(folder, clang, seed, module, *arguments, flags=support.SIZE_FLAGS):
     chance, sources = random.Random(seed), folder.with_name(f"{folder.name}-sources")
     sources.mkdir()
     for number in range(MODULES):
         (sources / f"m{number}.c").write_text("\n".join(module(f"m{number}", chance, *arguments)))
-    return support.make_corpus(folder, clang, sorted(sources.iterdir()))
+    return support.make_corpus(folder, clang, sorted(sources.iterdir()), flags)

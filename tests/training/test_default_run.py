@@ -1,6 +1,7 @@
 """`train_locally` and then `export_policy`, with no settings."""
 
 import json
+import shutil
 
 import pytest
 
@@ -73,3 +74,9 @@ def test_where_a_run_starts(tmp_path, corpus, given, policy, chosen):
 def test_without_the_plugin_it_starts_from_the_heuristic(tmp_path, corpus, channel):
     chosen = training_defaults.choose(Setup(), [corpus.path], tmp_path, None, False)
     assert chosen == ("default", "ppo.gin")
+
+
+def test_so_it_does_for_the_back_ends_of_distributed_thinlto(tmp_path, corpus):
+    path = shutil.copytree(corpus.path, tmp_path / "corpus") / "corpus_description.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"has_thinlto": True}))
+    assert training_defaults.choose(Setup(), [path.parent], tmp_path, None, False)[0] == "default"

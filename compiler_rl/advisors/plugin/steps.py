@@ -20,17 +20,13 @@ STEPS = {
     "step_no_sinking": ("skip:machine-sink",),
     "step_no_splits_to_sink": ("set:machine-sink-split=false",),
     "step_no_scheduler": ("skip:machine-scheduler",),
-    "step_no_constant_hoisting": ("skip:consthoist",),
     "step_merge_short_tails": ("set:tail-merge-size=1",),
     "step_split_for_size": ("set:split-spill-mode=size",),
-    "step_no_splits_of_constants": ("set:huge-size-for-split=0",),
-    "step_split_critical_edges": ("set:phi-elim-split-all-critical-edges=true",),
     "step_no_speed_fixups": (
         "skip:x86-fixup-setcc",
         "skip:x86-fixup-leas",
         "skip:x86-fixup-inst-tuning",
     ),
-    "step_share_common_code": ("pass:simplifycfg<hoist-common-insts;sink-common-insts>",),
     "step_optsize": ("attr:optsize",),
 }
 

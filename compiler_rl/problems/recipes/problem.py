@@ -27,10 +27,7 @@ from compiler_rl.problems.runner import Runner
 
 # The steps that match the whole-build options which nearly always win: anywhere, and by target.
 _USUAL = ("no_licm", "no_strength_reduction", "merge_short_tails", "split_for_size")
-_USUAL_FOR = {
-    "x86": ("no_splits_of_constants", "local_cse", "no_speed_fixups"),
-    "riscv": ("no_splits_of_constants", "no_constant_hoisting", "no_scheduler"),
-}
+_USUAL_FOR = {"x86": ("local_cse", "no_speed_fixups"), "riscv": ("no_scheduler",)}
 
 
 def usual_steps(observation: np.void) -> float:
@@ -56,22 +53,7 @@ class Recipes(Problem):
             )
 
     def play(self, module: Module, play: Play, workspace: Workspace, timeout: float) -> Rollout:
-        module = dataclasses.replace(module, sources=())  # Their bitcode is the same in any play.
-        survey = backend.survey(module, workspace, timeout)
-        code, episodes = survey.plain, list[Episode]()
-        if type(play.policy) is PortablePolicy and not play.record and play.seed is None:
-            settings = inliners.chooser(play.policy)  # As in a real build.
-            code = backend.build(module, settings, workspace, timeout)
-        elif survey.groups and (play.policy or play.record):
-            episodes = _answered(survey, play.policy or self.teacher, play.seed)
-            answers = {each.context: _taken(each) for each in episodes}
-            code = backend.build(module, settings_for(survey, answers), workspace, timeout)
-        played = Rollout(
-            episodes=tuple(episodes) if play.record else (),
-            measurement=Costs(survey.sizes(code), survey.sizes(survey.plain)),
-            cost=sum(code.sizes.values()),
-            object=code.object if play.keep_object else None,
-        )
+        played = _played(module, play, workspace, timeout, self.teacher)
         return rollout.with_scores(played, play.policy) if play.is_base else played
 
     def explore(self, plays: Sequence[Play]) -> Sequence[Play]:
@@ -80,13 +62,50 @@ class Recipes(Problem):
     def vary(
         self, first: Rollout, module: Module, play: Play, workspace: Workspace, timeout: float
     ) -> Rollout:
-        return dataclasses.replace(self.play(module, play, workspace, timeout), is_variation=True)
+        return _played(module, play, workspace, timeout, self.teacher, first)
 
     def reward(self, corpora: Sequence[Corpus], collector: Runner) -> RecipeReward:
         return RecipeReward()
 
     def evaluate(self, corpus: Corpus, policy: Policy | None, collector: Runner) -> Score:
         return score.measure_size(corpus, policy, collector)
+
+
+def _played(
+    module: Module,
+    play: Play,
+    workspace: Workspace,
+    timeout: float,
+    teacher: Policy,
+    first: Rollout | None = None,
+) -> Rollout[Costs]:
+    """With a `first` rollout, each function departs from that in one answer at the most."""
+    module = dataclasses.replace(module, sources=())  # Their bitcode is the same in any play.
+    survey = backend.survey(module, workspace, timeout)
+    code, episodes = survey.plain, list[Episode]()
+    if type(play.policy) is PortablePolicy and not play.record and play.seed is None:
+        code = backend.build(module, inliners.chooser(play.policy), workspace, timeout)
+    elif survey.groups and (play.policy or play.record):
+        episodes = _answered(survey, play.policy or teacher, play.seed)
+        if first:
+            chance = np.random.default_rng(play.seed)
+            episodes = [_thinned(*e, chance) for e in zip(episodes, first.episodes, strict=True)]
+        answers = {each.context: _taken(each) for each in episodes}
+        code = backend.build(module, settings_for(survey, answers), workspace, timeout)
+    return Rollout(
+        episodes=tuple(episodes) if play.record else (),
+        measurement=Costs(survey.sizes(code), survey.sizes(survey.plain)),
+        cost=sum(code.sizes.values()),
+        object=code.object if play.keep_object else None,
+        is_variation=first is not None,
+    )
+
+
+def _thinned(sampled: Episode, greedy: Episode, chance: np.random.Generator) -> Episode:
+    actions = greedy.actions.copy()
+    for step in chance.permutation(np.flatnonzero(sampled.actions != actions))[:1]:
+        actions[step] = sampled.actions[step]
+    return dataclasses.replace(sampled, actions=actions)
 
 
 def settings_for(survey: backend.Survey, taken: Mapping[str, Iterable[str]]) -> dict[str, object]:

@@ -1,10 +1,12 @@
 """The bytes that a function saved, shared among the answers that made it differ."""
 
 import dataclasses
+from collections.abc import Iterator
 
 import numpy as np
 
-from compiler_rl.problems.episode import Episode, ModuleResult
+from compiler_rl.problems.episode import Episode, ModuleResult, Rollout
+from compiler_rl.problems.regalloc.cost import Costs
 from compiler_rl.storage.archive import Arrays
 
 
@@ -14,22 +16,28 @@ def credit(saved: float, differing: np.ndarray) -> np.ndarray:
 
 
 class RecipeReward:
-    """A variation is held against its module's first rollout, and any other against plain clang."""
+    """A rollout is held against plain clang, unless it varies its module's first one.
+
+    A variation changes one answer of a function, and earns exactly what that saved. The answer that
+    it replaced earns the opposite.
+    """
 
     def assign(self, result: ModuleResult) -> list[Episode]:
-        first, episodes = result.rollouts[0], []
-        usual = {each.context: each.actions for each in first.episodes}
-        is_varied = any(each.is_variation for each in result.rollouts)
-        for rollout in result.rollouts:
-            costs = rollout.measurement
-            for episode in rollout.episodes:
-                name = episode.context
-                if is_varied:
-                    saved = first.measurement.of(name) - costs.of(name)
-                    rewards = credit(saved, episode.actions != usual[name])
-                else:
-                    rewards = credit(costs.default[name] - costs.of(name), episode.actions != 0)
-                episodes.append(dataclasses.replace(episode, rewards=rewards, cost=costs.of(name)))
+        if not any(each.is_variation for each in result.rollouts):
+            return [one for each in result.rollouts for one in _against_plain(each)]
+        episodes = []
+        for usual, *varied in zip(*(each.episodes for each in result.rollouts), strict=True):
+            before, *after = (each.measurement.of(usual.context) for each in result.rollouts)
+            differing = np.array([each.actions != usual.actions for each in varied])
+            earned = [
+                credit(before - cost, own) for cost, own in zip(after, differing, strict=True)
+            ]
+            opposite = -np.sum(earned, axis=0) / np.maximum(differing.sum(axis=0), 1)
+            rows = zip((usual, *varied), (opposite, *earned), (before, *after), strict=True)
+            episodes += [
+                dataclasses.replace(each, rewards=rewards.astype(np.float32), cost=cost)
+                for each, rewards, cost in rows
+            ]
         return episodes
 
     def state(self) -> Arrays:
@@ -37,3 +45,10 @@ class RecipeReward:
 
     def restore(self, state: Arrays) -> None:
         pass
+
+
+def _against_plain(rollout: Rollout[Costs]) -> Iterator[Episode]:
+    for each in rollout.episodes:
+        cost = rollout.measurement.of(each.context)
+        saved = rollout.measurement.default[each.context] - cost
+        yield dataclasses.replace(each, rewards=credit(saved, each.actions != 0), cost=cost)
