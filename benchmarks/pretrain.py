@@ -21,7 +21,7 @@ from compiler_rl.collect.local import available_cores
 from compiler_rl.corpus.corpus import open_corpora
 from compiler_rl.llvm import toolchain
 from compiler_rl.policy import file, shipped
-from compiler_rl.programs import executable
+from compiler_rl.programs import catalogue, executable
 
 EMBEDDED = ("cortex-m4", "riscv32")
 TRAIN = {
@@ -41,13 +41,26 @@ ALLOCATION_TRAIN = {
 }
 ALLOCATION_VALIDATION = {"full": ("hoedown", "libuv", "box2d:cortex-m4")}
 
+HELD_OUT_LIBRARIES = (
+    "datrie", "llhttp", "littlefs", "lzfse", "ppmd", "wasm3", "double-conversion", "xatlas",
+    "openfbx",
+)  # fmt: skip
+_LIBRARIES = [each.name for each in catalogue.LIBRARIES if each.name not in HELD_OUT_LIBRARIES]
+
+
+def everywhere(*names: str) -> list[str]:
+    """Each program for x86-64, and for bare metal if it can do without an operating system."""
+    portable = [n for n in names if catalogue.PROGRAMS[n].linking.bare_metal_flags is not None]
+    return [*names, *(f"{name}:{target}" for name in portable for target in EMBEDDED)]
+
+
 RECIPES_TRAIN = {
     "full": (
-        "ninja", "marisa", "lua", "zlib", "libyaml", "libyaml:aarch64",
-        *(f"{name}:{target}" for name in ("lua", "zlib", "libyaml") for target in EMBEDDED),
+        *everywhere("ninja", "marisa", "box2d", "lua", "zlib", "libyaml", *_LIBRARIES),
+        "libyaml:aarch64",
     )
-}  # fmt: skip
-RECIPES_VALIDATION = {"full": ("re2", "hoedown", *(f"box2d:{target}" for target in EMBEDDED))}
+}
+RECIPES_VALIDATION = {"full": everywhere("re2", "hoedown", "libuv", *HELD_OUT_LIBRARIES)}
 
 
 class Method(NamedTuple):
@@ -67,8 +80,8 @@ METHODS = {
         ]
     ),
     shipped.PRETRAINED_RECIPES: Method(
-        ["--problem=recipes", "--num_iterations=60"],
-        ("Validation.margin=0",),
+        ["--problem=recipes", "--num_iterations=64"],
+        ("Validation.margin=0", "Training.warm_start_modules=24"),
         RECIPES_TRAIN,
         RECIPES_VALIDATION,
     ),

@@ -1,6 +1,8 @@
 """Which programs there are, where their source comes from and how it is compiled."""
 
 import dataclasses
+import tomllib
+from pathlib import Path
 
 
 @dataclasses.dataclass(frozen=True)
@@ -141,9 +143,6 @@ TRAIN = (
             "-D_GNU_SOURCE",
             *(f"-Ithird_party/cares/{part}" for part in _CARES_INCLUDES),
         ),
-        linking=Linking(
-            flags=("-fvisibility=hidden", "-DCARES_BUILDING_LIBRARY", "-DCARES_SYMBOL_HIDING")
-        ),
     ),
     Program(
         "zlib",
@@ -214,6 +213,22 @@ TRAIN = (
     ),
 )
 
+LIBRARIES = tuple(
+    Program(
+        name,
+        Distribution(*row["from"]),
+        tuple(row["sources"]),
+        tuple(row.get("flags", ())),
+        exclude=row.get("exclude", Program.exclude),
+        linking=Linking(
+            bare_metal_flags=("-fno-exceptions",) if row.get("bare_metal", True) else None
+        ),
+    )
+    for name, row in tomllib.loads(
+        Path(__file__).with_name("libraries.toml").read_text("utf-8")
+    ).items()
+)
+
 TEST = (
     Program(
         "libsass",
@@ -279,4 +294,4 @@ TEST = (
     ),
 )
 
-PROGRAMS = {program.name: program for program in (*TRAIN, *TEST)}
+PROGRAMS = {program.name: program for program in (*TRAIN, *LIBRARIES, *TEST)}

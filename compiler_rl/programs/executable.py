@@ -141,7 +141,7 @@ class Executable:
         project, is_shared = self.project, self.program.linking.is_shared_library
         commands = []
         for source, made in zip(project.sources, project.objects(folder), strict=True):
-            lean = flags.for_clang(source, self.lto, is_shared)
+            lean = flags.for_clang(source, self.lto, is_shared and not project.target.is_bare_metal)
             arguments = (*self._clang, *lean, *project.compile_arguments(source, made))
             commands.append(CompileCommand(project.tree, project.tree / source, arguments))
         return commands

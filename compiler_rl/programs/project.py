@@ -19,6 +19,8 @@ from compiler_rl.storage import files
 DRIVERS = Path(__file__).with_name("drivers")
 _SCRIPT = "board.ld"
 _TIMEOUT_SECONDS = 3600
+# Bare metal has no shared libraries. This keeps a library's every symbol, and adds nothing to it.
+_ALL_THAT_IS_DEFINED = ("-nostdlib", "-Wl,-e0,--undefined-glob=*,--unresolved-symbols=ignore-all")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,13 +65,14 @@ class Project:
 
     def link_arguments(self, folder: Path, inputs: Sequence[str] = ()) -> list[str]:
         """For a link of `inputs`, or else of the objects in `folder`."""
-        target = self.target
+        target, output = self.target, str(self.image(folder).absolute())
+        if self.program.linking.is_shared_library and target.is_bare_metal:
+            return [*_ALL_THAT_IS_DEFINED, *(inputs or self.objects(folder)), "-o", output]
         flags = [f"-T{self._our_folder}/{_SCRIPT}"] if target.linker_script else []
         if self.program.linking.is_shared_library:
             flags += ["-shared", "-Wl,-Bsymbolic-functions"]
         cxx_libraries = () if self.is_c else target.cxx_libraries
         libraries = [*target.link_flags, *cxx_libraries, *target.c_libraries]
-        output = str(self.image(folder).absolute())
         return [*flags, *(inputs or self.objects(folder)), *libraries, "-o", output]
 
     def run(self, commands: Sequence[Sequence[str]], folder: Path, workers: int = 1) -> None:
