@@ -173,3 +173,10 @@ def test_an_executable_that_cannot_be_built_is_refused(clang, name, lto, message
 def test_every_test_program_has_a_driver_to_run():
     drivers = {path.name for path in project.DRIVERS.iterdir()}
     assert {program.linking.driver for program in catalogue.TEST} <= drivers
+
+
+@pytest.mark.parametrize("target", ["x86-64", "cortex-m4"])
+def test_a_library_keeps_all_that_it_defines(program, clang, tmp_path, target):
+    library = dataclasses.replace(program, linking=Linking(bare_metal_flags=()))
+    image = executable.Executable(library, clang, target).build(tmp_path, 1)
+    assert {"first", "unused", "verdict"} <= Elf(image.read_bytes()).function_names()

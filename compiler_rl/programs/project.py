@@ -20,7 +20,10 @@ DRIVERS = Path(__file__).with_name("drivers")
 _SCRIPT = "board.ld"
 _TIMEOUT_SECONDS = 3600
 # Bare metal has no shared libraries. This keeps a library's every symbol, and adds nothing to it.
-_ALL_THAT_IS_DEFINED = ("-nostdlib", "-Wl,-e0,--undefined-glob=*,--unresolved-symbols=ignore-all")
+_ALL_THAT_IS_DEFINED = (
+    "-nostdlib",
+    "-Wl,-e0,--undefined-glob=*,--no-gc-sections,--unresolved-symbols=ignore-all",
+)
 
 
 @dataclasses.dataclass(frozen=True)
