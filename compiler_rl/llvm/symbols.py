@@ -2,7 +2,10 @@
 
 import re
 
-MERGED = ".merged"  # Added to a function's symbol, it names the body that it shares with others.
+MERGED = ".joint"  # Added to a function's symbol, it names the body that it shares with others.
+DEVIRTUALISED = (
+    ".llvm.merged"  # LTO adds it to a static function that it has come to call directly.
+)
 
 _SUFFIX = re.compile(r"(\.(constprop|isra|part|lto_priv)\.\d+)+(\.cold)?$|(\.llvm)?\.\d+$")
 
@@ -14,4 +17,4 @@ def member_name(symbol: str) -> str:
 
 def source_name(symbol: str) -> str:
     """`symbol` without what LTO adds to keep static functions apart, or GCC to name a clone."""
-    return _SUFFIX.sub("", symbol) if "." in symbol else symbol
+    return _SUFFIX.sub("", symbol.removesuffix(DEVIRTUALISED)) if "." in symbol else symbol

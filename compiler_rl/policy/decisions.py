@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from compiler_rl.errors import InputError
+from compiler_rl.llvm.symbols import DEVIRTUALISED
 from compiler_rl.policy.objectives import SPEED
 
 FILE_NAME = "decisions.txt"
@@ -159,6 +160,7 @@ def decode(data: bytes, source: object) -> Decisions:
             if not re.fullmatch(pattern, " ".join(line.split())):
                 raise _damaged(source, number, form)
             words = ["" if word == '""' else unquote(word) for word in line.split()]
+            words = [word.removesuffix(DEVIRTUALISED) for word in words]  # Version 3 has it.
             cut = _KEY_WORDS[section]
             if rows[section].setdefault(tuple(words[:cut]), words[cut:]) != words[cut:]:
                 raise InputError(f"{source}, line {number}, contradicts an earlier line. Keep one.")

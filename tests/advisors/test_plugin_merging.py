@@ -7,6 +7,7 @@ import pytest
 from compiler_rl.binary.elf import Elf
 from compiler_rl.binary.size import parts
 from compiler_rl.binary.size.image import Image
+from compiler_rl.llvm.symbols import member_name
 from tests import plugin_support
 
 HEAD = """
@@ -63,7 +64,7 @@ def test_equal_functions_share_a_body_and_its_bytes(each_clang, tmp_path):
 
     own = parts.read(both.object)
     (costs,) = Image(both.image.read_bytes()).costs({"link": own}).values()
-    assert costs["f"].size == costs["g"].size >= own["f.merged"].size / 2
+    assert costs["f"].size == costs["g"].size >= own["f.joint"].size / 2
     assert (costs["g"].twins, costs["g"].leader) == (("f", "g"), "f")
 
 
@@ -170,3 +171,20 @@ def test_handlers_catch_their_own_types(program):
     }"""
     (group,) = program(text, "-g", "--driver-mode=g++", suffix=".cpp").merged()
     assert group == ("_Z3runIiLi5EEii", "_Z3runIiLi900EEii")
+
+
+def test_a_function_keeps_its_name_when_lto_devirtualises_its_calls(program):
+    classes = "".join(
+        f"struct {name} {{ APART virtual int get(int x) {{ WORK return x; }} }} one{name}; "
+        f"{name} *volatile to{name} = &one{name};"
+        for name in "AB"
+    )
+    main = 'int main() { printf("%d", toA->get(seed) + toB->get(seed)); }'
+    flags = ("--driver-mode=g++", "-fvisibility=hidden", "-fwhole-program-vtables")
+    both = program(f"{HEAD} namespace {{ {classes} }} {main}", *flags, suffix=".cpp")
+
+    assert len(both.merged("equal")) == 1
+    assert both.merged("equal", exclude=["*A::get"]) == set()
+    names = Elf(both.object).function_names()
+    renamed = [name for name in names if name.endswith(".llvm.merged")]
+    assert renamed and all(member_name(name).endswith("getEi") for name in renamed)

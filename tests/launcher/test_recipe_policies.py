@@ -67,7 +67,7 @@ def test_pretrained_size_gives_a_smaller_program_by_either_way(sh, cli, build, c
 
     assert sh("./app").stdout == printed
     assert launched.sizes().flash < 0.9 * plain.sizes().flash and has_outlined_code(launched)
-    assert any(".merged" in name for name in launched.function_names()) == (lto != "-fno-lto")
+    assert any(".joint" in name for name in launched.function_names()) == (lto != "-fno-lto")
     image = sh.read("app")
     build(lto, *compiling, launcher=(), linking=[*linking, "-Wl,--thinlto-jobs=1"])
     assert sh.read("app") == image

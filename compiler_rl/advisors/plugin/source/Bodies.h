@@ -36,7 +36,7 @@ public:
   /// The names of the functions whose code \p F is, or null if it is its own.
   const std::set<std::string> *membersOf(const llvm::Function &F) const;
 
-  /// Gives each body the symbol NAME.merged for each member, and the symbols of
+  /// Gives each body the symbol NAME.joint for each member, and the symbols of
   /// those that are gone. Debuggers and the size model read them.
   void addSymbols(llvm::Module &M);
 

@@ -9,6 +9,7 @@ using namespace llvm;
 namespace compiler_rl {
 
 StringRef sourceName(StringRef Symbol) {
+  Symbol.consume_back(".llvm.merged"); // From devirtualising its calls.
   auto [Stem, Number] = Symbol.rsplit('.');
   if (Number.empty() || !all_of(Number, isDigit))
     return Symbol;

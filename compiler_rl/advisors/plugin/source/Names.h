@@ -12,7 +12,7 @@
 namespace compiler_rl {
 
 /// Ends the symbols of a body that several functions share.
-constexpr llvm::StringLiteral MergedSuffix = ".merged";
+constexpr llvm::StringLiteral MergedSuffix = ".joint";
 
 /// The name without the byte that marks it as an assembler label.
 inline llvm::StringRef symbolOf(const llvm::Function &F) {

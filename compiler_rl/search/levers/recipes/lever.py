@@ -108,7 +108,7 @@ class RecipesLever(Lever):
 
     def write(self, result: Result) -> Result:
         modules = (each for target in result.build.targets for each in target.modules.values())
-        made = set[str]().union(*(each.emits for each in modules))
+        made = {member_name(name) for each in modules for name in each.emits}
         used = {name: own for name, own in result.choices.recipes.items() if name in made}
         return result._replace(decisions=result.decisions._replace(recipes=used))
 
