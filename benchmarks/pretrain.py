@@ -80,7 +80,7 @@ METHODS = {
         ]
     ),
     shipped.PRETRAINED_RECIPES: Method(
-        ["--problem=recipes", "--num_iterations=60"],
+        ["--problem=recipes", "--num_iterations=90"],
         ("Validation.margin=0", "Training.warm_start_modules=24"),
         RECIPES_TRAIN,
         RECIPES_VALIDATION,

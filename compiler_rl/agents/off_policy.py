@@ -37,7 +37,6 @@ class Updates:
     # The actor waits for this many of its steps: an untrained critic would undo the warm start.
     actor_delay: float = 200
     target_tau: float = 0.01  # How far a target network moves towards its original in a step.
-    critic_decay: float = 0.0  # Of its weights, as in AdamW.
 
     def __post_init__(self) -> None:
         require_between("Updates", 0, **vars(self))
@@ -45,8 +44,7 @@ class Updates:
         require_between("Updates", 0, 1, target_tau=self.target_tau)
 
     def critic_optimizer(self) -> tf.keras.optimizers.Optimizer:
-        rate = _Rate(self.critic_rate, self.decay_steps, 0)
-        return tf.keras.optimizers.Adam(rate, weight_decay=self.critic_decay or None)
+        return tf.keras.optimizers.Adam(_Rate(self.critic_rate, self.decay_steps, 0))
 
     def actor_optimizer(self) -> tf.keras.optimizers.Optimizer:
         return tf.keras.optimizers.Adam(_Rate(self.actor_rate, self.decay_steps, self.actor_delay))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from compiler_rl import progress
 from compiler_rl.advisors import inliners, route
-from compiler_rl.advisors.plugin import features, steps
+from compiler_rl.advisors.plugin import features
 from compiler_rl.corpus import corpus
 from compiler_rl.errors import InputError
 from compiler_rl.library import arguments, policies
@@ -35,8 +35,6 @@ def choose(
         policy = _best_shipped(setup, data_paths) if is_free else locate.DEFAULT
     if is_inlining and not distributed and (resumed or _features_of(policy)) in features.SETS[1:]:
         return policy, "ppo_refine.gin"
-    if setup.problem == steps.PROBLEM and not distributed:
-        return policy, "dqn.gin"
     is_lto = is_inlining and any(map(corpus.has_lto, data_paths))
     return policy, f"{'distributed_' if distributed else ''}ppo{'_lto' if is_lto else ''}.gin"
 

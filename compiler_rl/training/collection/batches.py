@@ -34,14 +34,11 @@ class Batching:
     policy_lag: int = 1  # Batches submitted ahead. Raise either to feed more than 8 workers.
     # 0 counts every reward alike; 1 gives each program the same say, however small it is.
     program_balance: float = 0.0
-    # The size of each reward is raised to this power. Below 1, a few huge ones count for less.
-    reward_power: float = 1.0
 
     def __post_init__(self) -> None:
         require_at_least("Batching", 1, modules=self.modules)
         require_at_least("Batching", 0, policy_lag=self.policy_lag)
         require_between("Batching", 0, 1, program_balance=self.program_balance)
-        require_between("Batching", 0, 1, reward_power=self.reward_power)
 
 
 class OrderedBatches:

@@ -41,7 +41,7 @@ class Experience:
         largest, balance = max(sizes.values()), batching.program_balance
         self._weights = {name: (largest / size) ** balance for name, size in sizes.items()}
         self._explore = collector.problem.explore
-        self._batch_modules, self._power = batching.modules, batching.reward_power
+        self._batch_modules = batching.modules
         self._summary = summary
         self._recent = collections.deque[str | None](maxlen=_FAILURE_WINDOW)
 
@@ -73,11 +73,8 @@ class Experience:
             check_most_succeeded("recent batches", _FAILURE_WINDOW, [*filter(None, self._recent)])
             return []
         self.work += self._sampler.work_of(*module) * len(result.rollouts)
-        weight = self._weights[result.program]
         episodes = [
-            dataclasses.replace(
-                each, rewards=weight * np.sign(each.rewards) * np.abs(each.rewards) ** self._power
-            )
+            dataclasses.replace(each, rewards=each.rewards * self._weights[result.program])
             for each in self._reward.assign(result)
         ]
         if not episodes:
