@@ -24,6 +24,19 @@ from compiler_rl.policy import file, shipped
 from compiler_rl.programs import catalogue, executable
 
 EMBEDDED = ("cortex-m4", "riscv32")
+HELD_OUT_LIBRARIES = (
+    "datrie", "llhttp", "littlefs", "lzfse", "ppmd", "wasm3", "double-conversion", "xatlas",
+    "openfbx",
+)  # fmt: skip
+LIBRARIES = [each.name for each in catalogue.LIBRARIES if each.name not in HELD_OUT_LIBRARIES]
+
+
+def everywhere(*names: str) -> list[str]:
+    """Each program for x86-64, and for bare metal if it can do without an operating system."""
+    portable = [n for n in names if catalogue.PROGRAMS[n].linking.bare_metal_flags is not None]
+    return [*names, *(f"{name}:{target}" for name in portable for target in EMBEDDED)]
+
+
 TRAIN = {
     "full": (
         "ninja", "fasttext", "marisa", "box2d", "lua", "zlib", "c-ares", "libyaml", "zstd",
@@ -35,32 +48,19 @@ TRAIN = {
 }  # fmt: skip
 # Programs that it never trains on, in any kind of build, choose the checkpoint.
 VALIDATION = {"full": ("re2", "hoedown", "libuv"), "thin": ("hoedown",), "none": ("re2", "hoedown")}
+WIDE_VALIDATION = {"full": everywhere("re2", "hoedown", "libuv", *HELD_OUT_LIBRARIES)}
 
 ALLOCATION_TRAIN = {
     "full": ("lua:cortex-m4", "zlib:cortex-m4", "libyaml:cortex-m4", "zlib", "libyaml")
 }
 ALLOCATION_VALIDATION = {"full": ("hoedown", "libuv", "box2d:cortex-m4")}
 
-HELD_OUT_LIBRARIES = (
-    "datrie", "llhttp", "littlefs", "lzfse", "ppmd", "wasm3", "double-conversion", "xatlas",
-    "openfbx",
-)  # fmt: skip
-_LIBRARIES = [each.name for each in catalogue.LIBRARIES if each.name not in HELD_OUT_LIBRARIES]
-
-
-def everywhere(*names: str) -> list[str]:
-    """Each program for x86-64, and for bare metal if it can do without an operating system."""
-    portable = [n for n in names if catalogue.PROGRAMS[n].linking.bare_metal_flags is not None]
-    return [*names, *(f"{name}:{target}" for name in portable for target in EMBEDDED)]
-
-
 RECIPES_TRAIN = {
     "full": (
-        *everywhere("ninja", "marisa", "box2d", "lua", "zlib", "libyaml", *_LIBRARIES),
+        *everywhere("ninja", "marisa", "box2d", "lua", "zlib", "libyaml", *LIBRARIES),
         "libyaml:aarch64",
     )
 }
-RECIPES_VALIDATION = {"full": everywhere("re2", "hoedown", "libuv", *HELD_OUT_LIBRARIES)}
 
 
 class Method(NamedTuple):
@@ -71,7 +71,10 @@ class Method(NamedTuple):
 
 
 METHODS = {
-    shipped.PRETRAINED_IR: Method(["--gin_files=inlining/ppo_ir.gin", "--num_iterations=40"]),
+    shipped.PRETRAINED_IR: Method(
+        ["--gin_files=inlining/ppo_ir.gin", "--num_iterations=1"],
+        train={**TRAIN, "full": (*TRAIN["full"], *LIBRARIES)},
+    ),
     shipped.PRETRAINED: Method(
         [
             "--gin_bindings=Training.teacher='templates-only'",
@@ -83,7 +86,7 @@ METHODS = {
         ["--problem=recipes", "--num_iterations=90"],
         ("Validation.margin=0", "Training.warm_start_modules=24"),
         RECIPES_TRAIN,
-        RECIPES_VALIDATION,
+        WIDE_VALIDATION,
     ),
     shipped.PRETRAINED_REGALLOC: Method(
         ["--problem=regalloc_eviction", "--objective=size", "--num_iterations=40"],
