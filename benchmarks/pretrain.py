@@ -10,7 +10,7 @@ The inlining policies need the plugin, as their teachers read its features.
 """
 
 import argparse
-import shutil
+import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -20,7 +20,7 @@ from commands import compiler_rl
 from compiler_rl.collect.local import available_cores
 from compiler_rl.corpus.corpus import open_corpora
 from compiler_rl.llvm import toolchain
-from compiler_rl.policy import file, shipped
+from compiler_rl.policy import file, llvm_form, locate, shipped
 from compiler_rl.programs import catalogue, executable
 
 EMBEDDED = ("cortex-m4", "riscv32")
@@ -116,6 +116,13 @@ def train(root_dir: Path, method: Method, more: Sequence[str]) -> None:
     compiler_rl("train_locally", f"--root_dir={root_dir}", *data, *settings, *method.flags, *more)
 
 
+def install(root_dir: Path, name: str) -> None:
+    """Without its clone for export, which keeps far less of the gain than `pretrained` has."""
+    policy = locate.load_network(root_dir)
+    metadata = {key: value for key, value in policy.metadata.items() if key != llvm_form.KEY}
+    file.save(dataclasses.replace(policy, metadata=metadata), shipped.path(name))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("policy", choices=METHODS)
@@ -127,7 +134,7 @@ def main() -> None:
         parser.error(f"{root_dir} exists, and training would go on from it. Remove it first.")
     train(root_dir, METHODS[options.policy], more)
     if options.install:
-        shutil.copyfile(root_dir / file.FILE_NAME, shipped.path(options.policy))
+        install(root_dir, options.policy)
 
 
 if __name__ == "__main__":
