@@ -71,10 +71,7 @@ class Method(NamedTuple):
 
 
 METHODS = {
-    shipped.PRETRAINED_IR: Method(
-        ["--gin_files=inlining/ppo_ir.gin", "--num_iterations=1"],
-        train={**TRAIN, "full": (*TRAIN["full"], *LIBRARIES)},
-    ),
+    shipped.PRETRAINED_IR: Method(["--gin_files=inlining/ppo_ir.gin", "--num_iterations=40"]),
     shipped.PRETRAINED: Method(
         [
             "--gin_bindings=Training.teacher='templates-only'",

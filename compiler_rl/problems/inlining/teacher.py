@@ -10,8 +10,6 @@ from compiler_rl.problems.rule import Rule
 
 _THRESHOLD = 5  # The heuristic's, under -Oz.
 _HUGE_BYTES = 3000  # In a caller, such a body costs far more in spills than any trial shows.
-# At a full-LTO link, a trial overrules the heuristic only by this much. Closer calls lose on C.
-_DOUBT_BYTES = 8
 
 
 _network = functools.cache(locate.load_network)
@@ -30,11 +28,8 @@ def _by_trial(site: np.void) -> float:
     is_full_lto = _is_full_lto(site)
     if site["ir_callee_bytes"][0] >= _HUGE_BYTES or (is_full_lto and site["ir_before_link"][0]):
         return int(_by_heuristic(site))
-    growth = site["ir_trial_net_growth"][0]
     # Only a full-LTO link sees every call, so only there is it safe to inline less.
-    if is_full_lto:
-        return int(growth <= (_DOUBT_BYTES if _by_heuristic(site) else -_DOUBT_BYTES))
-    return int(growth <= 0 or _by_heuristic(site))
+    return int(site["ir_trial_net_growth"][0] <= 0 or (_by_heuristic(site) and not is_full_lto))
 
 
 def _templates_only(site: np.void) -> float:
