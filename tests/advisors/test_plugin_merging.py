@@ -181,7 +181,9 @@ def test_a_function_keeps_its_name_when_lto_devirtualises_its_calls(program):
     )
     main = 'int main() { printf("%d", toA->get(seed) + toB->get(seed)); }'
     flags = ("--driver-mode=g++", "-fvisibility=hidden", "-fwhole-program-vtables")
-    both = program(f"{HEAD} namespace {{ {classes} }} {main}", *flags, suffix=".cpp")
+    both = program(
+        f'extern "C" {{ {HEAD} }} namespace {{ {classes} }} {main}', *flags, suffix=".cpp"
+    )
 
     assert len(both.merged("equal")) == 1
     assert both.merged("equal", exclude=["*A::get"]) == set()

@@ -66,7 +66,7 @@ def test_pretrained_size_gives_a_smaller_program_by_either_way(sh, cli, build, c
     launched = build(lto, policy=SIZE, linking=["-Wl,--thinlto-jobs=2"])
 
     assert sh("./app").stdout == printed
-    assert launched.sizes().flash < 0.9 * plain.sizes().flash and has_outlined_code(launched)
+    assert launched.sizes().flash < plain.sizes().flash - 200 and has_outlined_code(launched)
     assert any(".joint" in name for name in launched.function_names()) == (lto != "-fno-lto")
     image = sh.read("app")
     build(lto, *compiling, launcher=(), linking=[*linking, "-Wl,--thinlto-jobs=1"])

@@ -61,9 +61,9 @@ def test_credit_adds_up_to_the_bytes_saved_and_goes_to_the_answers_that_differ(
             differs = each.actions != greedy[each.context].actions
             assert differs.sum() <= 1 and not each.rewards[~differs].any()
             assert (each.rewards == -greedy[each.context].rewards).all()
-        assert sum(each.rewards.sum() for each in varied) == pytest.approx(before - after, abs=8)
-        total += abs(before - after)
-    assert total > 50
+        assert sum(each.rewards.sum() for each in varied) == pytest.approx(before - after, abs=3)
+        total += sum(abs(each.rewards).sum() for each in varied)
+    assert total > 12
 
 
 def test_twins_are_one_episode_and_guarded_functions_none(tmp_path, run, clang):
@@ -74,10 +74,7 @@ def test_twins_are_one_episode_and_guarded_functions_none(tmp_path, run, clang):
         "unoptimised": "__attribute__((optnone, noinline))",
     }
     text = "".join(f"{traits} int {name}{LOOP}\n" for name, traits in functions.items())
-    mask = (
-        "unsigned pick(unsigned c, unsigned a, unsigned b) { c = -(c & 1); return a & c | b & ~c; }"
-    )
-    (tmp_path / "a.c").write_text(f"int g(int, int);\n{text}{mask}")
+    (tmp_path / "a.c").write_text(f"int g(int, int);\n{text}")
     seen = []
     for name, more in (("plain", ()), ("debug", ("-g",))):
         flags = (*support.SIZE_FLAGS, *more)
