@@ -80,8 +80,8 @@ METHODS = {
         ]
     ),
     shipped.PRETRAINED_RECIPES: Method(
-        ["--problem=recipes", "--num_iterations=90"],
-        ("Validation.margin=0", "Training.warm_start_modules=24"),
+        ["--problem=recipes", "--num_iterations=1"],
+        ("Training.warm_start_modules=24",),
         RECIPES_TRAIN,
         WIDE_VALIDATION,
     ),

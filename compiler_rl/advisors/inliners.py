@@ -41,9 +41,10 @@ def of(
         return rules
     rules = rules._replace(load=lambda: policy, metadata=policy.metadata)
     if isinstance(policy, CombinedPolicy):
-        recipes = policy.recipes
-        rules = rules._replace(late=lambda: {**chooser(recipes), **shipped.SIZE_SETTINGS})
-        policy = policy.inlining
+        return rules._replace(
+            policy_file=_encoded(policy.inlining),
+            late=lambda: {**chooser(policy.recipes), **shipped.SIZE_SETTINGS},
+        )
     if not isinstance(policy, TablePolicy | NamedPolicy):
         needs_names = getattr(policy, "needs_names", False)
         return rules._replace(

@@ -180,13 +180,11 @@ def test_a_function_keeps_its_name_when_lto_devirtualises_its_calls(program):
         for name in "AB"
     )
     main = 'int main() { printf("%d", toA->get(seed) + toB->get(seed)); }'
-    flags = ("--driver-mode=g++", "-fvisibility=hidden", "-fwhole-program-vtables")
-    both = program(
-        f'extern "C" {{ {HEAD} }} namespace {{ {classes} }} {main}', *flags, suffix=".cpp"
-    )
+    flags = ("--driver-mode=g++", "-fvisibility=hidden", "-fvirtual-function-elimination")
+    both = program(f'extern "C" {{ {HEAD} }} {classes} {main}', *flags, suffix=".cpp")
 
     assert len(both.merged("equal")) == 1
-    assert both.merged("equal", exclude=["*A::get"]) == set()
+    assert both.merged("equal", exclude=["A::get"]) == set()
     names = Elf(both.object).function_names()
     renamed = [name for name in names if name.endswith(".llvm.merged")]
     assert renamed and all(member_name(name).endswith("getEi") for name in renamed)

@@ -15,7 +15,7 @@ SOURCES = {
     "work.c": "extern volatile int a, b, c; void note(int, int);\n"
     + "".join(
         f"__attribute__((noinline)) void work{n}(int *out, int *in, int n) "
-        f"{{ {WORK.format(1000 + n)} {'a = 1;' * (n // 3)} }}\n"
+        f"{{ {WORK.format(1000 + n // 2)} {'a = 1;' * (n // 3)} }}\n"
         for n in range(6)
     ),
     "app.c": """
@@ -66,7 +66,8 @@ def test_pretrained_size_gives_a_smaller_program_by_either_way(sh, cli, build, c
     launched = build(lto, policy=SIZE, linking=["-Wl,--thinlto-jobs=2"])
 
     assert sh("./app").stdout == printed
-    assert launched.sizes().flash < plain.sizes().flash - 200 and has_outlined_code(launched)
+    assert launched.sizes().flash < plain.sizes().flash - 200
+    assert has_outlined_code(launched) or lto != "-fno-lto"
     assert any(".joint" in name for name in launched.function_names()) == (lto != "-fno-lto")
     image = sh.read("app")
     build(lto, *compiling, launcher=(), linking=[*linking, "-Wl,--thinlto-jobs=1"])

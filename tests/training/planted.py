@@ -63,8 +63,8 @@ def recipes(folder, clang, seed):
 
     def module(name, chance, cure):
         lines = ["void sink(int, int);"]
-        for n in range(16):
-            calls = (f"sink({chance.randrange(1, 99)}, 7);" for _ in range(chance.randrange(4, 24)))
+        for n in range(48):
+            calls = (f"sink({chance.randrange(1, 99)}, 7);" for _ in range(chance.randrange(4, 40)))
             traits = "__attribute__((minsize, nouwtable))" if n % 2 else cure
             lines.append(f"{traits} void {name}_{n}(void) {{ {' '.join(calls)} }}")
         return lines

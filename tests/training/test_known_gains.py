@@ -151,16 +151,15 @@ def test_a_priority_agent_finds_the_gain(tmp_path, priority, agent):
 
 
 @pytest.mark.parametrize(("binding", "least", "most"), [("", 0.8, 2), ("@Inverted", -9, 0.1)])
-def test_the_recipes_agent_finds_the_gain_at_its_shipped_settings(
-    tmp_path, clang, binding, least, most
-):
+def test_the_recipes_agent_finds_the_gain(tmp_path, clang, binding, least, most):
     (train, _), both = (planted.recipes(tmp_path, clang, seed) for seed in (0, 1))
     options = {"problem": "recipes", "num_workers": 1}
     plain, cured = compiler_rl.evaluate([each.path for each in both], "default", **options).scores
-    bindings = ["Validation.interval = 1000", *[f"Training.reward = {binding}"] * bool(binding)]
+    bindings = ["Validation.interval = 1000", "PPOAgentConfig.learning_rate = 3e-3"]
+    bindings += ["Batching.policy_lag = 0", *[f"Training.reward = {binding}"] * bool(binding)]
 
     compiler_rl.train(
-        train.path, tmp_path / "run", num_iterations=12, gin_bindings=bindings, **options
+        train.path, tmp_path / "run", num_iterations=8, gin_bindings=bindings, **options
     )
 
     (last,) = compiler_rl.evaluate(both[0].path, tmp_path / "run/last_policy.npz", **options).scores

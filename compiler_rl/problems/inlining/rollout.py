@@ -14,7 +14,7 @@ from compiler_rl.corpus.corpus import Module
 from compiler_rl.llvm import cc1, ir2vec, options, tensors
 from compiler_rl.policy.interface import Policy
 from compiler_rl.policy.portable import PortablePolicy
-from compiler_rl.problems.episode import Episode, Play, Rollout, Workspace
+from compiler_rl.problems.episode import Episode, M, Play, Rollout, Workspace
 from compiler_rl.problems.inlining import compilation
 from compiler_rl.problems.inlining.measurement import Measurement
 
@@ -79,7 +79,7 @@ def play(
     )
 
 
-def with_scores(played: Rollout[Measurement], policy: Policy | None) -> Rollout[Measurement]:
+def with_scores(played: Rollout[M], policy: Policy | None) -> Rollout[M]:
     """With the policy info that it would have if the network `policy` had sampled its actions."""
     assert isinstance(policy, PortablePolicy)
     episodes = []
