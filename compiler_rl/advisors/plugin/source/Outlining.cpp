@@ -14,8 +14,8 @@ constexpr StringLiteral OutlinerOption = "enable-machine-outliner";
 static std::atomic<bool> IsRequested = false;
 
 static bool suitsOutliner(const Module &M) {
-  Triple Target(M.getTargetTriple());
-  return Target.getArch() == Triple::x86_64 && Target.isOSBinFormatELF();
+  return Triple(M.getTargetTriple()).getArch() == Triple::x86_64 &&
+         Triple(M.getTargetTriple()).isOSBinFormatELF();
 }
 
 void requestOutlining(Module &M,
