@@ -84,8 +84,8 @@ def test_code_that_is_excluded_or_built_for_speed_stays_as_it_is(sh, clang, buil
         sh(*launcher, clang.clang, level, "-flto", "-c", "work.c", **how)
         sh(*launcher, clang.clang, "-Oz", "-flto", "-c", "app.c", **how)
         sh(*launcher, clang.clang, "-Oz", "-flto", *LINK, **how)
-        sizes = Elf(sh.read("app")).functions()
-        return [sizes[f"work{n}"].size for n in range(6)]
+        functions = Elf(sh.read("app")).functions()
+        return {name: each.size for name, each in functions.items() if name.startswith("work")}
 
     assert code(CC, policy=SIZE) != code()
     assert code(CC, policy=SIZE, env={"COMPILER_RL_EXCLUDE": "work*"}) == code()
