@@ -13,9 +13,18 @@ namespace compiler_rl {
 constexpr StringLiteral OutlinerOption = "enable-machine-outliner";
 static std::atomic<bool> IsRequested = false;
 
+/// An outlined function would return without the thunk, and with the outliner
+/// in its pipeline the back end crashes on a thunk that it makes itself.
+static bool needsThunks(const Function &F) {
+  StringRef Features = F.getFnAttribute("target-features").getValueAsString();
+  return F.hasFnAttribute(Attribute::FnRetThunkExtern) ||
+         Features.contains("+retpoline") || Features.contains("+lvi-");
+}
+
 static bool suitsOutliner(const Module &M) {
   return Triple(M.getTargetTriple()).getArch() == Triple::x86_64 &&
-         Triple(M.getTargetTriple()).isOSBinFormatELF();
+         Triple(M.getTargetTriple()).isOSBinFormatELF() &&
+         none_of(M, needsThunks);
 }
 
 void requestOutlining(Module &M,
@@ -63,6 +72,7 @@ void restrictOutlining(Module &M, const Settings &Config) {
     if (F.isDeclaration())
       continue;
     if (matchesAny(Config.Placed, symbolOf(F)) ||
+        (Triple(M.getTargetTriple()).isX86() && needsThunks(F)) ||
         (IsForced &&
          (HasLandingPads || isSpecial(F) || !ownSection(F).empty())))
       F.addFnAttr("nooutline");
