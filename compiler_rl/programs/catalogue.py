@@ -220,6 +220,7 @@ LIBRARIES = tuple(
         tuple(row["sources"]),
         tuple(row.get("flags", ())),
         exclude=row.get("exclude", Program.exclude),
+        templates=tuple(row.get("templates", ())),
         linking=Linking(
             bare_metal_flags=("-fno-exceptions",) if row.get("bare_metal", True) else None
         ),

@@ -102,7 +102,7 @@ def find(name: str) -> Target:
             runner=("qemu-system-riscv32", "-M", "virt", "-bios", "none", *_SEMIHOSTED),
         )
     unresolved = ("-nostdlib", "-Wl,--entry=main,--unresolved-symbols=ignore-all")
-    flags = ("--target=aarch64-none-elf",)
+    flags = ("--target=aarch64-none-elf", "-U__ARM_FP")  # Or math.h has assembly for 32 bits.
     return Target(name, flags, link_flags=unresolved, picolibc=_ARM, runner=None)
 
 
