@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from compiler_rl.binary.elf import Elf
 from compiler_rl.llvm import tensors
 from tests.plugin_support import NO_INLINING, Build
 from tests.support import SHAPES
@@ -60,6 +61,53 @@ def test_trials_change_no_byte_and_debug_information_changes_no_feature(tmp_path
     debugged.compile(SHAPES / "hull.cpp", "-g")
     assert any(each["trial_done"] for calls in features(tried).values() for each in calls)
     assert features(tried) == features(debugged)
+
+
+TARGETS = ("x86_64-linux-gnu", "thumbv7em-none-eabi", "aarch64-none-elf", "riscv32-none-elf")
+CLOSE_CALLS = """
+void use(int);
+static void pair(int x) { use(x); use(x + 100000); }
+static void coded(int x) { use(x); asm volatile("nop"); use(x + 100000); }
+void left(int x) { pair(3 * x); use(1); }
+void right(int x) { use(2); pair(x); coded(x); coded(4); use(3); }
+"""
+ROOTS = ("-nostdlib", "-static", "-Wl,-eleft,-uright,--gc-sections,--unresolved-symbols=ignore-all")
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_real_code_tells_the_bytes_that_a_close_call_adds(tmp_path, each_clang, target):
+    (source := tmp_path / "a.c").write_text(CLOSE_CALLS)
+    flags = (f"--target={target}", "-flto", "-fno-asynchronous-unwind-tables", "-fno-pic", "-w")
+    flags += ("-mno-outline", "-fno-unwind-tables")
+    made = Build(each_clang, tmp_path).compile(source, *flags, *NO_INLINING)
+
+    def link(answers):
+        rows = [["left", "pair", answers, ""], ["right", "pair", "0", ""]]
+        build = Build(each_clang, tmp_path, {"features": "code", "table": {"decisions": rows}})
+        image = build.link([made], *flags, *ROOTS, "-Wl,--no-relax")
+        return build, {name: f.size for name, f in Elf(image.read_bytes()).functions().items()}
+
+    (build, before), (_, after) = link("0"), link("1")
+
+    seen, relaxed = features(build), 4 * ("riscv" in target)
+    assert seen["pair"][0]["code_done"] and not seen["coded"][0]["code_done"]
+    assert seen["pair"][0]["code_growth"] == after["left"] - before["left"] - relaxed
+    assert seen["pair"][0]["code_callee"] == before["pair"] - 2 * relaxed
+    assert seen["pair"][0]["fitted_callee"] == pytest.approx(before["pair"] - 2 * relaxed, rel=0.5)
+
+
+@pytest.mark.parametrize("lto", ["full", "thin"])
+def test_real_code_changes_no_byte_and_no_remark(tmp_path, clang, lto):
+    flags = (f"-flto={lto}", "-g", "-fPIC", "-fvisibility-inlines-hidden")
+    made = Build(clang, tmp_path).compile(SHAPES / "hull.cpp", *flags, *NO_INLINING)
+    cheap, tried = (Build(clang, tmp_path, {"features": each}) for each in ("ir", "code"))
+    remarks = "-Wl,--opt-remarks-filename,said,--opt-remarks-passes,prologepilog"
+
+    images = [each.link([made], "-shared", remarks).read_bytes() for each in (cheap, tried)]
+
+    assert any(each["code_done"] for calls in features(tried).values() for each in calls)
+    said = [[each.read_text() for each in build.folder.glob("said*")] for build in (cheap, tried)]
+    assert images[0] == images[1] and said[0] == said[1] and any(said[0])
 
 
 @pytest.mark.parametrize("lto", ["full", "thin"])

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable
 
-# Each has the one before it. Only the plugin supplies the last two.
-LLVM, IR, TRIAL = SETS = ("llvm", "ir", "trial")
+# Each has the one before it. Only the plugin supplies the others.
+LLVM, IR, TRIAL, CODE = SETS = ("llvm", "ir", "trial", "code")
 
 
 def smallest_set_with(names: Iterable[str]) -> str:
     own = [name for name in names if name.startswith("ir_")]
-    if any(name.startswith("ir_trial_") for name in own):
-        return TRIAL
+    for each in (CODE, TRIAL):
+        if any(name.startswith(f"ir_{each}_") for name in own):
+            return each
     return IR if own else LLVM
 
 

@@ -12,7 +12,10 @@ from typing import Any
 
 from compiler_rl.advisors.plugin import steps
 from compiler_rl.errors import InputError
-from compiler_rl.policy import peek
+from compiler_rl.policy import peek, regret
+
+# A step is tried with real code if that is expected to save this share of the function.
+_LEAST_DOUBT = 0.001
 
 
 @functools.lru_cache(maxsize=4)
@@ -36,7 +39,8 @@ def as_json(data: bytes, source: str) -> bytes:
 def as_chooser(data: bytes, source: str) -> dict[str, object]:
     """The settings that apply a policy for recipes."""
     network = json.loads(as_json(data, source))
-    return {"chooser": {**network, "steps": steps.among(network["features"])}}
+    doubt = _LEAST_DOUBT if regret.is_scored_by(peek.unpack(data, source)[0]["metadata"]) else None
+    return {"chooser": {**network, "steps": steps.among(network["features"]), "least_doubt": doubt}}
 
 
 def _network(meta: dict[str, Any], arrays: dict[str, peek.Array]) -> dict[str, object]:

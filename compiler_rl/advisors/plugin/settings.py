@@ -24,7 +24,7 @@ outline         Has the outliner run on x86-64 too. It takes effect only with re
 exemption       `functions` are patterns, and each that matches gets `steps` ahead of its recipe.
 snapshots       A folder for the optimised modules. If it has them, the optimiser does not run.
 strip_debug     Drops debug information first, which makes an experiment quicker.
-features        "ir" or "trial": what is recorded and asked with, besides LLVM's own features.
+features        "ir", "trial" or "code": what is recorded and asked with, besides LLVM's features.
 waits_for_link  Leaves a compile for full LTO to the heuristic.
 skip_hot        Leaves the calls in a profile's hot functions to the heuristic.
 options         Ignored. It makes the tuned options a part of the digest.

@@ -28,6 +28,27 @@ STEPS = {
         "skip:x86-fixup-inst-tuning",
     ),
     "step_optsize": ("attr:optsize",),
+    "step_no_type_promotion": ("skip:type-promotion",),
+    "step_no_grouped_accesses": ("skip:arm-prera-ldst-opt", "skip:x86-optimize-leas"),
+    "step_no_constant_hoisting": ("skip:consthoist",),
+    "step_no_splits_of_constants": ("set:huge-size-for-split=0",),
+    "step_split_critical_edges": ("set:phi-elim-split-all-critical-edges=true",),
+    "step_no_edge_splitting": ("set:disable-phi-elim-edge-splitting=true",),
+    "step_no_preheaders": ("set:disable-preheader-prot=true",),
+    "step_reverse_assignment": ("set:greedy-reverse-local-assignment=true",),
+    "step_schedule_top_down": ("set:misched-prera-direction=topdown",),
+    "step_share_common_code": ("pass:simplifycfg<hoist-common-insts;sink-common-insts>",),
+    "step_gvn": ("pass:gvn",),
+    "step_reassociate": ("pass:reassociate",),
+    "step_combine": ("pass:instcombine<no-verify-fixpoint>",),
+    "step_rotate_loops": (
+        "pass:loop(loop-rotate)",
+        "pass:instcombine<no-verify-fixpoint>",
+        "pass:simplifycfg",
+    ),
+    # Of the first 40 seeds, these did best as a set on zlib, libfdt and Zopfli for three targets.
+    **{f"step_order_{seed}": (f"order:{seed}",) for seed in (9, 15, 18, 23, 34, 35)},
+    **{f"step_tweak_{seed}": (f"tweak:{seed}",) for seed in (1, 2)},
 }
 
 

@@ -57,24 +57,25 @@ public:
       if (Lot % (4U << (Seed % 4)) == 0)
         return Lot >> 63 ? ~Place : IsFreshBit | Place;
     }
-    return Own.Order ? IsFreshBit | byFormula(Range, *Own.Order, Usual) : Usual;
+    int64_t Score = 1 << 29;
+    for (uint64_t Seed : Own.Orders)
+      Score += byFormula(Range, Seed, Usual);
+    return Own.Orders.empty() ? Usual : IsFreshBit | Score;
   }
 
 private:
   /// A random blend of a range's length, its uses, its hint and plain luck.
-  unsigned byFormula(const LiveInterval &Range, uint64_t Seed,
-                     unsigned Usual) const {
+  int64_t byFormula(const LiveInterval &Range, uint64_t Seed,
+                    unsigned Usual) const {
     uint64_t Uses = range_size(MRI->reg_nodbg_instructions(Range.reg()));
     if (draw(Seed, 4) % 2) // Each use then counts by how often it runs.
       Uses = static_cast<uint64_t>(std::min(Range.weight(), 1e6F) *
                                    static_cast<float>(Range.getSize() + 400));
-    int64_t Score =
-        drawBetween(Seed, 0, -64, 64) * scaledLog(Range.getSize()) +
-        drawBetween(Seed, 1, 0, 192) * scaledLog(Uses) +
-        drawBetween(Seed, 2, -1, 3) * (Usual & HasHintBit ? 1 << 15 : 0) +
-        drawBetween(Seed, 3, 0, 3) *
-            drawBetween(Seed, Range.reg().id(), 0, 1 << 13);
-    return (1 << 29) + Score;
+    return drawBetween(Seed, 0, -64, 64) * scaledLog(Range.getSize()) +
+           drawBetween(Seed, 1, 0, 192) * scaledLog(Uses) +
+           drawBetween(Seed, 2, -1, 3) * (Usual & HasHintBit ? 1 << 15 : 0) +
+           drawBetween(Seed, 3, 0, 3) *
+               drawBetween(Seed, Range.reg().id(), 0, 1 << 13);
   }
 
   const Recipe &Own;

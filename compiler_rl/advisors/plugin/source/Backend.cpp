@@ -9,12 +9,12 @@
 #include "Diagnostics.h"
 #include "Masks.h"
 #include "Outlining.h"
+#include "Override.h"
 #include "llvm/ADT/StringSwitch.h"
 #include "llvm/Analysis/ScalarEvolution.h"
 #include "llvm/InitializePasses.h"
 #include "llvm/PassInfo.h"
 #include "llvm/PassRegistry.h"
-#include "llvm/Support/CommandLine.h"
 #include <list>
 #include <mutex>
 
@@ -22,35 +22,6 @@ using namespace llvm;
 
 namespace compiler_rl {
 namespace {
-
-/// Gives one of LLVM's options another value for a while.
-class Override {
-public:
-  Override(cl::Option &Target, StringRef Value)
-      : Target(Target), Before(word()), WasGiven(Target.getNumOccurrences()) {
-    Target.reset();
-    Target.addOccurrence(0, Target.ArgStr, Value);
-  }
-  Override(const Override &) = delete;
-  Override &operator=(const Override &) = delete;
-
-  ~Override() {
-    if (!WasGiven)
-      Target.reset();
-    word() = Before;
-  }
-
-private:
-  /// An option's type is private to its pass. But a flag, a number or an enum
-  /// is always at the start of a word of its own.
-  uint64_t &word() {
-    return static_cast<cl::opt<uint64_t> &>(Target).getValue();
-  }
-
-  cl::Option &Target;
-  uint64_t Before;
-  bool WasGiven;
-};
 
 class Gate : public OptPassGate {
 public:

@@ -15,9 +15,10 @@ public:
   /// Reads the setting `chooser`. On a mistake it tells \p Where, and is false.
   bool read(const llvm::json::Value &Setting, llvm::json::Path Where);
 
-  /// Asks the network about each step, and notes the answers on \p F, where the
-  /// back end finds them. False if it takes none.
-  bool choose(llvm::Function &F) const;
+  /// Asks the network about each step, and notes the answers on each of
+  /// \p Functions, where the back end finds them. \p All falls back on this.
+  void choose(llvm::ArrayRef<llvm::Function *> Functions,
+              const Recipes &All) const;
 
   /// Null for a function that is made as usual.
   const Recipe *of(const llvm::Function &F) const;
@@ -25,7 +26,17 @@ public:
   const Recipe &everyStep() const { return Every; }
 
 private:
+  struct Guess {
+    std::string Answers;          ///< A digit for each step.
+    std::vector<size_t> Doubtful; ///< The steps worth a trial, the best first.
+  };
+
+  Guess guess(llvm::Function &F) const;
+
   Network Net;
+  /// With it, a score is minus the logarithm of the bytes that its answer is
+  /// expected to lose. A step is tried if that is this share of the function.
+  std::optional<double> LeastDoubt;
   /// By the feature that is 1 when the network is asked about them.
   std::map<std::string, std::vector<std::string>> Steps;
   Recipe Every;

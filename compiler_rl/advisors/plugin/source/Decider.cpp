@@ -74,12 +74,12 @@ Decider::Decision Decider::decide(CallBase &Call, Observation OfLlvm,
   StringRef Callee = symbolOf(Called);
   SmallVector<int64_t, 96> Seen(OfLlvm), All(OfLlvm);
   if (FromIr && Config.Wanted != FeatureSet::Llvm)
-    FromIr->append(Call, Config.Wanted, Seen);
+    FromIr->append(Call, Config.Wanted, GetDefault(), Seen);
   auto ForNetwork = [&]() -> Observation {
     if (!FromIr || Config.featureSet() == Config.Wanted)
       return Seen;
     if (All.size() == OfLlvm.size())
-      FromIr->append(Call, Config.featureSet(), All);
+      FromIr->append(Call, Config.featureSet(), GetDefault(), All);
     return All;
   };
   // A link draws anew for the calls that its compiles declined.

@@ -4,6 +4,7 @@
 #define COMPILER_RL_DIAGNOSTICS_H
 
 #include "llvm/ADT/Twine.h"
+#include "llvm/IR/DiagnosticHandler.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Support/Error.h"
 #include <string>
@@ -30,6 +31,19 @@ private:
   llvm::Module &M;
   bool IsLink;
   bool HasFailed = false;
+};
+
+/// For a copy of the code. The real build reports what there is to report.
+struct IgnoreDiagnostics : llvm::DiagnosticHandler {
+  bool handleDiagnostics(const llvm::DiagnosticInfo &) override { return true; }
+  bool isAnalysisRemarkEnabled(llvm::StringRef) const override { return false; }
+  bool isMissedOptRemarkEnabled(llvm::StringRef) const override {
+    return false;
+  }
+  bool isPassedOptRemarkEnabled(llvm::StringRef) const override {
+    return false;
+  }
+  bool isAnyRemarkEnabled() const override { return false; }
 };
 
 } // namespace compiler_rl

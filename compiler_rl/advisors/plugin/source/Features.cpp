@@ -24,6 +24,8 @@ static std::vector<TensorSpec> listAllFeatures() {
 }
 
 FeatureSet smallestSetWith(StringRef Name) {
+  if (Name.starts_with("ir_code_"))
+    return FeatureSet::Code;
   if (Name.starts_with("ir_trial_"))
     return FeatureSet::Trial;
   return Name.starts_with("ir_") ? FeatureSet::Ir : FeatureSet::Llvm;

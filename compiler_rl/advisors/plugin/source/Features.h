@@ -14,7 +14,7 @@ namespace compiler_rl {
 using Observation = llvm::ArrayRef<int64_t>;
 
 /// Each set has the one before it, and takes longer to compute.
-enum class FeatureSet : uint8_t { Llvm, Ir, Trial };
+enum class FeatureSet : uint8_t { Llvm, Ir, Trial, Code };
 
 FeatureSet smallestSetWith(llvm::StringRef Name);
 

@@ -23,10 +23,28 @@ constexpr int64_t CopyBytes = 3;
 /// A trial cannot make up for more bytes than this, unless it learns something
 /// from the call's arguments.
 constexpr int64_t HopelessGrowth = 12;
+/// A call is close if the size model's verdict is within these bytes and this
+/// fraction of the callee's body.
+constexpr int64_t CloseBytes = 8, CloseShare = 3;
 
 struct IrFeatures::Row {
 #define IR_FEATURE(Name) int64_t Name = 0;
 #include "IrFeatures.def"
+
+  /// Those that must all be inlined for the callee to go. A body that twins
+  /// share needs the calls of all of them. lld folds none with landing pads.
+  int64_t callsOfBody() const {
+    bool Folds = callee_twins && !callee_landing_pads;
+    return std::max<int64_t>({callee_calls, Folds ? family_calls : 0, 1});
+  }
+  /// This call's share of the bytes that go with the callee, as a copy costs.
+  int64_t credit() const {
+    return std::max<int64_t>(freed_bytes / callsOfBody() - CopyBytes, 0);
+  }
+  /// If all the calls are like this one, and the callee goes where it can.
+  int64_t netGrowth(int64_t Growth, int64_t Callee) const {
+    return freed_bytes ? Growth * callsOfBody() - Callee : Growth;
+  }
 };
 
 IrFeatures::IrFeatures(Module &M, FunctionAnalysisManager &FAM,
@@ -53,11 +71,16 @@ void IrFeatures::describeUses(const CallBase &Call, Row &Into) const {
   const Function &Caller = *Call.getCaller();
   const Function &Callee = *Call.getCalledFunction();
   int64_t Counted = 0;
+  SmallPtrSet<const Function *, 8> Callers;
   for (const Use &Each : Callee.uses()) {
     const auto *Site = dyn_cast<CallBase>(Each.getUser());
     if (Site && Site->isCallee(&Each)) {
       ++Into.callee_calls;
       Into.callee_calls_here += Site->getCaller() == &Caller;
+      Into.callee_callers += Callers.insert(Site->getCaller()).second;
+      Into.callee_invokes += isa<InvokeInst>(Site);
+      Into.callee_constant_arguments +=
+          count_if(Site->args(), IsaPred<Constant>);
     } else {
       Into.callee_address_taken = 1;
     }
@@ -65,8 +88,12 @@ void IrFeatures::describeUses(const CallBase &Call, Row &Into) const {
       break;
   }
   for (auto Each = Caller.use_begin();
-       Each != Caller.use_end() && Into.caller_calls < MostUsesCounted; ++Each)
+       Each != Caller.use_end() && Into.caller_calls < MostUsesCounted;
+       ++Each) {
     ++Into.caller_calls;
+    const auto *Site = dyn_cast<CallBase>(Each->getUser());
+    Into.caller_address_taken |= !Site || !Site->isCallee(&*Each);
+  }
   Into.callee_local = Callee.hasLocalLinkage();
   Into.callee_mergeable = Callee.hasLinkOnceLinkage();
   Into.caller_local = Caller.hasLocalLinkage();
@@ -76,8 +103,13 @@ void IrFeatures::describeUses(const CallBase &Call, Row &Into) const {
   Into.callee_inlined = SoFar.Inlined;
   Family Twins = Relatives.of(Callee);
   Into.callee_twins = Twins.Members - 1;
-  Into.caller_twins = Relatives.of(Caller).Members - 1;
   Into.family_calls = std::llround(Twins.Calls);
+  Answers OfAll = ByFamily.lookup(Twins.Hash >> 1);
+  Into.family_declined = OfAll.Declined;
+  Into.family_inlined = OfAll.Inlined;
+  Family OfCaller = Relatives.of(Caller);
+  Into.caller_twins = OfCaller.Members - 1;
+  Into.caller_family_calls = std::llround(OfCaller.Calls);
 }
 
 void IrFeatures::describeCode(CallBase &Call, Row &Into) const {
@@ -103,11 +135,60 @@ void IrFeatures::describeCode(CallBase &Call, Row &Into) const {
   Into.call_bytes = estimateBytes(Call);
   Into.callee_bytes = Body.Bytes;
   Into.caller_bytes = Host.Bytes;
+  Into.callee_kept_values = Body.Fitted.kept_value + Body.Fitted.spilled_value;
+  Into.caller_kept_values = Host.Fitted.kept_value + Host.Fitted.spilled_value;
+  Into.fitted_call = Parts(Call).bytes();
+  Into.fitted_callee = Body.Fitted.bytes();
+  Into.fitted_body = Body.Fitted.bodyBytes();
+  Into.fitted_caller = Host.Fitted.bytes();
 }
 
-void IrFeatures::append(CallBase &Call, FeatureSet Wanted,
+void IrFeatures::describeTrial(CallBase &Call, Row &Into) const {
+  int64_t Guess = Into.callee_bytes - 1 - Into.call_bytes;
+  bool MayFold = Into.stack_arguments || any_of(Call.args(), IsaPred<Constant>);
+  std::optional<Estimates> Tried;
+  // Full LTO does best to leave its inlining to the link.
+  bool CanWait = Into.before_link && !Into.thin_lto;
+  if (Guess > 0 && !CanWait && (MayFold || Into.net_growth <= HopelessGrowth))
+    Tried = tryInlining(Call, FAM);
+  Estimates Growth =
+      Tried.value_or(Estimates{Guess, Into.fitted_body - Into.fitted_call,
+                               Into.callee_own_calls - 1, Into.callee_allocas});
+  Into.trial_done = Tried.has_value();
+  Into.trial_growth = Growth.Bytes;
+  Into.trial_net_growth = Growth.Bytes - Into.credit();
+  Into.trial_calls = Growth.Calls;
+  Into.trial_allocas = Growth.Allocas;
+  Into.trial_fitted_growth = Growth.FittedBytes;
+  Into.trial_fitted_net_growth =
+      Into.netGrowth(Growth.FittedBytes, Into.fitted_callee);
+}
+
+void IrFeatures::describeRealCode(CallBase &Call, Row &Into) {
+  Into.code_callee = Into.fitted_callee;
+  Into.code_growth = Into.trial_fitted_growth;
+  Into.code_net_growth = Into.trial_fitted_net_growth;
+  int64_t Calls = Into.freed_bytes ? Into.callsOfBody() : 1;
+  bool IsClose = std::abs(Into.trial_fitted_net_growth) <=
+                 Calls * (CloseBytes + Into.fitted_body / CloseShare);
+  if (!Into.at_link || !IsClose)
+    return;
+  if (!Backend)
+    Backend = Generator::create(*Call.getCaller());
+  if (!*Backend)
+    return;
+  auto Callee = generatedBytes(*Call.getCalledFunction(), **Backend, FAM);
+  auto Growth = Callee ? generatedGrowth(Call, **Backend, FAM) : std::nullopt;
+  Into.code_done = Growth.has_value();
+  Into.code_callee = Callee.value_or(Into.code_callee);
+  Into.code_growth = Growth.value_or(Into.code_growth);
+  Into.code_net_growth = Into.netGrowth(Into.code_growth, Into.code_callee);
+}
+
+void IrFeatures::append(CallBase &Call, FeatureSet Wanted, bool OfHeuristic,
                         SmallVectorImpl<int64_t> &Values) {
   Row Site;
+  Site.heuristic = OfHeuristic;
   describeStage(Site);
   describeUses(Call, Site);
   describeCode(Call, Site);
@@ -121,36 +202,20 @@ void IrFeatures::append(CallBase &Call, FeatureSet Wanted,
     Site.freed_bytes = std::llround(
         Site.callee_mergeable && Site.thin_lto ? Whole * ThinLtoShare : Whole);
   }
-  // A body that twins share only goes with the calls of all of them. lld folds
-  // no function that has landing pads.
-  int64_t Calls = Site.callee_twins && !Site.callee_landing_pads
-                      ? std::max(Site.callee_calls, Site.family_calls)
-                      : Site.callee_calls;
-  int64_t Share = Site.freed_bytes / std::max<int64_t>(Calls, 1) - CopyBytes;
-  int64_t Credit = std::max<int64_t>(Share, 0);
-  int64_t Guess = Site.callee_bytes - 1 - Site.call_bytes;
-  Site.net_growth = Guess - Credit;
-
-  if (Wanted == FeatureSet::Trial) {
-    bool MayFold =
-        Site.stack_arguments || any_of(Call.args(), IsaPred<Constant>);
-    std::optional<int64_t> Tried;
-    // Full LTO does best to leave its inlining to the link.
-    bool CanWait = Site.before_link && !Site.thin_lto;
-    if (Guess > 0 && !CanWait && (MayFold || Site.net_growth <= HopelessGrowth))
-      Tried = tryInlining(Call, FAM);
-    Site.trial_done = Tried.has_value();
-    Site.trial_growth = Tried.value_or(Guess);
-    Site.trial_net_growth = Site.trial_growth - Credit;
-  }
+  Site.net_growth = Site.callee_bytes - 1 - Site.call_bytes - Site.credit();
+  if (Wanted >= FeatureSet::Trial)
+    describeTrial(Call, Site);
+  if (Wanted >= FeatureSet::Code)
+    describeRealCode(Call, Site);
 #define IR_FEATURE(Name) Values.push_back(Site.Name);
 #include "IrFeatures.def"
   Values.resize(features(Wanted).size());
 }
 
 void IrFeatures::noteAnswer(const Function &Callee, bool Inline) {
-  Answers &SoFar = ByCallee[Callee.getName()];
-  ++(Inline ? SoFar.Inlined : SoFar.Declined);
+  for (Answers *SoFar :
+       {&ByCallee[Callee.getName()], &ByFamily[Relatives.of(Callee).Hash >> 1]})
+    ++(Inline ? SoFar->Inlined : SoFar->Declined);
 }
 
 void IrFeatures::noteChange(Function &Caller) {

@@ -5,6 +5,7 @@
 
 #include "Families.h"
 #include "Features.h"
+#include "Generator.h"
 #include "llvm/Analysis/InlineAdvisor.h"
 
 namespace compiler_rl {
@@ -16,7 +17,7 @@ public:
              llvm::ThinOrFullLTOPhase Phase, const Families &Relatives);
 
   /// Appends the features of \p Call that \p Wanted has beyond LLVM's.
-  void append(llvm::CallBase &Call, FeatureSet Wanted,
+  void append(llvm::CallBase &Call, FeatureSet Wanted, bool OfHeuristic,
               llvm::SmallVectorImpl<int64_t> &Values);
 
   void noteAnswer(const llvm::Function &Callee, bool Inline);
@@ -31,12 +32,18 @@ private:
   void describeStage(Row &Into) const;
   void describeUses(const llvm::CallBase &Call, Row &Into) const;
   void describeCode(llvm::CallBase &Call, Row &Into) const;
+  void describeTrial(llvm::CallBase &Call, Row &Into) const;
+  void describeRealCode(llvm::CallBase &Call, Row &Into);
 
   llvm::FunctionAnalysisManager &FAM;
   llvm::Triple Target;
   llvm::ThinOrFullLTOPhase Phase;
   const Families &Relatives;
   llvm::StringMap<Answers> ByCallee;
+  /// By half the hash, as a DenseMap reserves the two largest keys.
+  llvm::DenseMap<uint64_t, Answers> ByFamily;
+  /// Made for the first close call.
+  std::optional<std::unique_ptr<Generator>> Backend;
 };
 
 } // namespace compiler_rl

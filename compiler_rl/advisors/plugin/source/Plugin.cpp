@@ -138,8 +138,11 @@ private:
     if (!Config->Surveys.empty())
       if (Error E = writeSurvey(Config->Surveys, Open))
         begin(M).error(std::move(E));
+    if (!Config->Choosing)
+      return;
+    Config->Choosing->choose(Open, Config->ByFunction);
     for (Function *F : Open)
-      if (Config->Choosing && Config->Choosing->choose(*F))
+      if (Config->Choosing->of(*F))
         WithRecipes.push_back(validText(symbolOf(*F)));
   }
 

@@ -36,7 +36,7 @@ Expected<Policy> Policy::load(StringRef Path) {
 
 bool Policy::read(const json::Value &Value, json::Path Where) {
   std::vector<std::string> Offered;
-  for (const TensorSpec &Each : features(FeatureSet::Trial))
+  for (const TensorSpec &Each : features(FeatureSet::Code))
     Offered.push_back(Each.name());
   if (!Net.read(Value, Where, Offered))
     return false;

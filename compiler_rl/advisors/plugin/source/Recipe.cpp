@@ -22,7 +22,7 @@ bool Recipe::add(StringRef Step) {
   else if (Kind == "set" && Value.contains('='))
     Options.emplace_back(Value.split('='));
   else if (Kind == "order" && IsSeed)
-    Order = Seed;
+    Orders.push_back(Seed);
   else if (Kind == "tweak" && IsSeed)
     Tweaks.push_back(Seed);
   else

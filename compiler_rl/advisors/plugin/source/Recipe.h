@@ -27,8 +27,8 @@ struct Recipe {
   std::vector<std::string> Passes; ///< To run when the optimiser has finished.
   Verdicts Runs;
   std::vector<std::pair<std::string, std::string>> Options;
-  std::optional<uint64_t> Order; ///< Draws a formula for the priorities.
-  std::vector<uint64_t> Tweaks;  ///< Each moves a few ranges to an end.
+  std::vector<uint64_t> Orders; ///< Each adds a formula to the priorities.
+  std::vector<uint64_t> Tweaks; ///< Each moves a few ranges to an end.
 };
 
 class Chooser;

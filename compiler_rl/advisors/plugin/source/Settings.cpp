@@ -24,11 +24,12 @@ static std::string settingsPath() {
 
 static bool readFeatureSet(const json::Value &Value, FeatureSet &Into,
                            json::Path Where) {
-  if (Value == "ir" || Value == "trial") {
-    Into = Value == "ir" ? FeatureSet::Ir : FeatureSet::Trial;
+  StringRef Name = Value.getAsString().value_or("");
+  if (Name == "ir" || Name == "trial" || Name == "code") {
+    Into = smallestSetWith(("ir_" + Name + "_").str());
     return true;
   }
-  Where.report("expected \"ir\" or \"trial\"");
+  Where.report("expected ir, trial or code");
   return false;
 }
 

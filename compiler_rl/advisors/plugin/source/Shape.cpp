@@ -7,7 +7,7 @@ using namespace llvm;
 
 namespace compiler_rl {
 
-static bool isRealCall(const Instruction &I) {
+bool isRealCall(const Instruction &I) {
   return isa<CallBase>(I) && (!isa<IntrinsicInst>(I) || isa<MemIntrinsic>(I));
 }
 
@@ -65,7 +65,7 @@ int64_t estimateBytes(const Instruction &I) {
   }
 }
 
-Shape::Shape(const Function &F) {
+Shape::Shape(const Function &F) : Fitted(F) {
   for (const BasicBlock &Block : F) {
     HasBlockAddress |= Block.hasAddressTaken();
     LandingPads += Block.isEHPad();

@@ -83,6 +83,8 @@ std::vector<std::string> surveyedFeatures() {
   return {
 #define FUNCTION_FEATURE(Name) #Name,
 #include "Survey.def"
+#define PART(Name, ...) std::string("part_") + #Name,
+#include "SizeModel.def"
   };
 }
 
@@ -110,6 +112,8 @@ std::vector<int64_t> survey(Function &F) {
   return {
 #define FUNCTION_FEATURE(Name) Seen.Name,
 #include "Survey.def"
+#define PART(Name, ...) Whole.Fitted.Name,
+#include "SizeModel.def"
   };
 }
 

@@ -1,5 +1,4 @@
 #include "Trial.h"
-#include "Shape.h"
 #include "llvm/IR/DebugInfo.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Transforms/Scalar/DCE.h"
@@ -15,6 +14,7 @@ namespace compiler_rl {
 // In instructions. A trial takes time in proportion to both functions.
 constexpr int64_t LargestCaller = 250;
 constexpr int64_t LargestCallee = 60;
+constexpr int64_t LargestGenerated = 300;
 
 namespace {
 
@@ -60,13 +60,14 @@ public:
   }
 
   /// InstCombine is left out: it is slow, and it changes the module's globals.
-  int64_t simplifiedBytes() {
+  Estimates simplified() {
     Map.clear();
     run(SROAPass(SROAOptions::ModifyCFG));
     run(EarlyCSEPass());
     run(SimplifyCFGPass());
     run(DCEPass());
-    return Shape(Copy).Bytes;
+    Shape Left(Copy);
+    return {Left.Bytes, Left.Fitted.bytes(), Left.Calls, Left.Allocas};
   }
 
 private:
@@ -81,8 +82,8 @@ private:
 
 } // namespace
 
-std::optional<int64_t> tryInlining(CallBase &Call,
-                                   FunctionAnalysisManager &FAM) {
+std::optional<Estimates> tryInlining(CallBase &Call,
+                                     FunctionAnalysisManager &FAM) {
   Function &Caller = *Call.getCaller();
   Shape &Host = FAM.getResult<ShapeAnalysis>(Caller);
   const Shape &Body = FAM.getResult<ShapeAnalysis>(*Call.getCalledFunction());
@@ -90,13 +91,52 @@ std::optional<int64_t> tryInlining(CallBase &Call,
   if (Host.Instructions > LargestCaller || Body.Instructions > LargestCallee ||
       Host.HasBlockAddress || Call.hasByValArgument())
     return std::nullopt;
-  if (!Host.SimplifiedBytes)
-    Host.SimplifiedBytes = ScratchCopy(Caller, FAM).simplifiedBytes();
-  int64_t Before = *Host.SimplifiedBytes;
+  if (!Host.Simplified)
+    Host.Simplified = ScratchCopy(Caller, FAM).simplified();
+  Estimates Before = *Host.Simplified;
   ScratchCopy Copy(Caller, FAM);
   if (!Copy.inlineCall(Call))
     return std::nullopt;
-  return Copy.simplifiedBytes() - Before;
+  Estimates After = Copy.simplified();
+  return {{After.Bytes - Before.Bytes, After.FittedBytes - Before.FittedBytes,
+           After.Calls - Before.Calls, After.Allocas - Before.Allocas}};
+}
+
+/// The main steps that follow the inliner in every pipeline.
+static void simplify(Function &F, PassBuilder &Builder,
+                     FunctionAnalysisManager &FAM) {
+  FunctionPassManager Passes;
+  cantFail(Builder.parsePassPipeline(
+      Passes,
+      "sroa,instcombine<no-verify-fixpoint>,jump-threading,"
+      "simplifycfg,tailcallelim,gvn,dse,instcombine<no-verify-fixpoint>,"
+      "simplifycfg<hoist-common-insts;sink-common-insts>"));
+  Passes.run(F, FAM);
+}
+
+static std::optional<int64_t> generate(Generator &Backend, const Function &F,
+                                       const CallBase *Inlined = nullptr) {
+  std::optional<Specimen> Taken = Specimen::of(F, Inlined);
+  return Taken ? Backend.bytes(*Taken, simplify) : std::nullopt;
+}
+
+std::optional<int64_t> generatedBytes(Function &F, Generator &Backend,
+                                      FunctionAnalysisManager &FAM) {
+  Shape &Own = FAM.getResult<ShapeAnalysis>(F);
+  if (Own.Instructions > LargestGenerated)
+    return std::nullopt;
+  if (!Own.Generated)
+    Own.Generated = generate(Backend, F);
+  return *Own.Generated;
+}
+
+std::optional<int64_t> generatedGrowth(CallBase &Call, Generator &Backend,
+                                       FunctionAnalysisManager &FAM) {
+  auto Before = generatedBytes(*Call.getCaller(), Backend, FAM);
+  if (!Before)
+    return std::nullopt;
+  auto After = generate(Backend, *Call.getCaller(), &Call);
+  return After ? std::optional(*After - *Before) : std::nullopt;
 }
 
 } // namespace compiler_rl

@@ -3,17 +3,23 @@
 #ifndef COMPILER_RL_TRIAL_H
 #define COMPILER_RL_TRIAL_H
 
-#include "llvm/IR/InstrTypes.h"
-#include "llvm/IR/PassManager.h"
-#include <cstdint>
-#include <optional>
+#include "Generator.h"
+#include "Shape.h"
 
 namespace compiler_rl {
 
-/// The estimated bytes that inlining \p Call adds to its caller. Absent if the
-/// trial would take long. The module is left as it was.
-std::optional<int64_t> tryInlining(llvm::CallBase &Call,
-                                   llvm::FunctionAnalysisManager &FAM);
+/// What inlining \p Call adds to its caller. Absent if the trial would take
+/// long. The module is left as it was.
+std::optional<Estimates> tryInlining(llvm::CallBase &Call,
+                                     llvm::FunctionAnalysisManager &FAM);
+
+/// The same in bytes of real code, which takes some ten times as long.
+std::optional<int64_t> generatedGrowth(llvm::CallBase &Call, Generator &Backend,
+                                       llvm::FunctionAnalysisManager &FAM);
+
+/// The bytes of real code that \p F would come to as it is now.
+std::optional<int64_t> generatedBytes(llvm::Function &F, Generator &Backend,
+                                      llvm::FunctionAnalysisManager &FAM);
 
 } // namespace compiler_rl
 
