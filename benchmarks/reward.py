@@ -7,8 +7,8 @@ then makes each of those moves alone, and links the program.
 """
 
 import argparse
-import collections
 import itertools
+import random
 from collections.abc import Iterator
 
 import numpy as np
@@ -17,13 +17,14 @@ from compiler_rl.advisors.plugin import library
 from compiler_rl.collect.collector import Collector, Request
 from compiler_rl.collect.local import LocalExecutor
 from compiler_rl.corpus.corpus import LINK, Corpus
-from compiler_rl.credit.comparison import Built
 from compiler_rl.llvm import toolchain
 from compiler_rl.policy import locate
 from compiler_rl.policy.portable import PortablePolicy
 from compiler_rl.problems.episode import ModuleResult, Play, Rollout
 from compiler_rl.problems.inlining import Inlining, image
-from compiler_rl.problems.inlining.exploration import Variation
+from compiler_rl.problems.inlining.exploration import Base, Variation
+from compiler_rl.problems.inlining.measurement import Move
+from compiler_rl.problems.inlining.reward import MOST_LEADERS
 from compiler_rl.programs import executable
 
 ROLLOUTS = 4
@@ -40,21 +41,24 @@ class Trial:
             self._greedy[name] = result.rollouts[0]
         self._bytes = self._linked(*next(iter(self._greedy.items())))
 
-    def moves(self) -> Iterator[tuple[float, int]]:
-        """For each move, its reward among the others, and the bytes that it saves alone."""
-        for seed, name in enumerate(itertools.cycle(self._corpus.episodes)):
-            seeds = range(seed * ROLLOUTS, (seed + 1) * ROLLOUTS)
-            sampled = [Play(policy=self._network, seed=each) for each in seeds]
-            result = self._play(name, *self._collector.problem.explore(sampled))
-            first, *varied = (Built(each.measurement.stages, {}) for each in result.rollouts)
-            for built, episode in zip(varied, self._reward.assign(result)[1:], strict=False):
-                for steps in _by_move(first, built):
-                    own, earned = np.array(steps).T
-                    yield episode.rewards[earned].sum(), self._saved_by(name, own)
+    def moves(self, count: int) -> Iterator[tuple[float, int]]:
+        """For a sample of moves, each one's reward among the others, and what it saves alone."""
+        found: list[tuple[float, str, Move]] = []
+        for name in self._corpus.episodes:
+            plays = [Play(policy=self._network, seed=n, for_moves=True) for n in range(ROLLOUTS)]
+            result = self._play(name, *self._collector.problem.explore(plays))
+            moves = [move for each in result.rollouts for move in each.measurement.moves or ()]
+            rewards = (r for each in self._reward.assign(result)[1:] for r in each.rewards)
+            for move in moves:
+                share, *_ = itertools.islice(rewards, len(move.leaders[:MOST_LEADERS]))
+                found.append((share * len(move.leaders), name, move))
+        for earned, name, move in random.Random(0).sample(found, min(count, len(found))):
+            yield earned, self._saved_by(name, move)
 
-    def _saved_by(self, name: str, steps: np.ndarray) -> int:
-        alone = Variation.flipping(self._greedy[name].measurement, self._network, steps.tolist())
-        (rollout,) = self._play(name, Play(policy=alone, keep_object=True)).rollouts
+    def _saved_by(self, name: str, move: Move) -> int:
+        greedy = self._greedy[name]
+        alone = Variation.making(Base(self._network, greedy.measurement, *greedy.episodes), [move])
+        (rollout,) = self._play(name, Play(policy=alone, keep_object=True, for_moves=True)).rollouts
         return self._bytes - self._linked(name, rollout)
 
     def _play(self, name: str, *plays: Play) -> ModuleResult:
@@ -66,16 +70,6 @@ class Trial:
             return rollout.measurement.flash_bytes
         objects = {at: each.object or b"" for at, each in (self._greedy | {name: rollout}).items()}
         return image.link(self._corpus, objects, Play(record=False), self._collector).flash_bytes
-
-
-def _by_move(first: Built, varied: Built) -> list[list[tuple[int, int]]]:
-    """For each callee, the numbers in both builds of the decisions that differ."""
-    moves = collections.defaultdict(list)
-    for site, numbers in varied.numbers.items():
-        for old, new in zip(first.numbers.get(site, ()), numbers, strict=False):
-            if first.decisions[old].answer != varied.decisions[new].answer:
-                moves[site[2]].append((old, new))
-    return list(moves.values())
 
 
 def main() -> None:
@@ -91,8 +85,8 @@ def main() -> None:
     for lto in options.lto:
         corpus = executable.named(options.cell, clang, lto).corpus(1)
         with LocalExecutor(clang, 1, library.find) as executor:
-            moves = Trial(corpus, Collector(Inlining(), executor), network).moves()
-            earned, saved = np.array([*itertools.islice(moves, options.moves)]).T
+            moves = Trial(corpus, Collector(Inlining(), executor), network).moves(options.moves)
+            earned, saved = np.array([*moves]).T
         print(
             f"{options.cell}, LTO {lto}: correlation {np.corrcoef(earned, saved)[0, 1]:.3f} over "
             f"{len(saved)} moves; the median error is {np.median(abs(earned - saved)):.1f} bytes"

@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import shlex
 import socket
 import subprocess
 import sys
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from compiler_rl.corpus import compile_commands, extract
+from compiler_rl.corpus import compile_commands, extract, link_command
 from compiler_rl.corpus.corpus import open_corpus
 from compiler_rl.llvm import toolchain
 from compiler_rl.policy.earlier import tuned
@@ -31,8 +32,11 @@ def find_clang(major):
     return found[0]
 
 
-def make_corpus(folder, clang, sources=None, flags=SIZE_FLAGS):
-    """Extracts `sources`, by default the shapes program, into the corpus `folder`."""
+def make_corpus(folder, clang, sources=None, flags=SIZE_FLAGS, link=None):
+    """Extracts `sources`, by default the shapes program, into the corpus `folder`.
+
+    With the flags `link`, it has a link of their objects.
+    """
     entries = [
         {
             "directory": str(source.parent),
@@ -43,7 +47,12 @@ def make_corpus(folder, clang, sources=None, flags=SIZE_FLAGS):
     ]
     database = folder.with_suffix(".json")
     database.write_text(json.dumps(entries))
-    result = extract.extract(compile_commands.read(database), folder, workers=2)
+    if link:
+        for entry in entries:
+            subprocess.run(entry["arguments"], cwd=entry["directory"], check=True)
+        words = [str(clang.clang), *link, *(f"{each.stem}.o" for each in sources), "-o", "app"]
+        link = link_command.read(shlex.join(words), sources[0].parent)
+    result = extract.extract(compile_commands.read(database), folder, workers=2, link_command=link)
     assert not result.failures
     return open_corpus(folder)
 

@@ -10,6 +10,7 @@ from compiler_rl.agents.ddpg import DDPGAgentConfig  # noqa: E402
 from compiler_rl.agents.distributed_ppo import DistributedPPOAgentConfig  # noqa: E402
 from compiler_rl.agents.dqn import DQNAgentConfig  # noqa: E402
 from compiler_rl.agents.ppo import PPOAgentConfig  # noqa: E402
+from compiler_rl.agents.regret import RegretAgentConfig  # noqa: E402
 from compiler_rl.agents.sac import SACAgentConfig  # noqa: E402
 from compiler_rl.agents.td3 import TD3AgentConfig, TD3fDAgentConfig  # noqa: E402
 from compiler_rl.agents.vpg import VPGAgentConfig  # noqa: E402
@@ -21,6 +22,7 @@ __all__ = [
     "DQNAgentConfig",
     "DistributedPPOAgentConfig",
     "PPOAgentConfig",
+    "RegretAgentConfig",
     "SACAgentConfig",
     "TD3AgentConfig",
     "TD3fDAgentConfig",

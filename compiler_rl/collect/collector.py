@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from pathlib import Path
 
+from compiler_rl.advisors import route
 from compiler_rl.collect import task
 from compiler_rl.collect.executor import Executor, WorkerLost
 from compiler_rl.corpus.corpus import LINK, Corpus, Module
@@ -53,6 +54,12 @@ class Collector:
     @property
     def toolchain(self) -> Toolchain:
         return self.executor.toolchain
+
+    @property
+    def has_plugin(self) -> bool:
+        """Whether the workers have it, and the problem's settings allow it."""
+        needs_channel = route.needs_channel(self.problem.policy_metadata())
+        return bool(self.executor.plugin) and not needs_channel
 
     def submit(self, request: Request) -> Pending:
         try:

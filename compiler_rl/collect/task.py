@@ -32,9 +32,12 @@ def run(task: Task, workspace: Workspace) -> ModuleResult:
     start = os.times()
     result = ModuleResult(program=task.module.program, name=task.module.name)
     try:
-        for _ in task.plays:
-            rollout = _next(task, result.rollouts, workspace)
-            result = dataclasses.replace(result, rollouts=(*result.rollouts, rollout))
+        rollouts = [_played(task, play, workspace) for play in task.plays if not play.varies]
+        if varied := task.plays[len(rollouts) :]:
+            arguments = (task.module, varied, workspace, task.timeout)
+            rollouts += task.problem.variations(rollouts[0], *arguments)
+        labelled = (_labelled(task, *each) for each in enumerate(rollouts))
+        result = dataclasses.replace(result, rollouts=tuple(labelled))
         result = task.prepare(result) if task.prepare else result
     except ToolError as error:
         failure = reproducer.describe(error, task.module, workspace)
@@ -47,21 +50,19 @@ def run(task: Task, workspace: Workspace) -> ModuleResult:
     )
 
 
-def _next(task: Task, earlier: tuple[Rollout, ...], workspace: Workspace) -> Rollout:
-    index = len(earlier)
-    play, module = task.plays[index], task.module
-
+def _played(task: Task, play: Play, workspace: Workspace) -> Rollout:
     def compile_it() -> Rollout:
-        return task.problem.play(module, play, workspace, task.timeout)
+        return task.problem.play(task.module, play, workspace, task.timeout)
 
-    if play.policy is None:
-        unlabelled = dataclasses.replace(play, version=0, tag=0)
-        key = (workspace.identity, task.problem, module.content, unlabelled)
-        rollout = cache.cached(key, compile_it)
-    elif play.varies:
-        rollout = task.problem.vary(earlier[0], module, play, workspace, task.timeout)
-    else:
-        rollout = compile_it()
+    if play.policy is not None:
+        return compile_it()
+    unlabelled = dataclasses.replace(play, version=0, tag=0)
+    key = (workspace.identity, task.problem, task.module.content, unlabelled)
+    return cache.cached(key, compile_it)
+
+
+def _labelled(task: Task, index: int, rollout: Rollout) -> Rollout:
+    play, module = task.plays[index], task.module
     episodes = tuple(
         dataclasses.replace(
             episode,

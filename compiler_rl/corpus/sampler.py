@@ -38,7 +38,9 @@ class Sampler:
         played -= {(program, name) for program, names in (spared or {}).items() for name in names}
         self._played = np.array([each in played for each in self._index])
 
-    def draw(self, count: int, seed: int) -> list[tuple[Corpus, str]]:
+    def draw(
+        self, count: int, seed: int, emphasis: Mapping[str, float] | None = None
+    ) -> list[tuple[Corpus, str]]:
         """`count` modules, all different if there are enough. None if all are set aside.
 
         A link is a whole program, so it counts for half of them and is drawn that much more often.
@@ -51,7 +53,7 @@ class Sampler:
         typical = (density[known].mean() if known.any() else 0) or 1.0
         weights = usable * np.sqrt(np.where(known, density / typical, 1) + _FLOOR)
         counts = np.array([-(-count // 2) if name == LINK else 1 for _, name in self._modules])
-        weights *= counts
+        weights *= counts * [(emphasis or {}).get(corpus.name, 1) for corpus, _ in self._modules]
         random = np.random.default_rng(seed)
         chosen = random.choice(len(weights), count, usable.sum() < count, weights / weights.sum())
         chosen = chosen[np.cumsum(counts[chosen]) - counts[chosen] < count]

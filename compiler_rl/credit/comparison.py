@@ -8,7 +8,7 @@ import collections
 import dataclasses
 import functools
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -92,6 +92,14 @@ class Comparison:
                 credit[pair.second][pair.steps[:, 1]] += savings
         means = (each / max(count, 1) for each, count in zip(credit, compared, strict=True))
         return [each.round(_DECIMALS) for each in means]
+
+    def savings(self, sizes: np.ndarray) -> Iterator[np.ndarray]:
+        """For each other build, by decision of the first, what changing that saved."""
+        for pair in self._pairs:
+            saved = np.zeros(self._lengths[0])
+            if len(pair.steps):
+                saved[pair.steps[:, 0]] = pair.savings(sizes)
+            yield saved.round(_DECIMALS)
 
 
 def compare(

@@ -44,6 +44,9 @@ class Site(NamedTuple):
     fixed: bool = False  # The search has no say in it.
     features: Features | None = None  # Of its module, in which it is this `decision`.
     decision: int = 0
+    # If a network that scores regret has decided: what it expects "no" and "yes" to lose.
+    regrets: tuple[float, ...] = ()
+    frees: bool = False  # Whether those count on the callee's going with its last call.
 
 
 Sites = Mapping[str, tuple[Site, ...]]  # By caller, in the order of their decisions.

@@ -81,11 +81,10 @@ def run(
         network = _starting_policy(policy, folder, collector)
     if network and network.models:
         network = _smallest_model(corpora, network, collector)
-    has_plugin = collector.executor.plugin and not route.needs_channel(problem.policy_metadata())
     rules = Rules(
         exclude=tuple(problem.exclude),
         skip_hot=problem.skip_hot,
-        features=features.TRIAL if given.on_move and has_plugin else problem.features,
+        features=features.TRIAL if given.on_move and collector.has_plugin else problem.features,
         vocabulary=problem.vocabulary,
     )
     complete = dataclasses.replace(given, rules=rules, timeout=collector.timeout)
@@ -96,8 +95,7 @@ def _starting_policy(
     policy: PathLike | Policy | None, folder: Folder, collector: Collector
 ) -> PortablePolicy | None:
     """None stands for the heuristic. A refreshed result starts from itself."""
-    metadata = collector.problem.policy_metadata()
-    has_plugin = collector.executor.plugin and not route.needs_channel(metadata)
+    has_plugin = collector.has_plugin
     source = policy or (shipped.PRETRAINED_IR if has_plugin else shipped.PRETRAINED)
     stored = folder.load_policy()
     if isinstance(stored, NamedPolicy) and not (policy or stored.metadata.get("plain")):

@@ -12,12 +12,14 @@ from compiler_rl.corpus import corpus
 from compiler_rl.errors import InputError
 from compiler_rl.library import arguments, policies
 from compiler_rl.library.setup import Setup
-from compiler_rl.policy import locate, shipped
+from compiler_rl.policy import locate, regret, shipped
+from compiler_rl.policy.portable import PortablePolicy
 
 # A policy to start from would overrule these.
 _ASKS_FOR_NEW_NETWORK = re.compile(
     r"\b(Features\.|Inlining\.(features|ir2vec_vocabulary|waits_for_link)|Training\.teacher)"
 )
+_ASKS_FOR_OTHER_LEARNER = re.compile(r"PPO|\bOnPolicy\.|\bTraining\.(learner|reward)")
 
 
 def choose(
@@ -29,24 +31,27 @@ def choose(
 ) -> tuple[policies.Source, str]:
     """The policy, and the name of the gin file in the problem's folder."""
     is_inlining = setup.problem == "inlining"
-    resumed = _features_of(root_dir) if is_inlining else None
+    resumed = _network(root_dir) if is_inlining else None
     if policy is None:
         is_free = is_inlining and not (resumed or distributed or _is_particular(setup))
         policy = _best_shipped(setup, data_paths) if is_free else locate.DEFAULT
-    if is_inlining and not distributed and (resumed or _features_of(policy)) in features.SETS[1:]:
-        return policy, "ppo_refine.gin"
+    start = (resumed or _network(policy)) if is_inlining and not distributed else None
+    measures_moves = regret.is_scored_by(start.metadata) if start else setup.problem == "recipes"
+    if measures_moves and not (distributed or _binds(setup, _ASKS_FOR_OTHER_LEARNER)):
+        return policy, "regret.gin"
+    if start and inliners.features_of(start) != features.LLVM:
+        return policy, "ppo_lto.gin"  # It holds a good policy in place.
     is_lto = is_inlining and any(map(corpus.has_lto, data_paths))
     return policy, f"{'distributed_' if distributed else ''}ppo{'_lto' if is_lto else ''}.gin"
 
 
 def _is_particular(setup: Setup) -> bool:
     """A cluster counts, as its workers may lack the plugin."""
-    bindings = arguments.strings("gin_bindings", setup.gin_bindings)
-    return bool(
-        setup.gin_files
-        or setup.scheduler_address
-        or any(map(_ASKS_FOR_NEW_NETWORK.search, bindings))
-    )
+    return bool(setup.gin_files or setup.scheduler_address or _binds(setup, _ASKS_FOR_NEW_NETWORK))
+
+
+def _binds(setup: Setup, pattern: re.Pattern[str]) -> bool:
+    return any(map(pattern.search, arguments.strings("gin_bindings", setup.gin_bindings)))
 
 
 def _best_shipped(setup: Setup, data_paths: Sequence[Path]) -> str:
@@ -59,9 +64,8 @@ def _best_shipped(setup: Setup, data_paths: Sequence[Path]) -> str:
     return locate.DEFAULT
 
 
-def _features_of(source: policies.Source) -> str | None:
-    """None unless it is a network."""
+def _network(source: policies.Source) -> PortablePolicy | None:
     with contextlib.suppress(InputError):
         if not callable(source):
-            return inliners.features_of(policies.network(source))
+            return policies.network(source)
     return None

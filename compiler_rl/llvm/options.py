@@ -33,6 +33,10 @@ class Option(NamedTuple):
         return not self.keys.isdisjoint(_keys_in(arguments, self.stage))
 
 
+# For experiments, as the outliner changes functions that they have not touched.
+NO_OUTLINER = Option("no outliner", LATE, ("-enable-machine-outliner=never",))
+
+
 def for_compile(options: Iterable[Option], arguments: Sequence[str], *, lto: bool) -> list[str]:
     """The flags to add to a compile, which leaves machine code to the link if it is for `lto`."""
     stages = (OPTIMISER,) if lto else (OPTIMISER, LATE)

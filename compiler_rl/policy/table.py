@@ -27,6 +27,7 @@ class TablePolicy:
     network: PortablePolicy | None  # Decides about unknown callees. Without one, the heuristic.
     table: Table
     declined: Set[str] = frozenset()  # Callees not to inline at sites that the table lacks.
+    reopened: Set[str] = frozenset()  # Callees that the network decides about at such sites.
     merges: Merges = dataclasses.field(default_factory=dict)
     recipes: Recipes = dataclasses.field(default_factory=dict)
     exemption: Exemption = Exemption()  # noqa: RUF009
@@ -41,7 +42,7 @@ class TablePolicy:
         answers = dict.fromkeys(self.declined, False)
         for (_, callee), decisions in self.table.items():
             answers[callee] = all(decisions) and answers.get(callee, True)
-        return answers
+        return {name: each for name, each in answers.items() if name not in self.reopened}
 
     def as_settings(self) -> dict[str, Any]:
         """For the plugin."""

@@ -32,6 +32,7 @@ class Play:
     explain: bool = False  # Whether records say what a tuned result's starting policy wanted.
     is_base: bool = False  # Whether the task's other plays vary this one.
     varies: bool = False  # Whether it only departs here and there from its task's first play.
+    for_moves: bool = False  # Whether those departures are to come back as measured moves.
 
 
 def around_greedy(plays: Sequence[Play]) -> Sequence[Play]:
@@ -66,6 +67,8 @@ class Episode:
     task: str = ""  # The same for the rollouts that are each other's baseline.
     # Only if it is one move of the search: the caller and the callee of each step.
     sites: tuple[tuple[str, str], ...] = ()
+    # Whether each step is a move of its own, which earns what it saved against the other answer.
+    is_measured: bool = False
 
     def __len__(self) -> int:
         return len(self.actions)
@@ -74,6 +77,18 @@ class Episode:
     def id(self) -> str:
         """Unique within a run."""
         return f"{self.task}/{self.rollout}/{self.context}"
+
+
+def flipped(base: Episode, steps: np.ndarray, saved: np.ndarray) -> Episode:
+    """The measured moves that gave the other answer at these `steps` of `base`."""
+    return dataclasses.replace(
+        base,
+        observations=base.observations[steps],
+        actions=1 - base.actions[steps],
+        policy_info={},
+        rewards=saved.astype(np.float32),
+        is_measured=True,
+    )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)

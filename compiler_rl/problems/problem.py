@@ -2,7 +2,7 @@
 
 import abc
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, Protocol, runtime_checkable
 
 from compiler_rl.advisors.channel.fifo import Advisor, Query
@@ -92,10 +92,15 @@ class Problem(abc.ABC):
         """What training plays of a module when a learner asks for `plays`."""
         return plays
 
-    def vary(
-        self, first: Rollout, module: Module, play: Play, workspace: Workspace, timeout: float
-    ) -> Rollout:
-        """As `play`, for one that `explore` has made a variation of `first`."""
+    def variations(
+        self,
+        first: Rollout,
+        module: Module,
+        plays: Sequence[Play],
+        workspace: Workspace,
+        timeout: float,
+    ) -> Iterator[Rollout]:
+        """As `play`, for those that `explore` has made variations of `first`."""
         raise NotImplementedError
 
     @abc.abstractmethod

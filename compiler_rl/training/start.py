@@ -1,10 +1,11 @@
 """Starting a run, with a warm start, or taking one up from its checkpoint."""
 
+import collections
 import dataclasses
 import functools
 import itertools
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from compiler_rl.advisors.plugin.features import LLVM, smallest_set_with
 from compiler_rl.agents.model import Blueprint, hidden_layers
 from compiler_rl.collect.collector import Collector, Request, check_most_succeeded
 from compiler_rl.corpus.corpus import Corpus, as_metadata
-from compiler_rl.policy import llvm_form, locate
+from compiler_rl.policy import llvm_form, locate, regret
 from compiler_rl.policy.interface import Policy
 from compiler_rl.policy.portable import PortablePolicy
 from compiler_rl.problems.episode import Episode, ModuleResult, Play
@@ -55,7 +56,7 @@ class Starter:
         features = dataclasses.replace(features, exclude=(*features.exclude, *withheld))
         normaliser = network.normaliser if network else fit_normaliser(action, episodes, features)
         metadata = {**(network.metadata if network else {}), **self._metadata()}
-        metadata.pop(llvm_form.KEY, None)
+        metadata = _without_claims(metadata)
         blueprint = Blueprint(problem.name, action, normaliser, metadata)
         learner = self.learner(blueprint)
         if network is None or hidden_layers(network) != hidden_layers(learner.policy()):
@@ -76,7 +77,9 @@ class Starter:
         withheld = (name for name in names if smallest_set_with([name]) != LLVM)
         features = dataclasses.replace(features, exclude=(*features.exclude, *withheld))
         normaliser = fit_normaliser(policy.action, episodes, features)
-        blueprint = Blueprint(policy.problem, policy.action, normaliser, policy.metadata)
+        blueprint = Blueprint(
+            policy.problem, policy.action, normaliser, _without_claims(policy.metadata)
+        )
         model = cloning.cloning_model(blueprint, self.seed, like=policy)
         return cloning.clone(model, episodes, self.seed, self.settings.cloning)[0]
 
@@ -97,7 +100,11 @@ class Starter:
     ) -> list[Episode]:
         """The episodes of one greedy compile of each of a bounded sample of modules."""
         modules = [(corpus, name) for corpus in self.corpora for name in corpus.episodes]
-        order = np.random.default_rng(self.seed).permutation(len(modules))
+        kinds = {each.name: _kind(each) for each in self.corpora}
+        turns = collections.defaultdict[object, Iterator[int]](itertools.count)
+        # The kinds take turns, as the normaliser silences a feature that it never sees vary.
+        shuffled = np.random.default_rng(self.seed).permutation(len(modules))
+        order = sorted(shuffled, key=lambda index: next(turns[kinds[modules[index][0].name]]))
         order = order[: self.settings.training.warm_start_modules]
         minutes = self.budget.minutes or float("inf")
         deadline = time.monotonic() + share * 60 * minutes
@@ -134,6 +141,15 @@ class Starter:
             **self.collector.problem.policy_metadata(),
             **as_metadata(self.corpora),
         }
+
+
+def _kind(corpus: Corpus) -> tuple[object, ...]:
+    return as_metadata([corpus]).get("triple"), corpus.link and corpus.link.lto
+
+
+def _without_claims(metadata: Mapping[str, Any]) -> dict[str, Any]:
+    """Without what only holds for the weights that it came with."""
+    return {key: each for key, each in metadata.items() if key not in (llvm_form.KEY, regret.KEY)}
 
 
 def _ignored_feature_settings(network: PortablePolicy, settings: Features) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from compiler_rl import progress
-from compiler_rl.advisors import inliners, route
+from compiler_rl.advisors import inliners
 from compiler_rl.advisors.plugin import features
 from compiler_rl.agents.model import Blueprint, hidden_layers
 from compiler_rl.agents.variables import CheckpointMismatch
@@ -140,8 +140,7 @@ def _task(collector: Collector, split: splitting.Split) -> dict[str, str]:
 def _shipped(collector: Collector, corpora: Sequence[Corpus]) -> dict[str, PortablePolicy]:
     """The policies in the package that could do this run's job."""
     problem = collector.problem
-    has_plugin = collector.executor.plugin and all(each.can_load_plugin for each in corpora)
-    has_plugin = has_plugin and not route.needs_channel(problem.policy_metadata())
+    has_plugin = collector.has_plugin and all(each.can_load_plugin for each in corpora)
     return {
         name: policy
         for name in shipped.CURRENT

@@ -16,6 +16,7 @@ from compiler_rl.traces import files
 from compiler_rl.training.imitation import cloning
 from compiler_rl.training.imitation.features import fit_normaliser
 from compiler_rl.training.learners.off_policy import OffPolicy
+from compiler_rl.training.learners.regret import Regret
 from compiler_rl.training.run import directory as run_directory
 from compiler_rl.training.run.summary import Summary
 from compiler_rl.training.settings import Settings
@@ -71,7 +72,8 @@ def _fit(
     blueprint: Blueprint, episodes: Sequence[Episode], seed: int, settings: Settings
 ) -> tuple[PortablePolicy, str, int]:
     """The policy, the name of its algorithm, and the number of gradient steps."""
-    is_off_policy = getattr(settings.training.learner, "__name__", "") == OffPolicy.__name__
+    kind = getattr(settings.training.learner, "__name__", "")
+    is_off_policy = kind in (OffPolicy.__name__, Regret.__name__)
     learner = settings.learner(blueprint, seed, lambda: episodes) if is_off_policy else None
     model = cloning.cloning_model(blueprint, seed, like=learner.policy() if learner else None)
     policy, steps = cloning.clone(model, episodes, seed, settings.cloning)
@@ -80,7 +82,10 @@ def _fit(
     learner.start_from(policy)
     for start in range(0, len(episodes), _EPISODES_PER_UPDATE):
         batch = episodes[start : start + _EPISODES_PER_UPDATE]
-        statistics = learner.update([side for each in batch for side in moves.both_sides(each)])
+        sides = [side for each in batch for side in moves.both_sides(each)]
+        statistics = learner.update(
+            [*map(moves.by_leaders, batch)] if kind == Regret.name else sides
+        )
         if not np.isfinite(statistics.get("loss", 0)):
             raise Error("The loss is not finite. Train with a lower learning rate.")
         steps += int(statistics.get("gradient_steps", 0))

@@ -1,5 +1,6 @@
 """The reward against real links."""
 
+import collections
 import dataclasses
 import json
 import subprocess
@@ -14,7 +15,7 @@ from compiler_rl.credit.comparison import Built
 from compiler_rl.policy import locate
 from compiler_rl.problems.episode import Play
 from compiler_rl.problems.inlining import exploration, image
-from compiler_rl.problems.inlining.exploration import Variation
+from compiler_rl.problems.inlining.exploration import Base, Variation
 
 PRELUDE = """
 volatile int sink;
@@ -57,9 +58,23 @@ class Program:
 
     def inlining(self, network, caller, callee):
         """A play that inlines this call where the program's code is made, and nothing else."""
-        base = self.play(Play(policy=network)).rollouts[0].measurement
-        steps = Built(base.stages, {}).numbers[self.module, caller, callee]
-        return Play(policy=Variation.flipping(base, network, steps))
+        (first,) = self.play(Play(policy=network)).rollouts
+        base = Base(network, first.measurement, *first.episodes)
+        steps = base.built.numbers[self.module, caller, callee]
+        return Play(policy=Variation.flipping(base, set(steps)))
+
+    def moves(self, network):
+        """By callee, each move: whether an earlier call was declined, and its reward."""
+        plays = [Play(policy=network, seed=seed, for_moves=True) for seed in range(9)]
+        result = self.play(*self.collector.problem.explore(plays))
+        moves = [move for each in result.rollouts[1:] for move in each.measurement.moves]
+        decisions, found = result.rollouts[0].measurement.decisions, collections.defaultdict(set)
+        _, measured = self.reward.assign(result)
+        leaders = (decisions[step] for move in moves for step in move.leaders)
+        for step, row, reward in zip(leaders, measured.observations, measured.rewards, strict=True):
+            if not row["ir_before_link"]:
+                found[step.callee].add((bool(row["ir_callee_declined"]), round(float(reward))))
+        return {callee: sorted(each) for callee, each in found.items()}
 
     def earnings(self, result):
         """For each rollout after the first: the bytes that it saved, and its reward by call."""
@@ -139,6 +154,36 @@ def test_a_good_flip_does_not_share_the_blame_for_a_bad_one(program, declining):
         assert reward * (1 if callee == "good" else 2) == pytest.approx(saved, abs=PADDING)
 
 
+def test_the_first_answer_about_a_callee_earns_its_body_and_a_later_one_does_not(
+    program, declining
+):
+    source = """
+    static int pick(int x, int k) { if (k != x) { WORK(3) WORK(5) WORK(9) WORK(11) } return x; }
+    static int twice(int x) { WORK(3) WORK(7) return x; }
+    ENTRY int left(int x) { return pick(x, x) + sink; }
+    ENTRY int right(int x) { return pick(x, x) - sink; }
+    ENTRY int third(int x) { return twice(x) * twice(x + 1) * twice(x + 2); }
+    int main(int n, char **v) { return left(n) + right(n + 1) + third(n); }
+    """
+    moves = program(source).moves(declining)
+
+    (_, all_calls), (is_later, one_call) = moves["pick"]
+    assert is_later and all_calls > 100 and abs(one_call) < 20
+    assert all(reward < -30 for _, reward in moves["twice"])
+
+
+def test_a_measured_move_changes_twins_together(program, declining):
+    source = """
+    static int small(int x) { return x + sink; }
+    ENTRY int left(int x) { WORK(3) WORK(5) WORK(9) return small(x) + 1; }
+    ENTRY int right(int x) { WORK(3) WORK(5) WORK(9) return small(x) + 1; }
+    int main(int n, char **v) { return left(n) + right(n + 1); }
+    """
+    moves = program(source).moves(declining)["small"]
+
+    assert moves[0][0] is False and moves[0][1] > 0
+
+
 def test_credit_adds_up_to_what_a_rollout_saved(corpus, each_collector, policy):
     reward = each_collector.problem.reward([corpus], each_collector)
     for name in corpus.modules:
@@ -156,8 +201,7 @@ def test_a_variation_departs_only_where_it_was_told_to(corpus, each_collector, p
     for name in corpus.modules:
         plays = problem.explore([Play(policy=policy, seed=seed) for seed in (1, 2)])
         first, varied = each_collector.submit(Request(corpus, name, plays)).result().rollouts
-        (logits,) = first.episodes[0].policy_info.values()
-        told = exploration.vary(first.measurement, policy, logits, seed=2).tables[name]
+        told = exploration.vary(Base(policy, first.measurement, *first.episodes), 2).tables[name]
         after = Built(varied.measurement.stages, {})
 
         assert varied.measurement.decisions != first.measurement.decisions

@@ -16,6 +16,7 @@ def rollout(sites, **sizes):
     episode = Episode(specs=(), observations=actions, actions=actions, rewards=0 * actions)
     costs = {name: Cost(size, name[0] == "t") for name, size in sizes.items()}
     measurement = types.SimpleNamespace(
+        moves=None,
         stages={"m": decisions},
         names={name for site in sites for name in site[:2]},
         flash_bytes=0,

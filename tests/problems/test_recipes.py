@@ -2,12 +2,14 @@
 
 import dataclasses
 
+import numpy as np
 import pytest
 
 import compiler_rl
 from compiler_rl.binary.elf import Elf
 from compiler_rl.collect.collector import Collector, Request
 from compiler_rl.errors import InputError
+from compiler_rl.policy import regret
 from compiler_rl.problems.episode import Play
 from compiler_rl.problems.recipes import Recipes
 from tests import support
@@ -46,12 +48,44 @@ def test_the_plugin_answers_as_training_does(run, corpus, network):
     assert any(usual != by_plugin for usual, by_plugin, _ in objects)
 
 
+def test_real_code_settles_the_doubtful_steps(run, corpus, network):
+    *layers, last = network.layers
+    sure = dataclasses.replace(last, bias=last.bias + 20)
+    trying = dataclasses.replace(network, metadata={regret.KEY: True})
+    policies = network, trying, dataclasses.replace(trying, layers=(*layers, sure))
+    small = corpus.select(corpus.modules[:1])
+
+    (result,) = run(small, *(Play(policy=each, record=False) for each in policies))
+
+    guessed, tried, untried = (each.measurement.measured for each in result.rollouts)
+    assert untried == guessed
+    assert all(tried[name] <= size for name, size in guessed.items())
+    assert sum(tried.values()) < 0.98 * sum(guessed.values())
+
+
+def test_without_a_trial_no_doubtful_step_is_taken(tmp_path, run, clang, network):
+    loop = LOOP.replace("return", 'asm volatile("nop"); return')
+    (tmp_path / "a.c").write_text(f"int g(int, int); int f{loop}")
+    *layers, last = network.layers
+    eager = dataclasses.replace(last, kernel=0 * last.kernel, bias=np.float32([0, 0.1]))
+    every = dataclasses.replace(network, layers=(*layers, eager))
+    policies = None, every, dataclasses.replace(every, metadata={regret.KEY: True})
+
+    (result,) = run(
+        support.make_corpus(tmp_path / "corpus", clang, [tmp_path / "a.c"]),
+        *(Play(policy=each, record=False, keep_object=True) for each in policies),
+    )
+
+    plain, with_all, unsure = (each.object for each in result.rollouts)
+    assert unsure == plain != with_all
+
+
 def test_credit_adds_up_to_the_bytes_saved_and_goes_to_the_answers_that_differ(
     run, corpus, network
 ):
-    plays = [Play(policy=network, seed=seed, keep_object=True) for seed in range(2)]
+    pairs = ([Play(policy=network, seed=n, keep_object=True) for n in (0, m)] for m in (1, 2, 3))
     total = 0
-    for result in run(corpus, *Recipes().explore(plays)):
+    for result in (each for plays in pairs for each in run(corpus, *Recipes().explore(plays))):
         episodes = Recipes().reward([corpus], None).assign(result)
         greedy = {each.context: each for each in episodes if each.rollout == 0}
         varied = [each for each in episodes if each.rollout == 1]

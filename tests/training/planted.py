@@ -6,6 +6,7 @@ from tests import support
 
 MODULES = 4
 _FOR_OS = ("-Os", "-ffunction-sections")
+_ROOT, _ALWAYS = "__attribute__((used, retain))", "__attribute__((always_inline))"
 
 
 def inlining(folder, clang, seed):
@@ -30,6 +31,32 @@ def inlining(folder, clang, seed):
     return [
         _corpus(folder / f"{name}{seed}", clang, seed, module, cure)
         for name, cure in (("inlining", ""), ("cured", "__attribute__((noinline))"))
+    ]
+
+
+def linked(folder, clang, seed):
+    """As `inlining`, with full LTO. Each callee is in another module, so only the link sees it."""
+
+    def module(name, chance, cure):
+        lines, other = ["void sink(int);"], f"m{(int(name[1:]) + 1) % MODULES}"
+        for n in range(3):
+            padding, cases = chance.randrange(30, 60), range(chance.randrange(40, 50))
+            body = " ".join(f"if (k == {c}) sink({chance.randrange(999)});" for c in cases)
+            lines.append(f'{cure} void {name}_wide{n}(void) {{ asm volatile(".skip {padding}"); }}')
+            lines.append(f"{cure and _ALWAYS} void {name}_folds{n}(int k) {{ {body} }}")
+            lines.append(f"void {other}_wide{n}(void), {other}_folds{n}(int);")
+            for caller in range(4):
+                for kind, call in (("w", f"wide{n}()"), ("f", f"folds{n}({13 * caller})")):
+                    body = f"{other}_{call}; sink({chance.randrange(999)});"
+                    lines.append(f"{_ROOT} void {name}_{kind}{n}_{caller}(void) {{ {body} }}")
+        return lines
+
+    flags = (*support.SIZE_FLAGS, "-flto")
+    roots = "-Wl,-e0,--gc-sections,--unresolved-symbols=ignore-all"
+    link = (*flags, "-fuse-ld=lld", "-nostdlib", "-static", roots)
+    return [
+        _corpus(folder / f"{name}{seed}", clang, seed, module, cure, flags=flags, link=link)
+        for name, cure in (("linked", ""), ("cured", "__attribute__((noinline))"))
     ]
 
 
@@ -75,9 +102,9 @@ def recipes(folder, clang, seed):
     ]
 
 
-def _corpus(folder, clang, seed, module, *arguments, flags=support.SIZE_FLAGS):
+def _corpus(folder, clang, seed, module, *arguments, flags=support.SIZE_FLAGS, link=None):
     chance, sources = random.Random(seed), folder.with_name(f"{folder.name}-sources")
     sources.mkdir()
     for number in range(MODULES):
         (sources / f"m{number}.c").write_text("\n".join(module(f"m{number}", chance, *arguments)))
-    return support.make_corpus(folder, clang, sorted(sources.iterdir()), flags)
+    return support.make_corpus(folder, clang, sorted(sources.iterdir()), flags, link)

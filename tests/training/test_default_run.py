@@ -40,7 +40,7 @@ def test_its_export_is_a_clone_that_llvm_can_feed(cli, tmp_path, run, corpus, mo
         "export_policy", "--policy_path", run[0], "--output_path", tmp_path / "e"
     )
 
-    assert status == 0 and inliners.features_of(locate.load(run[0])) == "trial"
+    assert status == 0 and inliners.features_of(locate.load(run[0])) == "code"
     assert b"ir_trial" not in (tmp_path / "e" / "saved_model.pb").read_bytes()
     gain = compiler_rl.evaluate(corpus.path, tmp_path / "e").scores[0].gain
     assert f"saved {gain:.2%} in validation" in output and gain != 0
@@ -56,8 +56,10 @@ def test_a_later_run_does_not_pass_that_clone_off_as_its_own(tmp_path, run, corp
 @pytest.mark.parametrize(
     ("given", "policy", "chosen"),
     [
-        ({}, None, ("pretrained-ir", "ppo_refine.gin")),
-        ({"gin_bindings": "Batching.modules=2"}, None, ("pretrained-ir", "ppo_refine.gin")),
+        ({}, None, ("pretrained-ir", "regret.gin")),
+        ({"gin_bindings": "Batching.modules=2"}, None, ("pretrained-ir", "regret.gin")),
+        ({"gin_bindings": "OnPolicy.epochs=2"}, None, ("pretrained-ir", "ppo_lto.gin")),
+        ({"problem": "recipes"}, None, ("default", "regret.gin")),
         ({}, "default", ("default", "ppo.gin")),
         ({}, "pretrained", ("pretrained", "ppo.gin")),
         ({"gin_bindings": "Inlining.features='llvm'"}, None, ("default", "ppo.gin")),

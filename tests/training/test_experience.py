@@ -50,3 +50,17 @@ def test_a_module_that_keeps_failing_is_set_aside_and_many_failures_stop_the_run
         experience.absorb(failed)
     with pytest.raises(Error, match=r"33 of 64 .* clang crashed"):
         experience.absorb(failed)
+
+
+def test_emphasis_draws_a_program_more_often(corpus, collector):
+    corpora = [corpus, dataclasses.replace(corpus, name="other")]
+    learner = types.SimpleNamespace(plays=lambda seed: [])
+
+    def drawn(**emphasis):
+        summary, batching = Summary(problem="inlining", seed=0), Batching(1, emphasis=emphasis)
+        experience = Experience(corpora, collector, summary, batching)
+        return [experience.requests(learner, n)[0].corpus.name for n in range(200)].count("other")
+
+    assert 80 < drawn() < 120 and 165 < drawn(other=9) < 195
+    with pytest.raises(InputError, match=r"names \['another'\]"):
+        drawn(another=2)

@@ -12,6 +12,7 @@ import pytest
 
 import compiler_rl
 from compiler_rl.cli import main
+from compiler_rl.policy import locate
 from compiler_rl.problems.regalloc.priority import most_used_first
 from compiler_rl.problems.rule import Rule
 from compiler_rl.traces import files
@@ -122,6 +123,33 @@ def test_with_the_reward_inverted_it_finds_none(tmp_path, inlining, agent):
     assert inlining.share_found(tmp_path, agent, 10, "Training.reward = @Inverted") < 0.1
 
 
+@pytest.mark.parametrize(("binding", "least", "most"), [("None", 0.9, 2), ("@Inverted", -99, 0.1)])
+def test_the_default_learner_finds_the_gain_at_an_lto_link(tmp_path, clang, binding, least, most):
+    """With the shipped settings, but from a clone of the heuristic, which has none of the gain."""
+    (train, _), both = (planted.linked(tmp_path, clang, seed) for seed in (0, 1))
+    plain, cured = compiler_rl.evaluate([each.path for each in both], "default").scores
+    bindings = ["Training.teacher = 'default'", f"Training.reward = {binding}"]
+    bindings += [
+        "Validation.interval = 1000",
+        "Batching.policy_lag = 0",
+        "Batching.modules = 2",
+        "Regret.prior_moves = 500",
+    ]
+
+    compiler_rl.train(
+        train.path,
+        tmp_path / "run",
+        num_iterations=4,
+        gin_files=["inlining/regret.gin"],
+        gin_bindings=bindings,
+        num_workers=1,
+    )
+
+    (last,) = compiler_rl.evaluate(both[0].path, tmp_path / "run/last_policy.npz").scores
+    known_gain = 1 - cured.default_bytes / plain.default_bytes
+    assert known_gain > 0.05 and least < last.gain / known_gain < most
+
+
 def test_the_search_writes_its_losing_moves_too(inlining):
     moves = list(files.read([inlining.start.with_name("moves")], "inlining_decision"))
 
@@ -134,7 +162,7 @@ def test_the_search_writes_its_losing_moves_too(inlining):
     assert all("ir_trial_growth" in each.observations.dtype.names for each in moves)
 
 
-@pytest.mark.parametrize("agent", ["bc", "dqn", "sac"])
+@pytest.mark.parametrize("agent", ["bc", "dqn", "sac", "regret"])
 def test_the_moves_teach_the_gain_without_a_compiler(cli, tmp_path, inlining, agent):
     flags = [f"--gin_files=inlining/{agent}.gin", *(f"--gin_bindings={each}" for each in QUICK)]
     moves = inlining.start.with_name("moves")
@@ -150,18 +178,19 @@ def test_a_priority_agent_finds_the_gain(tmp_path, priority, agent):
     assert priority.share_found(tmp_path, agent, 6) > 0.7
 
 
-@pytest.mark.parametrize(("binding", "least", "most"), [("", 0.8, 2), ("@Inverted", -9, 0.1)])
+@pytest.mark.parametrize(("binding", "least", "most"), [("None", 0.8, 2), ("@Inverted", -9, 0.1)])
 def test_the_recipes_agent_finds_the_gain(tmp_path, clang, binding, least, most):
     (train, _), both = (planted.recipes(tmp_path, clang, seed) for seed in (0, 1))
     options = {"problem": "recipes", "num_workers": 1}
     plain, cured = compiler_rl.evaluate([each.path for each in both], "default", **options).scores
-    bindings = ["Validation.interval = 1000", "PPOAgentConfig.learning_rate = 3e-3"]
-    bindings += ["Batching.policy_lag = 0", *[f"Training.reward = {binding}"] * bool(binding)]
+    bindings = ["Validation.interval = 1000", "Batching.policy_lag = 0", "Batching.modules = 2"]
+    bindings += [f"Training.reward = {binding}"]
+    settings = {"gin_files": ["recipes/regret.gin"], "gin_bindings": bindings, **options}
 
-    compiler_rl.train(
-        train.path, tmp_path / "run", num_iterations=8, gin_bindings=bindings, **options
-    )
+    compiler_rl.train(train.path, tmp_path / "run", num_iterations=4, **settings)
 
-    (last,) = compiler_rl.evaluate(both[0].path, tmp_path / "run/last_policy.npz", **options).scores
+    # Real code would find the gain whatever the network has learned.
+    network = dataclasses.replace(locate.load(tmp_path / "run/last_policy.npz"), metadata={})
+    (last,) = compiler_rl.evaluate(both[0].path, network, **options).scores
     known_gain = 1 - cured.default_bytes / plain.default_bytes
     assert known_gain > 0.05 and least < last.gain / known_gain < most

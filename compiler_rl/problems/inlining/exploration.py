@@ -6,7 +6,8 @@ then shares the blame for a bad one. Here each function gets one change at most,
 
 import collections
 import dataclasses
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import functools
+from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -19,15 +20,36 @@ from compiler_rl.llvm.wire import Header
 from compiler_rl.policy.interface import Actor
 from compiler_rl.policy.portable import Head, PortablePolicy
 from compiler_rl.policy.table import Table, TablePolicy
+from compiler_rl.problems.episode import Episode
 from compiler_rl.problems.inlining.compilation import Output
-from compiler_rl.problems.inlining.measurement import Measurement
-
-_BOLDNESS = 1.0  # A move is tried this many times as often as the policy would sample it.
+from compiler_rl.problems.inlining.measurement import Measurement, Move
+from compiler_rl.problems.inlining.single_moves import Planner
 
 
 class _Move(NamedTuple):
     turn: float  # When it comes up, if the policy samples once in each unit of time.
     steps: np.ndarray
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Base:
+    """A network's best build of a module, with what all its variations need to know."""
+
+    network: PortablePolicy
+    measurement: Measurement
+    episode: Episode
+
+    @functools.cached_property
+    def built(self) -> Built:
+        return Built(self.measurement.stages, {})
+
+    @functools.cached_property
+    def scores(self) -> np.ndarray:
+        return self.network.outputs(self.network.normaliser(self.episode.observations))
+
+    @functools.cached_property
+    def planner(self) -> Planner:
+        return Planner(self.built, self.episode.observations, self.scores)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -39,39 +61,51 @@ class Variation:
     network: PortablePolicy
     tables: Mapping[str, Table]
     compiles: Mapping[str, Output]  # Those that it would only repeat.
+    reopened: Set[str]  # The callees at whose later calls the network is asked again.
 
     @classmethod
-    def flipping(cls, base: Measurement, network: PortablePolicy, steps: Iterable[int]) -> Self:
+    def flipping(cls, base: Base, flipped: Set[int], reopened: Set[int] = frozenset()) -> Self:
         """Repeats `base`, but for the decisions with these numbers."""
-        built, flipped = Built(base.stages, {}), set(steps)
-        tables, compiles = collections.defaultdict[str, Table](dict), dict(base.compiles)
+        built, compiles, callees = base.built, dict(base.measurement.compiles), set()
+        tables = collections.defaultdict[str, Table](dict)
         for (stage, caller, callee), numbers in built.numbers.items():
-            answers = (built.decisions[each].answer != (each in flipped) for each in numbers)
-            tables[stage][caller, callee] = list(answers)
+            kept = [each for each in numbers if each not in reopened]
+            if kept:
+                answers = (built.decisions[each].answer != (each in flipped) for each in kept)
+                tables[stage][caller, callee] = list(answers)
+            if len(kept) < len(numbers):
+                callees.add(callee)
             if not flipped.isdisjoint(numbers):
                 compiles.pop(stage, None)
-        return cls(network, dict(tables), compiles)
+        return cls(base.network, dict(tables), compiles, callees)
+
+    @classmethod
+    def making(cls, base: Base, moves: Sequence[Move]) -> Self:
+        flipped = {step for each in moves for step in each.flipped}
+        return cls.flipping(base, flipped, {step for each in moves for step in each.reopened})
 
     @property
     def metadata(self) -> Mapping[str, Any]:
         return self.network.metadata
 
     def of(self, stage: str) -> TablePolicy:
-        return TablePolicy(network=self.network, table=self.tables.get(stage, {}))
+        return TablePolicy(
+            network=self.network, table=self.tables.get(stage, {}), reopened=self.reopened
+        )
 
     def actor(self, header: Header, seed: int | None = None) -> Actor:
         raise TypeError("Each stage has an actor of its own.")
 
 
-def vary(base: Measurement, policy: PortablePolicy, scores: np.ndarray, seed: int) -> Variation:
-    """Repeats `base` but for some moves. `scores` are the policy's outputs at its decisions."""
-    built = Built(base.stages, {})
+def vary(base: Base, seed: int) -> Variation:
+    """Repeats `base` but for some moves."""
+    built, policy, scores = base.built, base.network, base.scores
     answers = np.array([step.answer for step in built.decisions])
     chances, random = _chances(policy, scores, answers), np.random.default_rng(seed)
     moves = [*_moves(_families(built, scores), answers, chances, random)]
     claims, flipped = Claims(), list[int]()
     for number, (turn, steps) in enumerate(sorted(moves, key=lambda move: move.turn)):
-        if number and turn > _BOLDNESS:
+        if number and turn > 1:
             break
         calls = [built.decisions[each] for each in steps]
         hosts = {host for call in calls for host in built.hosts(call.caller)}
@@ -79,7 +113,7 @@ def vary(base: Measurement, policy: PortablePolicy, scores: np.ndarray, seed: in
         if claims.allow(hosts, callees):
             claims.add(hosts, callees)
             flipped += steps.tolist()
-    return Variation.flipping(base, policy, flipped)
+    return Variation.flipping(base, set(flipped))
 
 
 def _chances(policy: PortablePolicy, scores: np.ndarray, answers: np.ndarray) -> np.ndarray:

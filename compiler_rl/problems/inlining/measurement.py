@@ -2,7 +2,8 @@
 
 import collections
 import dataclasses
-from collections.abc import Container, Mapping
+from collections.abc import Container, Mapping, Sequence
+from typing import NamedTuple
 
 from compiler_rl.advisors.records import Decision
 from compiler_rl.binary.size import parts
@@ -10,6 +11,18 @@ from compiler_rl.binary.size.image import Image
 from compiler_rl.binary.size.linker import Cost
 from compiler_rl.binary.size.placement import Placement
 from compiler_rl.problems.inlining.compilation import Output
+
+
+class Move(NamedTuple):
+    """Of a base build's decisions, by their numbers."""
+
+    leaders: tuple[int, ...]  # Those whose worth it measures. They look alike, and share it.
+    flipped: frozenset[int]
+    reopened: frozenset[int]  # The policy answers these again.
+
+    @property
+    def steps(self) -> list[int]:
+        return sorted(self.flipped | self.reopened)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -22,6 +35,7 @@ class Measurement:
     image: Image | None = None  # If the module is a link.
     # Of a link's sources, for the variations that leave them as they are.
     compiles: Mapping[str, Output] = dataclasses.field(default_factory=dict)
+    moves: Sequence[Move] | None = None  # Of a variation that was played for them.
 
     @property
     def decisions(self) -> tuple[Decision, ...]:

@@ -38,6 +38,26 @@ def both_sides(episode: Episode) -> list[Episode]:
     return [half, _undone(half)]
 
 
+def by_leaders(move: Episode) -> Episode:
+    """With only the answers that the others follow from, as single_moves.py measures them."""
+    steps = np.arange(len(move))
+    if move.sites and "ir_freed_bytes" in (move.observations.dtype.names or ()):
+        frees, inlined = (
+            move.observations[name].ravel() for name in ("ir_freed_bytes", "ir_callee_inlined")
+        )
+        latest_first = np.argsort(-inlined, kind="stable")
+        first = {move.sites[step][1]: step for step in latest_first if frees[step]}
+        steps = np.array([step for step in steps if first.get(move.sites[step][1], step) == step])
+    return dataclasses.replace(
+        move,
+        observations=move.observations[steps],
+        actions=move.actions[steps],
+        rewards=np.full(len(steps), move.rewards.sum() / len(steps), np.float32),
+        is_measured=bool(move.sites),
+        sites=(),
+    )
+
+
 def _undone(move: Episode) -> Episode:
     return dataclasses.replace(
         move, actions=1 - move.actions, rewards=-move.rewards, cost=-move.cost

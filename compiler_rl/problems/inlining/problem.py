@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +41,7 @@ class Inlining(Problem):
     skip_hot: bool = dataclasses.field(default=False, kw_only=True)
     # Makes a new policy leave the compiles of a full-LTO build to the heuristic.
     waits_for_link: bool = dataclasses.field(default=False, kw_only=True)
-    # What a new policy reads: "llvm", or with the plugin also "ir" or "trial".
+    # What a new policy reads: "llvm", or with the plugin also "ir", "trial" or "code".
     features: str = dataclasses.field(default=feature_sets.LLVM, kw_only=True)
     # The path of an IR2Vec vocabulary (LLVM 22). It is read at once, so that tasks carry it.
     ir2vec_vocabulary: str | ir2vec.Vocabulary | None = None
@@ -124,33 +124,53 @@ class Inlining(Problem):
         if isinstance(play.policy, Variation):
             usual = self.inliner(play.policy.network, record=True)
             own = self.inliner(play.policy.of(stage), record=True)
-            return own._replace(features=usual.features, waits_for_link=usual.waits_for_link)
+            # A move has the features of the first rollout, and computing them again takes long.
+            features = feature_sets.LLVM if play.for_moves else usual.features
+            return own._replace(features=features, waits_for_link=usual.waits_for_link)
         if not (play.policy or play.record):
             return None
         inliner = self.inliner(play.policy, seed=play.seed, record=play.record)
-        return inliner._replace(explain=play.explain)
+        least = feature_sets.IR if play.for_moves else feature_sets.LLVM
+        features = feature_sets.largest(inliner.features, least)
+        return inliner._replace(explain=play.explain, features=features)
 
     def explore(self, plays: Sequence[Play]) -> Sequence[Play]:
         return around_greedy(plays)
 
-    def vary(
-        self, first: Rollout, module: Module, play: Play, workspace: Workspace, timeout: float
-    ) -> Rollout:
-        network, measured = play.policy, first.measurement
-        assert isinstance(network, PortablePolicy) and play.seed is not None
-        if not first.episodes:
-            return first
-        if "" in measured.names:  # A table goes by names.
-            return self.play(module, play, workspace, timeout)
-        scores = network.outputs(network.normaliser(first.episodes[0].observations))
-        varied = exploration.vary(measured, network, scores, play.seed)
-        return self.play(module, dataclasses.replace(play, policy=varied), workspace, timeout)
+    def variations(
+        self,
+        first: Rollout,
+        module: Module,
+        plays: Sequence[Play],
+        workspace: Workspace,
+        timeout: float,
+    ) -> Iterator[Rollout]:
+        for number, play in enumerate(plays):
+            assert isinstance(play.policy, PortablePolicy) and play.seed is not None
+            if not first.episodes:
+                yield first
+                continue
+            if "" in first.measurement.names and not play.for_moves:  # A table goes by names.
+                yield self.play(module, play, workspace, timeout)
+                continue
+            if not number:
+                base = exploration.Base(play.policy, first.measurement, first.episodes[0])
+            moves = base.planner.plan(play.seed) if play.for_moves else None
+            varied = (
+                exploration.vary(base, play.seed)
+                if moves is None
+                else Variation.making(base, moves)
+            )
+            played = self.play(module, dataclasses.replace(play, policy=varied), workspace, timeout)
+            measurement = dataclasses.replace(played.measurement, moves=moves)
+            yield dataclasses.replace(played, measurement=measurement)
 
     def reward(self, corpora: Sequence[Corpus], collector: Runner) -> Reward:
         return LinkAwareReward(
             {
                 (corpus.name, module): placement
                 for corpus in corpora
+                if LINK not in corpus.episodes  # Such an episode has its own image.
                 for module, placement in image.placements(corpus, collector).items()
             }
         )

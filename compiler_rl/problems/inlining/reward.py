@@ -6,7 +6,7 @@ keeps too. Mergeable functions count at their share by the census.
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,11 +14,13 @@ import numpy as np
 from compiler_rl import progress
 from compiler_rl.binary.size.placement import Placement
 from compiler_rl.credit import comparison
-from compiler_rl.problems.episode import Episode, ModuleResult
+from compiler_rl.problems.episode import Episode, ModuleResult, flipped
 from compiler_rl.problems.inlining import census
 from compiler_rl.problems.inlining.census import Census
-from compiler_rl.problems.inlining.measurement import Measurement
+from compiler_rl.problems.inlining.measurement import Measurement, Move
 from compiler_rl.storage.archive import Arrays
+
+MOST_LEADERS = 3  # The others of a move would only repeat what these teach.
 
 
 class _Prepared(NamedTuple):
@@ -26,6 +28,7 @@ class _Prepared(NamedTuple):
     mergeable: np.ndarray  # The columns of the functions that other modules may have too,
     keys: np.ndarray  # and what the census knows them by.
     is_named: bool  # Without names, all call sites of a rollout look like one.
+    moves: Sequence[Sequence[Move]]  # Of each variation, if they were played for those.
 
 
 class LinkAwareReward:
@@ -47,12 +50,15 @@ class LinkAwareReward:
         if result.prepared is None:
             result = self.preparation(result.program, result.name)(result)
         assert isinstance(result.prepared, _Prepared)
-        compared, mergeable, keys, is_named = result.prepared
+        compared, mergeable, keys, is_named, moves = result.prepared
         if not is_named:
             self._warn_of_missing_names(result.label)
         sizes = compared.sizes.copy()
         held = (sizes[:, mergeable] > 0).mean(axis=0) >= 0.5
         sizes[:, mergeable] *= self._census.weigh(result.label, keys, held)
+        if moves:
+            (base,) = result.rollouts[0].episodes
+            return [base, *_measured(base, moves, compared.savings(sizes))]
         outcomes = zip(result.rollouts, compared.credit(sizes), sizes.sum(axis=1), strict=True)
         return [
             dataclasses.replace(episode, rewards=credit.astype(np.float32), cost=float(cost))
@@ -76,6 +82,19 @@ class LinkAwareReward:
             )
 
 
+def _measured(
+    base: Episode, moves: Sequence[Sequence[Move]], savings: Iterable[np.ndarray]
+) -> Iterator[Episode]:
+    worth = [
+        (step, saved[move.steps].sum() / len(move.leaders))
+        for own, saved in zip(moves, savings, strict=True)
+        for move in own
+        for step in move.leaders[:MOST_LEADERS]
+    ]
+    if worth:
+        yield flipped(base, *map(np.array, zip(*worth, strict=True)))
+
+
 def _with_credit(placement: Placement, result: ModuleResult) -> ModuleResult:
     """`result` with its credit in place of the decisions and objects that it is traced from."""
     measurements: list[Measurement] = [rollout.measurement for rollout in result.rollouts]
@@ -90,6 +109,7 @@ def _with_credit(placement: Placement, result: ModuleResult) -> ModuleResult:
         np.array(columns, int),
         census.keys(result.program, [functions[number] for number in columns]),
         is_named="" not in known,
+        moves=[each.moves for each in measurements if each.moves is not None],
     )
     rollouts = tuple(
         dataclasses.replace(each, measurement=Measurement(flash_bytes=each.measurement.flash_bytes))

@@ -70,7 +70,7 @@ def play(
         compiles={n: dataclasses.replace(c, actors=()) for n, c in compiled.items() if how.is_base},
         image=Image(code, module.link.arguments) if module.link else None,
     )
-    decisions = measurement.decisions
+    decisions = () if how.for_moves and not how.is_base else measurement.decisions
     return Rollout(
         episodes=(_episode([*outputs.values()], decisions, how),) if decisions else (),
         measurement=measurement,

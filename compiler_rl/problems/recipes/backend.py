@@ -15,8 +15,8 @@ from compiler_rl.advisors.request import Inliner
 from compiler_rl.binary.size.image import Image
 from compiler_rl.binary.size.placement import Placement
 from compiler_rl.corpus.corpus import Module
+from compiler_rl.credit.program import by_source_name
 from compiler_rl.llvm import cc1, tensors
-from compiler_rl.llvm.symbols import source_name
 from compiler_rl.llvm.wire import TensorSpec
 from compiler_rl.problems.episode import Workspace
 from compiler_rl.problems.inlining import compilation
@@ -76,11 +76,8 @@ def build(
     else:
         is_bitcode = cc1.emits_bitcode(module.arguments)
         measured = Measurement(objects=() if is_bitcode else (output.content,))
-    sizes = collections.defaultdict[str, float](float)
-    for symbol, cost in measured.costs(Placement()).items():
-        if cost.is_function:
-            sizes[source_name(symbol)] += cost.size
-    return Code(output.content, dict(sizes))
+    costs = by_source_name(measured.costs(Placement()).items())
+    return Code(output.content, {name: c.size for name, c in costs.items() if c.is_function})
 
 
 def _survey(module: Module, workspace: Workspace, timeout: float) -> Survey:

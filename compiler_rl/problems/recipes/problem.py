@@ -1,7 +1,7 @@
 """The recipes problem. docs/recipes.md describes it."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -10,13 +10,14 @@ from compiler_rl.advisors.plugin import steps as step_table
 from compiler_rl.advisors.plugin.steps import OLDEST_FOR_RECIPES, STEPS
 from compiler_rl.corpus.corpus import Corpus, Module
 from compiler_rl.errors import InputError
-from compiler_rl.llvm import cc1
+from compiler_rl.llvm import cc1, options
 from compiler_rl.llvm.toolchain import Toolchain
 from compiler_rl.llvm.wire import Header
-from compiler_rl.policy.interface import Action, Policy
+from compiler_rl.policy import regret
+from compiler_rl.policy.interface import LOGITS, Action, Policy
 from compiler_rl.policy.portable import PortablePolicy
 from compiler_rl.problems.episode import Episode, Play, Rollout, Workspace, around_greedy
-from compiler_rl.problems.inlining import rollout
+from compiler_rl.problems.inlining import compilation, rollout
 from compiler_rl.problems.problem import Problem, Score
 from compiler_rl.problems.recipes import backend
 from compiler_rl.problems.recipes.reward import RecipeReward
@@ -28,6 +29,7 @@ from compiler_rl.problems.runner import Runner
 # The steps that match the whole-build options which nearly always win: anywhere, and by target.
 _USUAL = ("no_licm", "no_strength_reduction", "merge_short_tails", "split_for_size")
 _USUAL_FOR = {"x86": ("local_cse", "no_speed_fixups"), "riscv": ("no_scheduler",)}
+_LEAST_SHARE = 0.3  # Of the mean chance to be tried, for a step that promises nothing.
 
 
 def usual_steps(observation: np.void) -> float:
@@ -59,10 +61,15 @@ class Recipes(Problem):
     def explore(self, plays: Sequence[Play]) -> Sequence[Play]:
         return around_greedy(plays)
 
-    def vary(
-        self, first: Rollout, module: Module, play: Play, workspace: Workspace, timeout: float
-    ) -> Rollout:
-        return _played(module, play, workspace, timeout, self.teacher, first)
+    def variations(
+        self,
+        first: Rollout,
+        module: Module,
+        plays: Sequence[Play],
+        workspace: Workspace,
+        timeout: float,
+    ) -> Iterator[Rollout]:
+        return (_played(module, each, workspace, timeout, self.teacher, first) for each in plays)
 
     def reward(self, corpora: Sequence[Corpus], collector: Runner) -> RecipeReward:
         return RecipeReward()
@@ -81,14 +88,19 @@ def _played(
 ) -> Rollout[Costs]:
     """With a `first` rollout, each function departs from that in one answer at the most."""
     module = dataclasses.replace(module, sources=())  # Their bitcode is the same in any play.
+    if play.for_moves:
+        module = compilation.with_options(module, [options.NO_OUTLINER])
     survey = backend.survey(module, workspace, timeout)
     code, episodes = survey.plain, list[Episode]()
     if type(play.policy) is PortablePolicy and not play.record and play.seed is None:
         code = backend.build(module, inliners.chooser(play.policy), workspace, timeout)
     elif survey.groups and (play.policy or play.record):
-        episodes = _answered(survey, play.policy or teacher, play.seed)
-        if first:
-            chance = np.random.default_rng(play.seed)
+        chance = np.random.default_rng(play.seed)
+        if first and play.for_moves:
+            episodes = [_with_one_flip(each, chance) for each in first.episodes]
+        else:
+            episodes = _answered(survey, play.policy or teacher, play.seed)
+        if first and not play.for_moves:
             episodes = [_thinned(*e, chance) for e in zip(episodes, first.episodes, strict=True)]
         answers = {each.context: _taken(each) for each in episodes}
         code = backend.build(module, settings_for(survey, answers), workspace, timeout)
@@ -99,6 +111,14 @@ def _played(
         object=code.object if play.keep_object else None,
         is_variation=first is not None,
     )
+
+
+def _with_one_flip(greedy: Episode, chance: np.random.Generator) -> Episode:
+    """The step is drawn by the square root of what the policy expects to lose by its answer."""
+    weights = np.sqrt(regret.expected(greedy.policy_info[LOGITS].max(axis=1).astype(float)))
+    weights += _LEAST_SHARE * weights.mean()
+    is_drawn = np.arange(len(greedy)) == chance.choice(len(greedy), p=weights / weights.sum())
+    return dataclasses.replace(greedy, actions=greedy.actions ^ is_drawn, is_measured=True)
 
 
 def _thinned(sampled: Episode, greedy: Episode, chance: np.random.Generator) -> Episode:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from compiler_rl.problems.episode import Episode, ModuleResult, Rollout
+from compiler_rl.problems.episode import Episode, ModuleResult, Rollout, flipped
 from compiler_rl.problems.regalloc.cost import Costs
 from compiler_rl.storage.archive import Arrays
 
@@ -29,6 +29,10 @@ class RecipeReward:
         for usual, *varied in zip(*(each.episodes for each in result.rollouts), strict=True):
             before, *after = (each.measurement.of(usual.context) for each in result.rollouts)
             differing = np.array([each.actions != usual.actions for each in varied])
+            if varied[0].is_measured:
+                saved = before - np.array(after)
+                episodes += [usual, flipped(usual, differing.argmax(axis=1), saved)]
+                continue
             earned = [
                 credit(before - cost, own) for cost, own in zip(after, differing, strict=True)
             ]

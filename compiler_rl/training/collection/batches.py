@@ -8,6 +8,7 @@ from typing import Protocol
 import gin
 
 from compiler_rl.collect.collector import Collector, Pending, Request
+from compiler_rl.errors import InputError
 from compiler_rl.problems.episode import ModuleResult
 from compiler_rl.settings import require_at_least, require_between
 
@@ -34,11 +35,16 @@ class Batching:
     policy_lag: int = 1  # Batches submitted ahead. Raise either to feed more than 8 workers.
     # 0 counts every reward alike; 1 gives each program the same say, however small it is.
     program_balance: float = 0.0
+    # By program, how many times more often than others it is drawn.
+    emphasis: Mapping[str, float] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
         require_at_least("Batching", 1, modules=self.modules)
         require_at_least("Batching", 0, policy_lag=self.policy_lag)
         require_between("Batching", 0, 1, program_balance=self.program_balance)
+        factors = self.emphasis.values() if isinstance(self.emphasis, Mapping) else [None]
+        if not all(isinstance(each, int | float) and each > 0 for each in factors):
+            raise InputError("Batching.emphasis must give factors above 0, as in {'app': 4}.")
 
 
 class OrderedBatches:

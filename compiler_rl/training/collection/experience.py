@@ -11,7 +11,7 @@ from compiler_rl.collect.collector import Collector, Request, check_most_succeed
 from compiler_rl.collect.task import derive_seed
 from compiler_rl.corpus.corpus import Corpus
 from compiler_rl.corpus.sampler import Sampler
-from compiler_rl.errors import Error
+from compiler_rl.errors import Error, InputError
 from compiler_rl.problems.episode import Episode, ModuleResult
 from compiler_rl.problems.problem import PreparedReward, RewardFactory
 from compiler_rl.storage import archive
@@ -38,17 +38,20 @@ class Experience:
         self._reward = reward = (make_reward or collector.problem.reward)(corpora, collector)
         self._preparation = reward.preparation if isinstance(reward, PreparedReward) else None
         sizes = self._sampler.work_by_program()
+        if unknown := sorted(batching.emphasis.keys() - sizes.keys()):
+            raise InputError(f"Batching.emphasis names {unknown}. The run trains on {[*sizes]}.")
         largest, balance = max(sizes.values()), batching.program_balance
         self._weights = {name: (largest / size) ** balance for name, size in sizes.items()}
         self._explore = collector.problem.explore
-        self._batch_modules = batching.modules
+        self._batching = batching
         self._summary = summary
         self._recent = collections.deque[str | None](maxlen=_FAILURE_WINDOW)
 
     def requests(self, learner: Learner, number: int) -> list[Request]:
         """Batch `number`, under the learner's policy of this moment."""
         summary = self._summary
-        modules = self._sampler.draw(self._batch_modules, derive_seed(summary.seed, number))
+        seed = derive_seed(summary.seed, number)
+        modules = self._sampler.draw(self._batching.modules, seed, self._batching.emphasis)
         if not modules:
             cause = next(iter(summary.failures.values()), "none has a decision to make")
             raise Error(f"No module is left to train on: {cause}")

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
+from multiprocessing.pool import ThreadPool
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from compiler_rl.policy.portable import PortablePolicy
 from compiler_rl.problems.problem import Score
 from compiler_rl.training.collection.split import Split, Validation
 from compiler_rl.training.run.summary import Summary
+
+_PROGRAMS_AT_ONCE = 16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,8 +77,12 @@ class Validator:
             future.set_exception(error)
 
     def _scores(self, corpora: Sequence[Corpus], policy: PortablePolicy) -> list[Score]:
-        problem = self._collector.problem
-        return [problem.evaluate(corpus, policy, self._collector) for corpus in corpora]
+        def score(corpus: Corpus) -> Score:
+            return self._collector.problem.evaluate(corpus, policy, self._collector)
+
+        # Each stage of each program would otherwise wait its turn behind all of training's tasks.
+        with ThreadPool(_PROGRAMS_AT_ONCE) as pool:
+            return pool.map(score, corpora, chunksize=1)
 
 
 def _mean_gain(scores: Sequence[Score]) -> float:

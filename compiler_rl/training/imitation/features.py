@@ -38,10 +38,10 @@ def fit_normaliser(action: Action, episodes: Sequence[Episode], settings: Featur
     for episode in episodes:
         require_features(layout.specs, episode.specs)
     stride = 1 + sum(episode.observations.nbytes for episode in episodes) // _FITTING_BYTES
+    # Each episode starts elsewhere, or those that all ask the same series would hide some of it.
+    kept = [each.observations[number % stride :: stride] for number, each in enumerate(episodes)]
     sample = {
-        spec.name: np.concatenate(
-            [each.observations[spec.name].reshape(-1, spec.size)[::stride] for each in episodes]
-        )
+        spec.name: np.concatenate([each[spec.name].reshape(-1, spec.size) for each in kept])
         for spec in layout.specs
     }
     vocabulary = buckets.load(Path(settings.vocabulary)) if settings.vocabulary else None

@@ -6,8 +6,7 @@ from collections.abc import Mapping, Set
 from compiler_rl.advisors.hosts import Hosts
 from compiler_rl.binary.size.linker import Cost
 from compiler_rl.credit.program import Outcome, Program, by_source_name
-from compiler_rl.llvm import options
-from compiler_rl.llvm.options import Option
+from compiler_rl.llvm.options import NO_OUTLINER
 from compiler_rl.policy.table import Table
 from compiler_rl.search.build import Build
 from compiler_rl.search.choices import Choices
@@ -19,17 +18,14 @@ from compiler_rl.search.settings import Demands
 # What a function counts as if its stack frame has grown too much: more than any move can save.
 FORBIDDEN = 1 << 40
 
-# The outliner changes functions that no experiment touched.
-_NO_OUTLINER = Option("no outliner", options.LATE, ("-enable-machine-outliner=never",))
-
 
 def choices_for(base: Choices, demands: Demands) -> Choices:
     """Those of the experiments, if the real build has `base`."""
     base = base._replace(options=candidates.quickened(base.options))
     if demands.max_frame_growth is not None:  # Outlining a call makes a frame grow.
         return base
-    kept = (each for each in base.options if each.keys.isdisjoint(_NO_OUTLINER.keys))
-    return base._replace(options=(*kept, _NO_OUTLINER))
+    kept = (each for each in base.options if each.keys.isdisjoint(NO_OUTLINER.keys))
+    return base._replace(options=(*kept, NO_OUTLINER))
 
 
 @dataclasses.dataclass(frozen=True)
