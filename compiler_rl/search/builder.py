@@ -54,8 +54,8 @@ class Builder:
         self.uses_plugin = bool(executor.plugin and not route.needs_channel(metadata))
         self.has_recipes = self.uses_plugin and self.toolchain.major >= OLDEST_FOR_RECIPES
         # What a result leaves its unlisted calls to. Only the plugin can ask the heuristic.
-        is_distributed = any(each.description.get("has_thinlto") for each in corpora)
-        self.fallback = None if self.uses_plugin and not is_distributed else network
+        can_ask = self.uses_plugin and all(each.can_load_plugin for each in corpora)
+        self.fallback = None if can_ask else network
         self.can_exempt = self.has_recipes and not self.fallback  # A function, from the options.
         self.protection = Protection(guarded=settings.rules.exclude)
         self.kept = frozenset[str]()  # The functions whose code must stay the plain build's.

@@ -5,10 +5,12 @@ import os
 import sys
 import time
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from compiler_rl.advisors import inliners
+from compiler_rl.advisors.plugin import features as feature_sets
 from compiler_rl.advisors.records import Stream
 from compiler_rl.binary import elf
 from compiler_rl.binary.size import parts
@@ -20,8 +22,11 @@ from compiler_rl.credit.program import Site, Sites
 from compiler_rl.errors import ToolError
 from compiler_rl.llvm import bitcode, executed, tensors
 from compiler_rl.llvm.symbols import source_name
+from compiler_rl.policy import regret
 from compiler_rl.policy.interface import Policy
 from compiler_rl.policy.objectives import SIZE, SPEED
+from compiler_rl.policy.portable import PortablePolicy
+from compiler_rl.policy.table import TablePolicy
 from compiler_rl.problems.episode import Workspace
 from compiler_rl.problems.inlining import compilation
 from compiler_rl.problems.regalloc import objective
@@ -31,7 +36,7 @@ from compiler_rl.search.settings import Protection, Rules
 from compiler_rl.storage import cache
 
 _LAST_CALL_BONUS = 15_000  # LLVM takes it off the cost of the only call to a static function.
-_TRIAL_GROWTH = "ir_trial_growth"
+_TRIAL_GROWTH, _FREED_BYTES = "ir_trial_fitted_growth", "ir_freed_bytes"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -92,13 +97,13 @@ def _timed(trial: Trial, workspace: Workspace) -> Compiled:
 
 
 def _compile(trial: Trial, workspace: Workspace) -> Compiled:
-    rules = trial.rules
+    rules, guesser = trial.rules, _guesser(trial.policy)
     inliner = inliners.of(
         trial.policy,
         exclude=trial.protection.guarded,
         placed=trial.protection.placed,
         skip_hot=rules.skip_hot,
-        features=rules.features,
+        features=feature_sets.largest(rules.features, inliners.features_of(guesser)),
         record=trial.record and trial.snapshots is None,
     )
     folder, more = workspace.scratch / "snapshots", dict[str, object]()
@@ -139,7 +144,7 @@ def _compile(trial: Trial, workspace: Workspace) -> Compiled:
     steps = [step for each in output.streams for step in each.decisions]
     protected = frozenset(source_name(step.callee) for step in steps if step.protected)
     compiled = dataclasses.replace(
-        compiled, sites=_sites(output.streams), protected=protected, listings=listings
+        compiled, sites=_sites(output.streams, guesser), protected=protected, listings=listings
     )
     if not is_object:
         (path := workspace.scratch / "module.bc").write_bytes(output.content)
@@ -150,23 +155,41 @@ def _compile(trial: Trial, workspace: Workspace) -> Compiled:
     return dataclasses.replace(compiled, parts=tuple(parts.read(each, known) for each in objects))
 
 
-def _sites(streams: Sequence[Stream]) -> Sites:
+def _guesser(policy: Policy | None) -> PortablePolicy | None:
+    """The network, if it scores regret and decides every call, so that its features are free."""
+    if isinstance(policy, TablePolicy) and regret.is_scored_by(policy.metadata):
+        return None if policy.table else policy.network
+    return None
+
+
+def _sites(streams: Sequence[Stream], guesser: PortablePolicy | None) -> Sites:
     sites: dict[str, list[Site]] = {}
     for stream in streams:
-        features, growths = Features(stream.header, stream.observations), _growth(stream).tolist()
+        features = Features(stream.header, stream.observations)
+        records = tensors.to_records(stream.header.features, [stream.observations])
+        growths, guesses = _growth(records).tolist(), _guesses(records, guesser)
         for number, (step, growth) in enumerate(zip(stream.decisions, growths, strict=True)):
             caller, callee = (sys.intern(source_name(name)) for name in step[:2])
             if callee:
                 is_fixed = step.unnamed or step.protected
-                site = Site(callee, step.answer, growth, is_fixed, features, number)
+                site = Site(
+                    callee, step.answer, growth, is_fixed, features, number, *guesses[number]
+                )
                 sites.setdefault(caller, []).append(site)
     return {caller: tuple(each) for caller, each in sites.items()}
 
 
-def _growth(stream: Stream) -> np.ndarray:
+def _guesses(features: np.ndarray, guesser: PortablePolicy | None) -> Sequence[tuple[Any, ...]]:
+    """By decision, the last fields of its `Site`."""
+    if not (guesser and _FREED_BYTES in (features.dtype.names or ())):
+        return [()] * len(features)
+    regrets = regret.expected(guesser.outputs(guesser.normaliser(features))).tolist()
+    return [*zip(map(tuple, regrets), (features[_FREED_BYTES][:, 0] > 0).tolist(), strict=True)]
+
+
+def _growth(features: np.ndarray) -> np.ndarray:
     """What trial inlining says, or else a line fitted to sizes in Lua, Box2D and marisa."""
-    features = tensors.to_records(stream.header.features, [stream.observations])
-    if _TRIAL_GROWTH in stream.header.offsets:
+    if _TRIAL_GROWTH in (features.dtype.names or ()):
         return features[_TRIAL_GROWTH][:, 0]
     cost, calls = (features[name][:, 0] for name in ("cost_estimate", "call_penalty"))
     cost = np.where(cost < -_LAST_CALL_BONUS // 2, cost + _LAST_CALL_BONUS, cost)

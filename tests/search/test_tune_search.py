@@ -1,6 +1,7 @@
 """The parts of the search: the model of the link, the planner, the judge and the builder."""
 
 import dataclasses
+import json
 import math
 import random
 
@@ -48,6 +49,21 @@ def module(calls, **sizes):
 
 def flips(callee, inline, *callers):
     return [Flip(caller, callee, inline, EVERY, 1, 10) for caller in callers]
+
+
+@pytest.mark.parametrize("promising", ["g", "h"])
+def test_the_move_that_the_model_expects_most_of_comes_first(promising):
+    program, kept = Program({"a": module("f>g f>h", f=100, g=5, h=5)}), memory.Memory()
+    sites = [
+        each._replace(regrets=(9.0 if each.callee == promising else 0.1, 5.0), frees=True)
+        for each in program.modules["a"].sites["f"]
+    ]
+    kept.beliefs.guesses.add({"a": {"f": tuple(sites)}})
+    beliefs = memory.decode(json.loads(json.dumps(memory.encode(kept)))).beliefs
+
+    firsts = [plan.plan(program, beliefs, random.Random(seed))[0] for seed in range(8)]
+
+    assert {tuple(flip.callee for flip in each.flips) for each in firsts} == {(promising,)}
 
 
 def test_the_first_template_wins_and_statics_add_up():

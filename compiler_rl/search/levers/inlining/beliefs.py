@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from compiler_rl.credit.program import EVERY, Flip
+from compiler_rl.search.levers.inlining.guesses import Guesses
 
 # Deviations, as bytes plus a share of the first guess.
 _SHARED_ERROR = (5.0, 0.2)
@@ -45,6 +46,7 @@ class Beliefs:
     stuck: set[str] = dataclasses.field(default_factory=set)  # Stayed with every call inlined.
     # By move: how often it was tried, and the edits when that last settled the matter.
     tried: dict[int, tuple[int, int]] = dataclasses.field(default_factory=dict)
+    guesses: Guesses = dataclasses.field(default_factory=Guesses)
 
     def estimate(self, flips: Sequence[Flip]) -> Estimate:
         """The change in the callers' sizes from `flips`, whose callees are of one family."""

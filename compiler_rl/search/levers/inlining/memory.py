@@ -6,6 +6,7 @@ from typing import Any
 
 from compiler_rl.policy.table import Table
 from compiler_rl.search.levers.inlining.beliefs import Beliefs
+from compiler_rl.search.levers.inlining.guesses import Guesses
 
 
 @dataclasses.dataclass
@@ -31,6 +32,10 @@ def encode(memory: Memory) -> dict[str, Any]:
             [number(caller), number(callee), occurrence, *value]
             for (caller, callee, occurrence), value in beliefs.measured.items()
         ],
+        "guesses": [
+            [number(caller), number(callee), answer, *value]
+            for (caller, callee, answer), value in beliefs.guesses.promises.items()
+        ],
         "names": list(numbers),
         "shared": beliefs.shared,
         "edits": beliefs.edits,
@@ -54,5 +59,8 @@ def decode(state: dict[str, Any]) -> Memory:
         sizes=dict(state["sizes"]),
         stuck=set(state["stuck"]),
         tried={identity: tuple(value) for identity, value in state["tried"]},
+        guesses=Guesses(
+            {(names[a], names[b], k): tuple(value) for a, b, k, *value in state.get("guesses", ())}
+        ),
     )
     return Memory(tables, beliefs, dict(state["yields"]))

@@ -152,7 +152,7 @@ def _group_calls(
             own = program.kept.get(caller, {}).get(module)
             direct = 1 / max(len(own.twins), 1) if own else 0
             seen: dict[str, int] = {}
-            for callee, inlined, growth, fixed, _, _ in sites:
+            for callee, inlined, growth, fixed, *_ in sites:
                 if fixed or callee == caller:
                     continue
                 occurrence = seen[callee] = seen.get(callee, -1) + 1

@@ -71,7 +71,7 @@ def _ranked(
     emitted = set(program.sizes)
     ranked = []
     for move in offers:
-        saving = move.estimate.expected_saving() * _discount(move)
+        saving = _saving(move, beliefs)
         if saving > least and (tries := beliefs.tries(move.flips)) < math.inf:
             first, *rest = (program.hosts.of(flip.caller) for flip in move.flips)
             hosts = first.union(*rest) if rest else first
@@ -79,6 +79,15 @@ def _ranked(
             ranked.append((promise * chance.uniform(1, 1.3), move, hosts, _is_sure(move, tries)))
     ranked.sort(key=lambda entry: -entry[0])
     return [entry[1:] for entry in ranked]
+
+
+def _saving(move: Move, beliefs: Beliefs) -> float:
+    """What trying `move` is expected to save. The model has a say until it has been measured."""
+    own = move.estimate.expected_saving() * _discount(move)
+    if move.paired or any((*flip[:2], flip.occurrence) in beliefs.measured for flip in move.flips):
+        return own
+    guess = beliefs.guesses.saving(move.flips, is_whole=bool(move.whole))
+    return own if guess is None else math.sqrt(guess * max(own, 2 * _LEAST_PROMISE))
 
 
 def _discount(move: Move) -> float:

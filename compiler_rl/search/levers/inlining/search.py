@@ -59,6 +59,8 @@ class Search:
         )
         if isinstance(plain, BuildError):
             raise plain
+        if not isinstance(start, BuildError):
+            memory.beliefs.guesses.add(start.sites)
         self._experiments = Experiments.of(context, plain)
         self._default = program = self._experiments.program(plain)
         try:
