@@ -5,12 +5,13 @@
     python benchmarks/pretrain.py pretrained-recipes
     python benchmarks/pretrain.py pretrained-regalloc
 
-The budget is in iterations, so the result does not depend on the machine's speed or its cores.
-The inlining policies need the plugin, as their teachers read its features.
+The budget is in iterations, so it does not depend on the machine's speed or its cores. If the
+command is stopped, give it again, and it goes on. All but the last policy need the plugin.
 """
 
 import argparse
 import dataclasses
+import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -24,93 +25,131 @@ from compiler_rl.policy import file, llvm_form, locate, shipped
 from compiler_rl.programs import catalogue, executable
 
 EMBEDDED = ("cortex-m4", "riscv32")
-HELD_OUT_LIBRARIES = (
-    "datrie", "llhttp", "littlefs", "lzfse", "ppmd", "wasm3", "double-conversion", "xatlas",
-    "openfbx",
+HELD_OUT = (
+    "re2", "hoedown", "libuv", "datrie", "llhttp", "littlefs", "lzfse", "ppmd", "wasm3",
+    "double-conversion", "xatlas", "openfbx", "zxing",
 )  # fmt: skip
-LIBRARIES = [each.name for each in catalogue.LIBRARIES if each.name not in HELD_OUT_LIBRARIES]
+TRAINED_ON = [
+    each.name
+    for each in (*catalogue.TRAIN, *catalogue.LIBRARIES)
+    if each.name not in (*HELD_OUT, "grpc", "abseil")  # These two take too long to link.
+]
 
 
-def everywhere(*names: str) -> list[str]:
-    """Each program for x86-64, and for bare metal if it can do without an operating system."""
-    portable = [n for n in names if catalogue.PROGRAMS[n].linking.bare_metal_flags is not None]
-    return [*names, *(f"{name}:{target}" for name in portable for target in EMBEDDED)]
+def targets_of(name: str) -> list[str]:
+    """The program for x86-64, and for bare metal if it can do without an operating system."""
+    is_portable = catalogue.PROGRAMS[name].linking.bare_metal_flags is not None
+    return [name, *(f"{name}:{target}" for target in EMBEDDED if is_portable)]
 
 
+def everywhere(names: Sequence[str]) -> list[str]:
+    return [each for name in names for each in targets_of(name)]
+
+
+def in_turn(names: Sequence[str]) -> list[str]:
+    """Each program for one of its targets."""
+    return [each[turn % len(each)] for turn, each in enumerate(map(targets_of, names))]
+
+
+_AARCH64 = [f"{n}:aarch64" for n in ("libyaml", "zlib", "lua", "box2d", "lz4", "imgui", "yyjson")]
+LINKS = [*everywhere(TRAINED_ON), *_AARCH64]
+HELD_OUT_LINKS = [*everywhere(HELD_OUT), "littlefs:aarch64", "openfbx:aarch64"]
+
+# Inlining has far more to gain in C++, so that is built in more ways.
+_PORTABLE_CPP = everywhere(("box2d", "lodepng", "tinyrenderer", "imgui"))
+_SMALL = ["ninja", "fasttext", "marisa", "clipper", "hdiffpatch", "box2d:cortex-m4", "zlib:riscv32"]
 TRAIN = {
-    "full": (
-        "ninja", "fasttext", "marisa", "box2d", "lua", "zlib", "c-ares", "libyaml", "zstd",
-        "lua:cortex-m4", "box2d:cortex-m4", "zlib:cortex-m4", "libyaml:cortex-m4",
-        "libyaml:aarch64", "zlib:aarch64",
-    ),
-    "thin": ("ninja", "fasttext", "marisa", "lua:cortex-m4", "libyaml:aarch64"),
-    "none": ("ninja", "fasttext", "jsonnet", "lua", "box2d:cortex-m4", "libyaml:cortex-m4"),
-}  # fmt: skip
+    "full": [*dict.fromkeys([*in_turn(TRAINED_ON), *_PORTABLE_CPP, *_AARCH64])],
+    "thin": _SMALL,
+    "none": [*_SMALL, "draco", "jsonnet", "imgui", "lua", "libyaml:cortex-m4"],
+}
 # Programs that it never trains on, in any kind of build, choose the checkpoint.
-VALIDATION = {"full": ("re2", "hoedown", "libuv"), "thin": ("hoedown",), "none": ("re2", "hoedown")}
-WIDE_VALIDATION = {"full": everywhere("re2", "hoedown", "libuv", *HELD_OUT_LIBRARIES)}
+VALIDATION = {"full": in_turn(HELD_OUT), "thin": ["re2"], "none": ["re2", "xatlas", "hoedown"]}
 
 ALLOCATION_TRAIN = {
     "full": ("lua:cortex-m4", "zlib:cortex-m4", "libyaml:cortex-m4", "zlib", "libyaml")
 }
 ALLOCATION_VALIDATION = {"full": ("hoedown", "libuv", "box2d:cortex-m4")}
 
-RECIPES_TRAIN = {
-    "full": (
-        *everywhere("ninja", "marisa", "box2d", "lua", "zlib", "libyaml", *LIBRARIES),
-        "libyaml:aarch64",
-    )
-}
+
+class Stage(NamedTuple):
+    until: int  # The iteration of the run.
+    bindings: Sequence[str] = ()
+    emphasis: Mapping[tuple[str, str], int] = {}  # By kind of link and program.
 
 
 class Method(NamedTuple):
+    stages: Sequence[Stage]
     flags: Sequence[str]
-    bindings: Sequence[str] = ("Cloning.steps=12000", "Cloning.max_megabytes=256")
+    bindings: Sequence[str]
     train: Mapping[str, Sequence[str]] = TRAIN
     validation: Mapping[str, Sequence[str]] = VALIDATION
 
 
+# A link takes far longer than a module, and the other workers must not wait for it.
+_LONG_RUN: tuple[str, ...] = ("Batching.modules=2", "Batching.policy_lag=6")
+_LONG_RUN += ("Training.checkpoint_seconds=120", "Validation.interval=1000")
+_CLONE = ("Cloning.steps=12000", "Cloning.max_megabytes=256")
+# Links of C++ with exceptions are few among the modules, and have most to gain.
+_THROWING = ("ninja", "fasttext", "marisa", "clipper", "hdiffpatch")
+_ON_LINKS = {("full", name): 30 for name in (*_THROWING, "jsonnet", "draco")}
+_ON_LINKS |= {("thin", name): 8 for name in _THROWING}
 METHODS = {
-    shipped.PRETRAINED_IR: Method(["--gin_files=inlining/ppo_ir.gin", "--num_iterations=40"]),
+    shipped.PRETRAINED_IR: Method(
+        [Stage(161), Stage(230, ["Regret.variations=8"], _ON_LINKS)],
+        ["--gin_files=inlining/regret.gin"],
+        (*_LONG_RUN, "Training.warm_start_modules=24"),
+    ),
     shipped.PRETRAINED: Method(
-        [
-            "--gin_bindings=Training.teacher='templates-only'",
-            "--gin_bindings=Inlining.waits_for_link=True",
-            "--num_iterations=1",
-        ]
+        [Stage(1)],
+        [],
+        (*_CLONE, "Training.teacher='templates-only'", "Inlining.waits_for_link=True"),
     ),
     shipped.PRETRAINED_RECIPES: Method(
-        ["--problem=recipes", "--num_iterations=1"],
-        ("Training.warm_start_modules=24",),
-        RECIPES_TRAIN,
-        WIDE_VALIDATION,
+        [Stage(43)],
+        ["--problem=recipes", "--gin_files=recipes/regret.gin"],
+        (*_LONG_RUN, "Training.warm_start_modules=12"),
+        {"full": LINKS},
+        {"full": VALIDATION["full"]},
     ),
     shipped.PRETRAINED_REGALLOC: Method(
-        ["--problem=regalloc_eviction", "--objective=size", "--num_iterations=40"],
-        ("Validation.margin=0",),  # Its whole gain is about the usual margin.
+        [Stage(40)],
+        ["--problem=regalloc_eviction", "--objective=size"],
+        # Its whole gain is about the usual margin.
+        ("Validation.margin=0", "Validation.interval=5"),
         ALLOCATION_TRAIN,
         ALLOCATION_VALIDATION,
     ),
 }
 
 
-def corpus_paths(programs: Mapping[str, Sequence[str]]) -> list[Path]:
+def corpus_paths(programs: Mapping[str, Sequence[str]]) -> dict[tuple[str, str], Path]:
     clang, cores = toolchain.find(), available_cores()
-    return [
-        executable.named(name, clang, lto).corpus(cores).path
+    return {
+        (lto, name): executable.named(name, clang, lto).corpus(cores).path
         for lto, names in programs.items()
         for name in names
+    }
+
+
+def train(root_dir: Path, method: Method, stage: Stage, more: Sequence[str]) -> None:
+    record = root_dir / "run.json"
+    done = json.loads(record.read_bytes())["iterations"] if record.exists() else 0
+    if done >= stage.until:
+        return
+    held_out, trained_on = corpus_paths(method.validation), corpus_paths(method.train)
+    paths = [*held_out.values(), *trained_on.values()]
+    names = dict(zip([*held_out, *trained_on], (c.name for c in open_corpora(paths)), strict=True))
+    bindings = [
+        *method.bindings,
+        *stage.bindings,
+        f"Validation.programs={[names[each] for each in held_out]}",
+        f"Batching.emphasis={ {names[each]: n for each, n in stage.emphasis.items()} }",
     ]
-
-
-def train(root_dir: Path, method: Method, more: Sequence[str]) -> None:
-    held_out = corpus_paths(method.validation)
-    paths = [*held_out, *corpus_paths(method.train)]
-    names = [corpus.name for corpus in open_corpora(held_out)]
-    bindings = [*method.bindings, "Validation.interval=5", f"Validation.programs={names}"]
     data = (f"--data_path={path}" for path in paths)
     settings = (f"--gin_bindings={binding}" for binding in bindings)
-    compiler_rl("train_locally", f"--root_dir={root_dir}", *data, *settings, *method.flags, *more)
+    flags = [f"--num_iterations={stage.until - done}", *method.flags, *more]
+    compiler_rl("train_locally", f"--root_dir={root_dir}", *data, *settings, *flags)
 
 
 def install(root_dir: Path, name: str) -> None:
@@ -127,9 +166,8 @@ def main() -> None:
     parser.add_argument("--install", action="store_true", help="replace the shipped policy")
     options, more = parser.parse_known_args()
     root_dir = options.work / options.policy
-    if root_dir.exists():
-        parser.error(f"{root_dir} exists, and training would go on from it. Remove it first.")
-    train(root_dir, METHODS[options.policy], more)
+    for stage in METHODS[options.policy].stages:
+        train(root_dir, METHODS[options.policy], stage, more)
     if options.install:
         install(root_dir, options.policy)
 

@@ -74,9 +74,14 @@ def test_pretrained_size_gives_a_smaller_program_by_either_way(sh, cli, build, c
     assert sh.read("app") == image
 
 
-@pytest.mark.parametrize("flag", ["-mno-outline", "-fcf-protection"])
+@pytest.mark.parametrize("flag", ["-mno-outline", "-fcf-protection", "-mretpoline", "-mlvi-cfi"])
 def test_it_does_not_outline_against_the_builds_flags(build, flag):
     assert not has_outlined_code(build(flag, policy=SIZE))
+
+
+def test_every_return_goes_through_the_thunk_that_the_build_asks_for(sh, clang, build):
+    sh(CC, clang.clang, "-Oz", "-mfunction-return=thunk-extern", "-S", "work.c", policy=SIZE)
+    assert b"__x86_return_thunk" in sh.read("work.s") and b"retq" not in sh.read("work.s")
 
 
 def test_code_that_is_excluded_or_built_for_speed_stays_as_it_is(sh, clang, build):
@@ -100,6 +105,26 @@ def test_a_placed_function_with_a_recipe_stops_the_link_until_it_is_excluded(bui
     assert "gave work2 a recipe, and the script puts it in .ram" in refused.stderr
     env = {"COMPILER_RL_EXCLUDE": re.search("COMPILER_RL_EXCLUDE='(.*)'", refused.stderr)[1]}
     assert build(policy=RECIPES, linking=["-Tram.ld"], env=env).functions()["work2"].size == plain
+
+
+def test_trials_repeat_no_warning_and_leave_assembly_alone(sh, clang):
+    (sh.folder / "a.c").write_text(
+        f"""{SOURCES["work.c"]}
+        __attribute__((warning("is slow"))) void slow(void);
+        asm(".macro twice\\nnop\\nnop\\n.endm");
+        void warned(int *out, int *in, int n) {{ {WORK.format(7)} slow(); }}
+        void coded(int *out, int *in, int n) {{ {WORK.format(9)} asm volatile("twice"); }}
+        """
+    )
+    said = sh(CC, clang.clang, "-Oz", "-c", "a.c", policy=RECIPES).stderr
+    assert said.count("is slow") == 1 and "error" not in said
+
+
+def test_trials_do_not_ask_a_policy_for_the_allocator(sh, build):
+    build("-flto", launcher=())
+    printed = sh("./app").stdout
+    build("-flto", policy=f"{SIZE}:pretrained-regalloc")
+    assert sh("./app").stdout == printed
 
 
 def test_it_joins_an_inlining_policy_but_not_a_tuned_result(sh, clang, always, result):
