@@ -29,10 +29,13 @@ HELD_OUT = (
     "re2", "hoedown", "libuv", "datrie", "llhttp", "littlefs", "lzfse", "ppmd", "wasm3",
     "double-conversion", "xatlas", "openfbx", "zxing",
 )  # fmt: skip
+_TOO_SLOW = ("grpc", "abseil")
+# They are full of the C++ library's templates, which only inlining has to learn about.
+_TEMPLATES = ("leveldb", "potassco", "kenlm", "cryptominisat", "catch2", "opencc")
 TRAINED_ON = [
     each.name
     for each in (*catalogue.TRAIN, *catalogue.LIBRARIES)
-    if each.name not in (*HELD_OUT, "grpc", "abseil")  # These two take too long to link.
+    if each.name not in (*HELD_OUT, *_TOO_SLOW, *_TEMPLATES)
 ]
 
 
@@ -57,14 +60,23 @@ HELD_OUT_LINKS = [*everywhere(HELD_OUT), "littlefs:aarch64", "openfbx:aarch64"]
 
 # Inlining has far more to gain in C++, so that is built in more ways.
 _PORTABLE_CPP = everywhere(("box2d", "lodepng", "tinyrenderer", "imgui"))
-_SMALL = ["ninja", "fasttext", "marisa", "clipper", "hdiffpatch", "box2d:cortex-m4", "zlib:riscv32"]
+_THROWING = ("ninja", "fasttext", "marisa", "clipper", "hdiffpatch", "leveldb", "potassco", "kenlm")
+_SMALL = [*_THROWING, "box2d:cortex-m4", "zlib:riscv32"]
+_WITHOUT_LTO = (*_SMALL, *_TEMPLATES, "draco", "jsonnet", "imgui", "lua", "libyaml:cortex-m4")
 TRAIN = {
-    "full": [*dict.fromkeys([*in_turn(TRAINED_ON), *_PORTABLE_CPP, *_AARCH64])],
+    "full": [*in_turn(TRAINED_ON), *_PORTABLE_CPP, *_AARCH64, *_THROWING, "cryptominisat"],
     "thin": _SMALL,
-    "none": [*_SMALL, "draco", "jsonnet", "imgui", "lua", "libyaml:cortex-m4"],
+    "none": _WITHOUT_LTO,
 }
+# A link is one draw, where a program without LTO has one for each module.
+_EMPHASIS = {("full", name): 2 for name in TRAIN["full"]}
+_EMPHASIS |= {(lto, name): 4 for lto in ("full", "thin") for name in _THROWING}
 # Programs that it never trains on, in any kind of build, choose the checkpoint.
-VALIDATION = {"full": in_turn(HELD_OUT), "thin": ["re2"], "none": ["re2", "xatlas", "hoedown"]}
+VALIDATION = {
+    "full": ("xatlas", "hoedown", "llhttp", "littlefs:cortex-m4", "openfbx:cortex-m4"),
+    "thin": ("re2",),
+    "none": ("re2", "xatlas", "zxing", "hoedown"),
+}
 
 ALLOCATION_TRAIN = {
     "full": ("lua:cortex-m4", "zlib:cortex-m4", "libyaml:cortex-m4", "zlib", "libyaml")
@@ -90,15 +102,11 @@ class Method(NamedTuple):
 _LONG_RUN: tuple[str, ...] = ("Batching.modules=2", "Batching.policy_lag=6")
 _LONG_RUN += ("Training.checkpoint_seconds=120", "Validation.interval=1000")
 _CLONE = ("Cloning.steps=12000", "Cloning.max_megabytes=256")
-# Links of C++ with exceptions are few among the modules, and have most to gain.
-_THROWING = ("ninja", "fasttext", "marisa", "clipper", "hdiffpatch")
-_ON_LINKS = {("full", name): 30 for name in (*_THROWING, "jsonnet", "draco")}
-_ON_LINKS |= {("thin", name): 8 for name in _THROWING}
 METHODS = {
     shipped.PRETRAINED_IR: Method(
-        [Stage(161), Stage(230, ["Regret.variations=8"], _ON_LINKS)],
+        [Stage(300, ["Regret.variations=6"], _EMPHASIS)],
         ["--gin_files=inlining/regret.gin"],
-        (*_LONG_RUN, "Training.warm_start_modules=24"),
+        (*_LONG_RUN, "Training.warm_start_modules=24", "Batching.policy_lag=10"),
     ),
     shipped.PRETRAINED: Method(
         [Stage(1)],
@@ -110,7 +118,7 @@ METHODS = {
         ["--problem=recipes", "--gin_files=recipes/regret.gin"],
         (*_LONG_RUN, "Training.warm_start_modules=12"),
         {"full": LINKS},
-        {"full": VALIDATION["full"]},
+        {"full": in_turn(HELD_OUT)},
     ),
     shipped.PRETRAINED_REGALLOC: Method(
         [Stage(40)],

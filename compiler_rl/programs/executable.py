@@ -147,7 +147,8 @@ class Executable:
         return commands
 
     def _link(self, folder: Path, inputs: Sequence[str] = ()) -> list[str]:
-        return [*self._clang, *flags.CLANG_LINK, *self.project.link_arguments(folder, inputs)]
+        own = self.project.link_arguments(folder, inputs, has_lto=self.lto != "none")
+        return [*self._clang, *flags.CLANG_LINK, *own]
 
 
 def _to_linker(options: Sequence[str]) -> list[str]:

@@ -24,6 +24,10 @@ _ALL_THAT_IS_DEFINED = (
     "-nostdlib",
     "-Wl,-e0,--undefined-glob=*,--no-gc-sections,--unresolved-symbols=ignore-all",
 )
+_SHARED = ("-shared", "-Wl,-Bsymbolic-functions")
+# Without LTO, a shared library would export every template that it uses. Those would never fold,
+# and their names would weigh more than their code.
+_UNEXPORTED = ("-nostartfiles", "-Wl,-e0,--no-gc-sections,--unresolved-symbols=ignore-all")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,14 +70,16 @@ class Project:
         flags = [*self.target.compile_flags(source), *self.program.flags, *linking.flags]
         return [*flags, *(own or ()), "-c", source, "-o", output]
 
-    def link_arguments(self, folder: Path, inputs: Sequence[str] = ()) -> list[str]:
+    def link_arguments(
+        self, folder: Path, inputs: Sequence[str] = (), *, has_lto: bool = True
+    ) -> list[str]:
         """For a link of `inputs`, or else of the objects in `folder`."""
         target, output = self.target, str(self.image(folder).absolute())
         if self.program.linking.is_shared_library and target.is_bare_metal:
             return [*_ALL_THAT_IS_DEFINED, *(inputs or self.objects(folder)), "-o", output]
         flags = [f"-T{self._our_folder}/{_SCRIPT}"] if target.linker_script else []
         if self.program.linking.is_shared_library:
-            flags += ["-shared", "-Wl,-Bsymbolic-functions"]
+            flags += _SHARED if has_lto or self.is_c else _UNEXPORTED
         cxx_libraries = () if self.is_c else target.cxx_libraries
         libraries = [*target.link_flags, *cxx_libraries, *target.c_libraries]
         return [*flags, *(inputs or self.objects(folder)), *libraries, "-o", output]

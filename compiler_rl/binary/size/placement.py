@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from compiler_rl.binary import elf
 from compiler_rl.binary.size import linker
 from compiler_rl.binary.size.image import Image, Objects
 from compiler_rl.binary.size.linker import Cost, Linker
@@ -13,7 +14,7 @@ class Fold(NamedTuple):
     """Functions of the module that the default link folded into one."""
 
     shapes: Mapping[str, int]  # A function stays in it for as long as it keeps its shape.
-    has_outsiders: bool  # Other modules' functions are in it too, and keep the body.
+    share: float  # Of its members. It is below 1 if other modules' functions are in it too.
 
 
 class Placement(NamedTuple):
@@ -23,6 +24,10 @@ class Placement(NamedTuple):
     needed: frozenset[str] | None = None  # By the rest of the program; None if nothing is dropped.
     folds: bool = False
     folded: tuple[Fold, ...] = ()
+    mergeable: frozenset[str] = frozenset()  # Those of its parts that the link kept a copy of.
+    # Whether the other modules change too, as under a policy. Otherwise they keep a folded body,
+    # and this module has it for nothing.
+    moves_together: bool = False
 
     def costs(self, parts: Mapping[str, Part]) -> dict[str, Cost]:
         """The cost of each part of a new object that the link would keep."""
@@ -31,11 +36,11 @@ class Placement(NamedTuple):
             parts = linker.reachable(parts, self.needed)
         sizes = self.linker.sizes(parts)
         changed, groups = dict(parts), []
-        for shapes, has_outsiders in self.folded:
+        for shapes, share in self.folded:
             names = [n for n, shape in shapes.items() if n in parts and parts[n].shape == shape]
             groups.append(names)
             for name in names:
-                sizes[name] *= not has_outsiders
+                sizes[name] *= share if self.moves_together else share == 1
                 del changed[name]
         twins = {}
         for names in [*groups, *(linker.identical(changed) if self.folds else ())]:
@@ -58,6 +63,7 @@ def of_modules(image: Image, objects: Objects) -> dict[str, Placement]:
             frozenset(needed[module]) if image.drops else None,
             image.folds,
             _folds(parts, shares[module]),
+            frozenset(name for name, part in parts.items() if part.binding == elf.WEAK),
         )
     return placements
 
@@ -68,4 +74,4 @@ def _folds(
     groups: dict[tuple[float, tuple[str, ...]], dict[str, int]] = {}
     for name, group in shares.items():
         groups.setdefault(group, {})[name] = parts[name].shape
-    return tuple(Fold(own, len(own) < round(1 / share)) for (share, _), own in groups.items())
+    return tuple(Fold(own, min(len(own) / round(1 / share), 1)) for (share, _), own in groups.items())

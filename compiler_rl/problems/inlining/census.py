@@ -2,12 +2,13 @@
 
 The linker keeps one copy of an inline function or template. So a copy is free while other modules
 keep theirs for their own reasons, and the modules that keep one can only be rid of it together.
-The census remembers who emitted what when each module was last compiled.
+The census remembers who emitted what when each module was last compiled. A module that has not
+been compiled yet is taken to do as the others do, with the functions that it has by default.
 """
 
 import collections
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -17,7 +18,12 @@ MAX_MODULES = 4096  # The least recently compiled are forgotten, which bounds me
 
 
 class Census:
-    def __init__(self) -> None:
+    def __init__(self, defaults: Mapping[str, np.ndarray] | None = None) -> None:
+        """`defaults` has the keys that each module emits in the default build."""
+        self._defaults = defaults or {}
+        self._unseen = collections.Counter[int]()
+        for keys in self._defaults.values():
+            self._unseen.update(keys.tolist())
         # By module: the functions that it has been seen to emit, and whether it usually does.
         self._modules: dict[str, tuple[np.ndarray, np.ndarray]] = {}
         self._emitters = collections.Counter[int]()
@@ -28,7 +34,9 @@ class Census:
         self._record(module, keys, held)
         holders = np.array([self._holders[key] for key in keys.tolist()])
         emitters = np.array([self._emitters[key] for key in keys.tolist()])
-        return np.where(held, 1 / np.maximum(holders, 1), (holders == 0) / emitters)
+        unseen = np.array([self._unseen[key] for key in keys.tolist()])
+        among_seen = np.where(held, 1 / np.maximum(holders, 1), (holders == 0) / emitters)
+        return among_seen * emitters / (emitters + unseen)
 
     def state(self) -> Arrays:
         entries = list(self._modules.values())
@@ -57,6 +65,7 @@ class Census:
         self._modules[module] = (keys, held)
         self._emitters.update(keys.tolist())
         self._holders.update(keys[held].tolist())
+        self._unseen.subtract(self._default_keys(module))
 
     def _forget(self, module: str) -> np.ndarray:
         keys, held = self._modules.pop(module)
@@ -65,7 +74,11 @@ class Census:
                 counter[key] -= 1
                 if not counter[key]:
                     del counter[key]
+        self._unseen.update(self._default_keys(module))
         return keys
+
+    def _default_keys(self, module: str) -> list[int]:
+        return self._defaults[module].tolist() if module in self._defaults else []
 
 
 def keys(program: str, functions: Sequence[str]) -> np.ndarray:

@@ -39,7 +39,7 @@ class LinkAwareReward:
     ) -> None:
         """`placements` are by program and module. The others are as in the stand-in link."""
         self._placements = placements or {}
-        self._census = census or Census()
+        self._census = census or _census_of(self._placements)
         self._warned = False
 
     def preparation(self, program: str, module: str) -> Callable[[ModuleResult], ModuleResult]:
@@ -82,6 +82,15 @@ class LinkAwareReward:
             )
 
 
+def _census_of(placements: Mapping[tuple[str, str], Placement]) -> Census:
+    return Census(
+        {
+            f"{program}/{module}": census.keys(program, [*each.mergeable])
+            for (program, module), each in placements.items()
+        }
+    )
+
+
 def _measured(
     base: Episode, moves: Sequence[Sequence[Move]], savings: Iterable[np.ndarray]
 ) -> Iterator[Episode]:
@@ -98,6 +107,9 @@ def _measured(
 def _with_credit(placement: Placement, result: ModuleResult) -> ModuleResult:
     """`result` with its credit in place of the decisions and objects that it is traced from."""
     measurements: list[Measurement] = [rollout.measurement for rollout in result.rollouts]
+    moves = [each.moves for each in measurements if each.moves is not None]
+    # A policy that learns a move makes it in every module.
+    placement = placement._replace(moves_together=bool(moves))
     known = set[str]().union(*(each.names for each in measurements))
     builds = [comparison.Built(each.stages, each.costs(placement, known)) for each in measurements]
     functions = list(dict.fromkeys(name for each in builds for name in each.costs))
@@ -109,7 +121,7 @@ def _with_credit(placement: Placement, result: ModuleResult) -> ModuleResult:
         np.array(columns, int),
         census.keys(result.program, [functions[number] for number in columns]),
         is_named="" not in known,
-        moves=[each.moves for each in measurements if each.moves is not None],
+        moves=moves,
     )
     rollouts = tuple(
         dataclasses.replace(each, measurement=Measurement(flash_bytes=each.measurement.flash_bytes))
