@@ -18,6 +18,7 @@ from typing import NamedTuple
 
 from commands import compiler_rl
 
+from compiler_rl.advisors.request import SKIPS_FULL_LINK, WAITS_FOR_LINK
 from compiler_rl.collect.local import available_cores
 from compiler_rl.corpus.corpus import open_corpora
 from compiler_rl.llvm import toolchain
@@ -96,6 +97,7 @@ class Method(NamedTuple):
     bindings: Sequence[str]
     train: Mapping[str, Sequence[str]] = TRAIN
     validation: Mapping[str, Sequence[str]] = VALIDATION
+    metadata: Mapping[str, object] = {}
 
 
 # A link takes far longer than a module, and the other workers must not wait for it.
@@ -111,7 +113,11 @@ METHODS = {
     shipped.PRETRAINED: Method(
         [Stage(1)],
         [],
-        (*_CLONE, "Training.teacher='templates-only'", "Inlining.waits_for_link=True"),
+        (*_CLONE, "Training.teacher='templates-only'"),
+        {"thin": _SMALL, "none": _WITHOUT_LTO},
+        {lto: VALIDATION[lto] for lto in ("thin", "none")},
+        # LLVM's features do not tell a link from a compile, and there the same answers do harm.
+        {WAITS_FOR_LINK: True, SKIPS_FULL_LINK: True},
     ),
     shipped.PRETRAINED_RECIPES: Method(
         [Stage(43)],
@@ -164,6 +170,7 @@ def install(root_dir: Path, name: str) -> None:
     """Without its clone for export, which keeps far less of the gain than `pretrained` has."""
     policy = locate.load_network(root_dir)
     metadata = {key: value for key, value in policy.metadata.items() if key != llvm_form.KEY}
+    metadata |= METHODS[name].metadata
     file.save(dataclasses.replace(policy, metadata=metadata), shipped.path(name))
 
 

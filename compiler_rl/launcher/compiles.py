@@ -33,6 +33,7 @@ def add_to(plan: Plan, named: Sequence[Named], *, strict: bool) -> None:
     for policy in named:
         fitting = _fitting_options(policy, command, target, strict=strict)
         if policy in waiting:
+            _note_if_idle(policy)
             continue
         if level in policy.levels:
             plan.policies[policy.problem_name], plan.advises_compiles = policy, True
@@ -46,6 +47,15 @@ def add_to(plan: Plan, named: Sequence[Named], *, strict: bool) -> None:
             )
     if not plan.policies and not waiting:
         note_other_level(named, command.sources[0], level)
+
+
+def _note_if_idle(policy: Named) -> None:
+    if policy.skips_full_link and not policy.late:
+        notes.say_once(
+            "full LTO",
+            f"note: {policy.name} leaves full LTO as it is. To save bytes there, run "
+            "`compiler-rl setup` and set COMPILER_RL_POLICY=pretrained-size.",
+        )
 
 
 def _fitting_options(

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from compiler_rl.advisors.plugin import features as feature_sets
 from compiler_rl.advisors.plugin import steps
-from compiler_rl.advisors.request import WAITS_FOR_LINK, Inliner
+from compiler_rl.advisors.request import SKIPS_FULL_LINK, WAITS_FOR_LINK, Inliner
 from compiler_rl.errors import Error, InputError
 from compiler_rl.llvm import options
 from compiler_rl.llvm.cc1 import SIZE_LEVELS
@@ -45,8 +45,15 @@ class Named(NamedTuple):
 
     @property
     def waits_for_link(self) -> bool:
-        """A tuned result has decisions for the compiles, whatever network it started from."""
-        return bool(self.metadata.get(WAITS_FOR_LINK)) and not (self.text or self.is_tuned)
+        return self._network_says(WAITS_FOR_LINK)
+
+    @property
+    def skips_full_link(self) -> bool:
+        return self._network_says(SKIPS_FULL_LINK)
+
+    def _network_says(self, key: str) -> bool:
+        """A tuned result has decisions for every stage, whatever network it started from."""
+        return bool(self.metadata.get(key)) and not (self.text or self.is_tuned)
 
     @property
     def is_plain(self) -> bool:
@@ -149,6 +156,7 @@ class Named(NamedTuple):
             strict=strict,
             skip_hot=skip_hot,
             waits_for_link=self.waits_for_link,
+            skips_full_link=self.skips_full_link,
             late=self.late,
         )
 

@@ -110,6 +110,14 @@ class Problem(abc.ABC):
     def evaluate(self, corpus: Corpus, policy: Policy | None, collector: Runner) -> Score:
         """Scores the greedy `policy` on all of `corpus`."""
 
+    def gain_on_part(
+        self, corpus: Corpus, part: Sequence[str], policy: Policy, collector: Runner
+    ) -> float:
+        """The gain on some of the modules of `corpus`, here as a program of their own."""
+        apart = {**corpus.description, "has_link": False}
+        own = dataclasses.replace(corpus, modules=tuple(part), description=apart)
+        return self.evaluate(own, policy, collector).gain
+
     def check_target(self, triple: str) -> None:  # noqa: B027
         """Raises `InputError` if the advisor cannot safely be used for this target."""
 

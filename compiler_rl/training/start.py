@@ -12,6 +12,7 @@ import numpy as np
 
 from compiler_rl import progress
 from compiler_rl.advisors.plugin.features import LLVM, smallest_set_with
+from compiler_rl.advisors.request import SKIPS_FULL_LINK
 from compiler_rl.agents.model import Blueprint, hidden_layers
 from compiler_rl.collect.collector import Collector, Request, check_most_succeeded
 from compiler_rl.corpus.corpus import Corpus, as_metadata
@@ -26,7 +27,8 @@ from compiler_rl.training.learner import Learner
 from compiler_rl.training.run.budget import Budget
 from compiler_rl.training.settings import Settings
 
-_SURVEY_SHARE, _DISTILLING_SHARE = 0.25, 0.1  # Of a budget in minutes.
+# Of a budget in minutes. A network that needs no cloning only gets a glance at the features.
+_SURVEY_SHARE, _GLANCE_SHARE, _DISTILLING_SHARE = 0.25, 0.01, 0.1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,9 +41,10 @@ class Starter:
 
     def fresh(self, policy: Policy | None, observe: Callable[[ModuleResult], object]) -> Learner:
         """A learner that decides as `policy` does, or as the teacher does if there is none."""
-        episodes = self._survey(policy or self._teacher(), observe)
-        problem, action = self.collector.problem, self.collector.problem.action
         network = policy if isinstance(policy, PortablePolicy) else None
+        share = _GLANCE_SHARE if network else _SURVEY_SHARE
+        episodes = self._survey(policy or self._teacher(), observe, share=share)
+        problem, action = self.collector.problem, self.collector.problem.action
         for spec in episodes[0].specs:
             if spec.name == action.mask:  # The compiler says how many choices there are.
                 action = dataclasses.replace(action, choices=spec.size)
@@ -60,6 +63,8 @@ class Starter:
         blueprint = Blueprint(problem.name, action, normaliser, metadata)
         learner = self.learner(blueprint)
         if network is None or hidden_layers(network) != hidden_layers(learner.policy()):
+            if network and self.budget.minutes:
+                episodes = self._survey(policy, observe)
             model = cloning.cloning_model(blueprint, self.seed, like=learner.policy())
             network, _ = cloning.clone(model, episodes, self.seed, self.settings.cloning)
             progress.say(
@@ -149,7 +154,8 @@ def _kind(corpus: Corpus) -> tuple[object, ...]:
 
 def _without_claims(metadata: Mapping[str, Any]) -> dict[str, Any]:
     """Without what only holds for the weights that it came with."""
-    return {key: each for key, each in metadata.items() if key not in (llvm_form.KEY, regret.KEY)}
+    claims = (llvm_form.KEY, regret.KEY, SKIPS_FULL_LINK)
+    return {key: each for key, each in metadata.items() if key not in claims}
 
 
 def _ignored_feature_settings(network: PortablePolicy, settings: Features) -> list[str]:

@@ -82,10 +82,10 @@ def _fit(
     learner.start_from(policy)
     for start in range(0, len(episodes), _EPISODES_PER_UPDATE):
         batch = episodes[start : start + _EPISODES_PER_UPDATE]
-        sides = [side for each in batch for side in moves.both_sides(each)]
-        statistics = learner.update(
-            [*map(moves.by_leaders, batch)] if kind == Regret.name else sides
-        )
+        if isinstance(learner, Regret):
+            statistics = learner.update([*map(moves.by_leaders, batch)])
+        else:
+            statistics = learner.update([side for each in batch for side in moves.both_sides(each)])
         if not np.isfinite(statistics.get("loss", 0)):
             raise Error("The loss is not finite. Train with a lower learning rate.")
         steps += int(statistics.get("gradient_steps", 0))

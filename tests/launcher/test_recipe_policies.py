@@ -79,6 +79,19 @@ def test_it_does_not_outline_against_the_builds_flags(build, flag):
     assert not has_outlined_code(build(flag, policy=SIZE))
 
 
+@pytest.mark.parametrize("lto", ["-flto", "-flto=thin"])
+def test_one_module_of_a_link_may_have_retpolines(sh, clang, build, lto):
+    build(lto, launcher=())
+    printed = sh("./app").stdout
+    sh(CC, clang.clang, "-Oz", "-fwrapv", lto, "-c", "work.c", policy=SIZE)
+    sh(CC, clang.clang, "-Oz", "-fwrapv", lto, "-mretpoline", "-c", "app.c", policy=SIZE)
+
+    sh(CC, clang.clang, "-Oz", lto, *LINK, "-Wl,--thinlto-jobs=1", policy=SIZE)
+
+    assert sh("./app").stdout == printed
+    assert any("retpoline" in name for name in Elf(sh.read("app")).function_names())
+
+
 def test_every_return_goes_through_the_thunk_that_the_build_asks_for(sh, clang, build):
     sh(CC, clang.clang, "-Oz", "-mfunction-return=thunk-extern", "-S", "work.c", policy=SIZE)
     assert b"__x86_return_thunk" in sh.read("work.s") and b"retq" not in sh.read("work.s")

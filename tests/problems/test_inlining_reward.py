@@ -4,6 +4,7 @@ import numpy as np
 
 from compiler_rl.advisors.records import Decision
 from compiler_rl.binary.size.linker import Cost
+from compiler_rl.binary.size.placement import Placement
 from compiler_rl.problems.episode import Episode, ModuleResult, Rollout
 from compiler_rl.problems.inlining import census
 from compiler_rl.problems.inlining.reward import LinkAwareReward
@@ -67,6 +68,17 @@ def test_a_template_counts_at_the_share_that_this_module_pays():
     restored = LinkAwareReward()
     restored.restore(reward.state())
     assert rewards(restored, "m", INLINED, KEPT)[0] == [40 / 2 - 30]
+
+
+def test_modules_that_were_not_compiled_yet_count_with_the_templates_that_they_have():
+    holding = Placement(mergeable=frozenset("t"))
+    modules = {("p", "m"): holding, ("p", "other"): holding, ("p", "third"): Placement()}
+    reward = LinkAwareReward(modules)
+    assert rewards(reward, "m", INLINED, KEPT)[0] == [40 / 2 - 30]
+    rewards(reward, "other", KEPT)
+    assert rewards(reward, "m", INLINED, KEPT)[0] == [40 / 2 - 30]
+    rewards(reward, "other", INLINED)
+    assert rewards(reward, "m", INLINED, KEPT)[0] == [40 - 30]
 
 
 def test_the_census_forgets_the_oldest_modules(monkeypatch):

@@ -23,11 +23,11 @@ def programs(tmp_path, *counts, lto=False):
 def test_a_single_program_spares_modules_that_are_never_drawn(tmp_path):
     found = split(programs(tmp_path, 20), Validation(), None)
 
-    (spared,) = found.spared_programs()
+    (spared,) = found.spared.values()
     sampler = Sampler(found.train, found.spared)
     drawn = {name for seed in range(50) for _, name in sampler.draw(8, seed)}
-    assert len(spared.modules) == 4 and spared.link is None
-    assert drawn == set(found.train[0].modules) - set(spared.modules)
+    assert len(spared) == 4 and set(spared) < set(found.spared_programs(6)[0].modules)
+    assert drawn == set(found.train[0].modules) - set(spared)
 
 
 @pytest.mark.parametrize(

@@ -26,6 +26,7 @@ snapshots       A folder for the optimised modules. If it has them, the optimise
 strip_debug     Drops debug information first, which makes an experiment quicker.
 features        "ir", "trial" or "code": what is recorded and asked with, besides LLVM's features.
 waits_for_link  Leaves a compile for full LTO to the heuristic.
+skips_full_link Leaves a full-LTO link to the heuristic.
 skip_hot        Leaves the calls in a profile's hot functions to the heuristic.
 options         Ignored. It makes the tuned options a part of the digest.
 ask             Asks another process over the FIFOs NAME.out and NAME.in, as the channel does. If

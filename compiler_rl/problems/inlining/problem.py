@@ -10,7 +10,7 @@ from typing import Any
 from compiler_rl.advisors import inliners
 from compiler_rl.advisors.channel import fifo, probe
 from compiler_rl.advisors.plugin import features as feature_sets
-from compiler_rl.advisors.request import WAITS_FOR_LINK, Inliner
+from compiler_rl.advisors.request import SKIPS_FULL_LINK, WAITS_FOR_LINK, Inliner
 from compiler_rl.corpus.corpus import LINK, Corpus, Module
 from compiler_rl.errors import InputError
 from compiler_rl.llvm import cc1, ir2vec
@@ -110,7 +110,7 @@ class Inlining(Problem):
                 )
 
     def play(self, module: Module, play: Play, workspace: Workspace, timeout: float) -> Rollout:
-        if play.policy and play.policy.metadata.get("plain"):  # A search that found nothing.
+        if _is_plain(play, module):
             play = dataclasses.replace(play, policy=None)
         inliner_of = functools.partial(self._inliner_of, play)
         known = play.policy.compiles if isinstance(play.policy, Variation) else {}
@@ -177,6 +177,22 @@ class Inlining(Problem):
 
     def evaluate(self, corpus: Corpus, policy: Policy | None, collector: Runner) -> score.SizeScore:
         return score.measure(corpus, policy, collector)
+
+    def gain_on_part(
+        self, corpus: Corpus, part: Sequence[str], policy: Policy, collector: Runner
+    ) -> float:
+        if not corpus.link:
+            return super().gain_on_part(corpus, part, policy, collector)
+        return score.share_of_gain(corpus, part, policy, collector)
+
+
+def _is_plain(play: Play, module: Module) -> bool:
+    """For a search that found nothing, and for a network that leaves this link alone."""
+    about = play.policy.metadata if play.policy else {}
+    is_greedy_network = type(play.policy) is PortablePolicy and play.seed is None
+    is_full_link = module.link and module.link.lto == "full"
+    skips = is_greedy_network and is_full_link and about.get(SKIPS_FULL_LINK)
+    return bool(skips or about.get("plain"))
 
 
 def _may_be_advised(corpus: Corpus, name: str) -> bool:

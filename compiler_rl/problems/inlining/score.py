@@ -103,6 +103,21 @@ def measure(corpus: Corpus, policy: Policy | None, collector: Runner) -> SizeSco
     )
 
 
+def share_of_gain(corpus: Corpus, part: Sequence[str], policy: Policy, collector: Runner) -> float:
+    """What the modules `part` save in the real link, as a share of their own size.
+
+    A template goes only when all its modules inline it, so what some modules save depends on the
+    others. This is the mean of what they add first and last, which is their Shapley value.
+    """
+    others = [name for name in corpus.modules if name not in part]
+    alone, both, without = (
+        measure(corpus.select(names), policy, collector).gain
+        for names in (part, corpus.modules, others)
+    )
+    own, whole = (sum(map(corpus.bitcode_bytes, n)) for n in (part, corpus.description["modules"]))
+    return (alone + both - without) / 2 * whole / own
+
+
 def _link(
     corpus: Corpus, rollouts: Mapping[str, Rollout], policy: Policy | None, collector: Runner
 ) -> Measurement:

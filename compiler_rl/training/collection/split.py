@@ -48,18 +48,10 @@ class Split:
         count = sum(map(len, self.spared.values()))
         return f"{text}, and on {count} held-out modules" if count else text
 
-    def spared_programs(self) -> list[Corpus]:
-        """Without their link, where the other modules would keep alive what they inline away."""
-        return [
-            dataclasses.replace(
-                corpus,
-                name=f"held-out modules of {corpus.name}",
-                modules=tuple(self.spared[corpus.name]),
-                description={**corpus.description, "has_link": False},
-            )
-            for corpus in self.train
-            if corpus.name in self.spared
-        ]
+    def spared_programs(self, max_modules: int) -> list[Corpus]:
+        """Each with its spared modules, and as many others as a validation takes."""
+        sparing = (each for each in self.train if each.name in self.spared)
+        return [each.select(_sample(each, max_modules)) for each in sparing]
 
 
 def split(corpora: Sequence[Corpus], settings: Validation, resumed: Summary | None) -> Split:

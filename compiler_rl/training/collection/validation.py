@@ -3,16 +3,19 @@
 import dataclasses
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from multiprocessing.pool import ThreadPool
 
 import numpy as np
 
+from compiler_rl.advisors.request import SKIPS_FULL_LINK
 from compiler_rl.collect.collector import Collector
 from compiler_rl.corpus import sampler
 from compiler_rl.corpus.corpus import Corpus
+from compiler_rl.policy.interface import Policy
 from compiler_rl.policy.portable import PortablePolicy
+from compiler_rl.problems.episode import Rollout
 from compiler_rl.problems.problem import Score
 from compiler_rl.training.collection.split import Split, Validation
 from compiler_rl.training.run.summary import Summary
@@ -35,9 +38,11 @@ class Verdict:
 
 class Validator:
     def __init__(self, split: Split, collector: Collector, settings: Validation) -> None:
-        self._programs, self._modules = split.validate, split.spared_programs()
+        self._programs, self._spared = split.validate, split.spared
+        self._sparing = split.spared_programs(settings.max_modules)
         self._collector, self._margin = collector, settings.margin
-        work = sum(map(sampler.total_work, [*self._programs, *self._modules]))
+        compiled = {each.name: each for each in (*self._programs, *self._sparing)}
+        work = sum(map(sampler.total_work, compiled.values()))
         self.interval_work = work * settings.interval
 
     def start(
@@ -49,7 +54,7 @@ class Validator:
         return future
 
     def gain(self, policy: PortablePolicy) -> float:
-        return _mean_gain(self._scores(self._programs, policy))
+        return _mean_gain(_scores(self._programs, policy, self._collector))
 
     def is_better(self, verdict: Verdict, summary: Summary) -> bool:
         """Whether it beats the best so far by the margin, and not on one program's word alone."""
@@ -67,22 +72,56 @@ class Validator:
         self, policy: PortablePolicy, rivals: Mapping[str, PortablePolicy], future: Future[Verdict]
     ) -> None:
         try:
-            start = time.monotonic()
-            scores = self._scores(self._programs, policy)
-            modules = _mean_gain(self._scores(self._modules, policy)) if self._modules else None
-            seconds = time.monotonic() - start
-            gains = {name: self.gain(rival) for name, rival in rivals.items()}
+            start, collector = time.monotonic(), _Remembering(**vars(self._collector))
+            scores = _scores(self._programs, policy, collector)
+            parts = [
+                collector.problem.gain_on_part(each, self._spared[each.name], policy, collector)
+                for each in self._sparing
+            ]
+            modules, seconds = float(np.mean(parts)) if parts else None, time.monotonic() - start
+            gains = {
+                name: _mean_gain(scores) if _is_same(rival, policy) else self.gain(rival)
+                for name, rival in rivals.items()
+            }
             future.set_result(Verdict(policy, scores, modules, seconds, gains))
         except BaseException as error:  # Raised again in the thread that asks for the result.
             future.set_exception(error)
 
-    def _scores(self, corpora: Sequence[Corpus], policy: PortablePolicy) -> list[Score]:
-        def score(corpus: Corpus) -> Score:
-            return self._collector.problem.evaluate(corpus, policy, self._collector)
 
-        # Each stage of each program would otherwise wait its turn behind all of training's tasks.
-        with ThreadPool(_PROGRAMS_AT_ONCE) as pool:
-            return pool.map(score, corpora, chunksize=1)
+@dataclasses.dataclass(frozen=True)
+class _Remembering(Collector):
+    """It compiles a module once for a policy, however many links that is in."""
+
+    _compared: dict[object, dict[str, tuple[Rollout, Rollout]]] = dataclasses.field(
+        default_factory=dict
+    )
+
+    def compare(
+        self,
+        corpus: Corpus,
+        policy: Policy | None,
+        failures: dict[str, str],
+        *,
+        keep_object: bool = False,
+    ) -> Iterator[tuple[str, Rollout, Rollout]]:
+        known = self._compared.setdefault((corpus.name, id(policy), keep_object), {})
+        new = corpus.select(name for name in corpus.modules if name not in known)
+        for name, default, own in super().compare(new, policy, failures, keep_object=keep_object):
+            known[name] = default, own
+        return ((name, *known[name]) for name in corpus.modules if name in known)
+
+
+def _scores(corpora: Sequence[Corpus], policy: PortablePolicy, collector: Collector) -> list[Score]:
+    # Each stage of each program would otherwise wait its turn behind all of training's tasks.
+    with ThreadPool(_PROGRAMS_AT_ONCE) as pool:
+        return pool.map(
+            lambda corpus: collector.problem.evaluate(corpus, policy, collector), corpora, 1
+        )
+
+
+def _is_same(shipped: PortablePolicy, own: PortablePolicy) -> bool:
+    is_whole = not shipped.metadata.get(SKIPS_FULL_LINK)
+    return is_whole and np.array_equal(shipped.weights(), own.weights())
 
 
 def _mean_gain(scores: Sequence[Score]) -> float:

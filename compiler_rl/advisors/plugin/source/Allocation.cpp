@@ -5,13 +5,16 @@
 
 #include "Backend.h"
 #include "Features.h"
+#include "Outlining.h"
 #include "llvm/CodeGen/LiveInterval.h"
 #include "llvm/CodeGen/MachineRegisterInfo.h"
 #include "llvm/CodeGen/RegAllocPriorityAdvisor.h"
+#include "llvm/CodeGen/TargetPassConfig.h"
 #include "llvm/InitializePasses.h"
 #include "llvm/PassInfo.h"
 #include "llvm/PassRegistry.h"
 #include "llvm/Support/xxhash.h"
+#include "llvm/Target/TargetMachine.h"
 #include <mutex>
 
 using namespace llvm;
@@ -101,6 +104,14 @@ struct RecipeAnalysis : RegAllocPriorityAdvisorAnalysisLegacy {
   RecipeAnalysis()
       : RegAllocPriorityAdvisorAnalysisLegacy(AdvisorMode::Default) {
     Provider = std::make_unique<RecipeProvider>();
+  }
+
+  // The back end's pipeline is being built, and the outliner is yet to come.
+  void initializePass() override {
+    auto &Machine =
+        getAnalysisIfAvailable<TargetPassConfig>()->getTM<TargetMachine>();
+    if (Machine.getTargetTriple().isX86() && refusesOutliner())
+      Machine.setMachineOutliner(false);
   }
 
   // This pass lives as long as the back end works on one module.

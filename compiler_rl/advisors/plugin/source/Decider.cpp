@@ -6,13 +6,17 @@ using namespace llvm;
 
 namespace compiler_rl {
 
+static bool isSkipped(const Settings &Config, ThinOrFullLTOPhase Phase) {
+  return (Config.WaitsForLink && Phase == ThinOrFullLTOPhase::FullLTOPreLink) ||
+         (Config.SkipsFullLink && Phase == ThinOrFullLTOPhase::FullLTOPostLink);
+}
+
 Decider::Decider(Module &M, FunctionAnalysisManager &FAM,
                  const Settings &Config, Diagnostics Errors, const Inliner &How,
                  Departures &Made)
     : M(M), Config(Config), Report(Errors), Made(Made),
       Protection(How, Report, Made), IsLink(isAtLink(How.Context.LTOPhase)),
-      IsWaiting(Config.WaitsForLink &&
-                How.Context.LTOPhase == ThinOrFullLTOPhase::FullLTOPreLink) {
+      IsIdle(isSkipped(Config, How.Context.LTOPhase)) {
   if (Config.featureSet() != FeatureSet::Llvm)
     FromIr.emplace(M, FAM, How.Context.LTOPhase, Relatives.emplace(M));
   else if (Config.Seed)
@@ -24,7 +28,7 @@ Decider::Decider(Module &M, FunctionAnalysisManager &FAM,
   if (How.Context.LTOPhase == ThinOrFullLTOPhase::ThinLTOPostLink &&
       Config.Ask.empty())
     Place = M.getModuleIdentifier();
-  if (!IsWaiting && hasSizeOptimizedCode(M)) {
+  if (!IsIdle && hasSizeOptimizedCode(M)) {
     if (hasPolicy() || !Config.Records.empty())
       Protection.prepare(M, Config, How.Context.LTOPhase);
     TracksDepartures = hasPolicy() && (Config.Mark || Protection.isActive());

@@ -47,7 +47,7 @@ public:
 
   /// Whether the calls in \p Caller are left to the heuristic, unrecorded.
   bool leavesAlone(const llvm::Function &Caller) const {
-    return IsWaiting || !Caller.hasOptSize() || Hot.contains(Caller.getName());
+    return IsIdle || !Caller.hasOptSize() || Hot.contains(Caller.getName());
   }
 
   bool hasPolicy() const { return Config.hasPolicy(); }
@@ -69,7 +69,7 @@ private:
   llvm::StringMap<Premise> Premises;
   llvm::StringSet<> Hot;
   bool IsLink;
-  bool IsWaiting;                ///< For a full-LTO link that is yet to come.
+  bool IsIdle;                   ///< The policy leaves this stage alone.
   bool TracksDepartures = false; ///< That runs the heuristic at every call.
   std::optional<Families> Relatives;
   std::optional<IrFeatures> FromIr;

@@ -15,7 +15,11 @@ namespace compiler_rl {
 constexpr int64_t RelaxedBytes = 4;
 
 Generator::Generator(TargetMachine *Machine)
-    : Machine(Machine), Builder(Machine) {}
+    : Machine(Machine), Builder(Machine) {
+  // Otherwise it depends on whether another thread has requested it yet.
+  if (Machine->getTargetTriple().isX86())
+    Machine->setMachineOutliner(false);
+}
 
 std::unique_ptr<Generator> Generator::create(const Function &First) {
   const Module &M = *First.getParent();

@@ -12,6 +12,7 @@ namespace compiler_rl {
 
 constexpr StringLiteral OutlinerOption = "enable-machine-outliner";
 static std::atomic<bool> IsRequested = false;
+static thread_local bool IsUnsuited = false;
 
 /// An outlined function would return without the thunk, and with the outliner
 /// in its pipeline the back end crashes on a thunk that it makes itself.
@@ -29,7 +30,8 @@ static bool suitsOutliner(const Module &M) {
 
 void requestOutlining(Module &M,
                       function_ref<bool(const Function &)> IsSpared) {
-  if (!suitsOutliner(M))
+  IsUnsuited = !suitsOutliner(M);
+  if (IsUnsuited)
     return;
   static std::once_flag Once;
   std::call_once(Once, [] {
@@ -41,6 +43,8 @@ void requestOutlining(Module &M,
     if (IsRequested && !F.isDeclaration() && IsSpared(F))
       F.addFnAttr("nooutline");
 }
+
+bool refusesOutliner() { return IsUnsuited; }
 
 std::optional<StringRef> outliningThreshold(const Module &M) {
   if (!IsRequested || !suitsOutliner(M))

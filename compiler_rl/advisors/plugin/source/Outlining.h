@@ -14,6 +14,10 @@ namespace compiler_rl {
 void requestOutlining(
     llvm::Module &M, llvm::function_ref<bool(const llvm::Function &)> IsSpared);
 
+/// Whether this thread's last request was turned down. The option is global, so
+/// another module of a ThinLTO link may have set it all the same.
+bool refusesOutliner();
+
 /// The bytes that a sequence must save in \p M, if outlining was requested.
 std::optional<llvm::StringRef> outliningThreshold(const llvm::Module &M);
 

@@ -72,6 +72,8 @@ static bool readKey(StringRef Key, const json::Value &Value, json::Path Where,
     return readFeatureSet(Value, Into.Wanted, Where);
   if (Key == "skip_hot")
     return fromJSON(Value, Into.SkipHot, Where);
+  if (Key == "skips_full_link")
+    return fromJSON(Value, Into.SkipsFullLink, Where);
   if (Key == "waits_for_link")
     return fromJSON(Value, Into.WaitsForLink, Where);
   if (Key == "defaults")

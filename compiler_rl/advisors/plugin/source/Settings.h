@@ -62,6 +62,7 @@ struct Settings {
   bool Outlines = false;
   bool SkipHot = false;
   bool WaitsForLink = false;
+  bool SkipsFullLink = false;
   bool Defaults = false;
   bool StripsDebugInfo = false;
   bool Strict = false;

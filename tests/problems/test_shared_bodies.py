@@ -1,0 +1,60 @@
+"""Bodies that several modules share, which no single one of them can be rid of."""
+
+import pytest
+
+from compiler_rl.collect.collector import Request
+from compiler_rl.policy import locate
+from compiler_rl.problems.episode import Play
+from tests import support
+
+BODY = "for (int k = 0; k < x; k++) { sink = sink * 7 + k; sink ^= sink >> 3; } return sink / x;"
+FLAGS = ["-Oz", "-ffunction-sections", "-fno-asynchronous-unwind-tables", "-fno-exceptions"]
+MAIN = "volatile int sink; int a(int), b(int); int main() { return a(sink) + b(sink); }"
+
+
+@pytest.fixture
+def program(tmp_path, clang):
+    def make(first, second):
+        """Modules a and b each make one call, of a template with this name."""
+        for module, helper, constant in (("a", first, 3), ("b", second, 5)):
+            (tmp_path / f"{module}.cpp").write_text(
+                f"extern volatile int sink; inline int {helper}(int x) {{ {BODY} }}"
+                f"int {module}(int x) {{ return {helper}(x) * {constant}; }}"
+            )
+        (tmp_path / "main.cpp").write_text(MAIN)
+        link = ["-fuse-ld=lld", "-Wl,--gc-sections,--icf=all"]
+        sources = sorted(tmp_path.glob("*.cpp"))
+        return support.make_corpus(tmp_path / "corpus", clang, sources, FLAGS, link)
+
+    return make
+
+
+@pytest.mark.parametrize("helpers", [("same", "same"), ("one", "twin")], ids=["merged", "folded"])
+def test_the_moves_of_all_modules_add_up_to_what_they_do_together(
+    program, collector, helpers, always, never
+):
+    corpus, problem = program(*helpers), collector.problem
+    reward, declining = problem.reward([corpus], collector), locate.load(never)
+    plays = [Play(policy=declining, seed=seed, for_moves=True) for seed in range(2)]
+
+    earned = 0
+    for module in corpus.modules[:2]:
+        result = collector.submit(Request(corpus, module, problem.explore(plays))).result()
+        earned += reward.assign(result)[1].rewards.sum()
+
+    score = problem.evaluate(corpus, locate.load(always), collector)
+    assert score.default_bytes - score.policy_bytes < -20
+    assert earned == pytest.approx(score.default_bytes - score.policy_bytes, abs=12)
+
+
+def test_the_gains_of_a_programs_parts_add_up_to_its_own(program, collector, always):
+    corpus, problem, policy = program("same", "same"), collector.problem, locate.load(always)
+    parts = corpus.modules[:1], corpus.modules[1:]
+    sizes = [sum(map(corpus.bitcode_bytes, part)) for part in parts]
+
+    gains = [problem.gain_on_part(corpus, part, policy, collector) for part in parts]
+
+    shares = [gain * size / sum(sizes) for gain, size in zip(gains, sizes, strict=True)]
+    whole = problem.evaluate(corpus, policy, collector).gain
+    assert whole < 0 and shares == pytest.approx([whole / 2] * 2, rel=0.3)
+    assert sum(shares) == pytest.approx(whole)
