@@ -72,6 +72,9 @@ TRAIN = {
 # A link is one draw, where a program without LTO has one for each module.
 _EMPHASIS = {("full", name): 2 for name in TRAIN["full"]}
 _EMPHASIS |= {(lto, name): 4 for lto in ("full", "thin") for name in _THROWING}
+# Then the kinds of build that gave the fewest moves.
+_LATER = {("thin", name): 3 for name in _THROWING}
+_LATER |= {("full", name): 2 if "cortex" in name else 0.5 for name in TRAIN["full"]}
 # Programs that it never trains on, in any kind of build, choose the checkpoint.
 VALIDATION = {
     "full": ("xatlas", "hoedown", "llhttp", "littlefs:cortex-m4", "openfbx:cortex-m4"),
@@ -106,9 +109,14 @@ _LONG_RUN += ("Training.checkpoint_seconds=120", "Validation.interval=1000")
 _CLONE = ("Cloning.steps=12000", "Cloning.max_megabytes=256")
 METHODS = {
     shipped.PRETRAINED_IR: Method(
-        [Stage(300, ["Regret.variations=6"], _EMPHASIS)],
+        [Stage(210, emphasis=_EMPHASIS), Stage(375, emphasis=_LATER)],
         ["--gin_files=inlining/regret.gin"],
-        (*_LONG_RUN, "Training.warm_start_modules=24", "Batching.policy_lag=10"),
+        (
+            *_LONG_RUN,
+            "Training.warm_start_modules=24",
+            "Batching.policy_lag=10",
+            "Regret.variations=6",
+        ),
     ),
     shipped.PRETRAINED: Method(
         [Stage(1)],

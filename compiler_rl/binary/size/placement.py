@@ -74,4 +74,6 @@ def _folds(
     groups: dict[tuple[float, tuple[str, ...]], dict[str, int]] = {}
     for name, group in shares.items():
         groups.setdefault(group, {})[name] = parts[name].shape
-    return tuple(Fold(own, min(len(own) / round(1 / share), 1)) for (share, _), own in groups.items())
+    return tuple(
+        Fold(own, min(len(own) / round(1 / share), 1)) for (share, _), own in groups.items()
+    )
