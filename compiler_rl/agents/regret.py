@@ -46,6 +46,11 @@ class RegretAgentConfig(AgentConfig):
             raise InputError("RegretAgentConfig needs two answers, and a power between 1 and 2.")
         self._learning_rate, self._weight_decay, self._power = learning_rate, weight_decay, power
 
+    @property
+    def decay_per_step(self) -> float:
+        """The share of each kernel that weight decay takes."""
+        return self._learning_rate * self._weight_decay
+
     def default_policy_network(self) -> NetworkFactory:
         return networks.q_network_for(self.time_step_spec.observation)
 

@@ -24,8 +24,8 @@ from compiler_rl.training.run.monitor import Monitor
 from compiler_rl.training.run.summary import Summary
 
 BatchesFactory = Callable[[Collector, RequestBatch, int], Batches]
-# The time that is kept back for the end, in validations that share the workers with training.
-_SCORING_COST, _DISTILLING_COST = 0.5, 1.5
+# The time that is kept back for the end, in validations.
+_SCORING_COST, _DISTILLING_COST = 1, 3
 
 
 @dataclasses.dataclass(kw_only=True)

@@ -33,13 +33,13 @@ def _by_trial(site: np.void) -> float:
 
 
 def _templates_only(site: np.void) -> float:
-    """What `pretrained-ir` inlines of templates and inline functions, on top of the heuristic."""
+    """The first shipped policy gains on templates and inline functions, and loses on the rest."""
     if _by_heuristic(site) or _is_full_lto(site) or not site["ir_callee_mergeable"][0]:
         return int(_by_heuristic(site))
-    return int(_network(shipped.PRETRAINED_IR).decide(np.array([site]))[0])
+    return int(_network(shipped.PRETRAINED_V1).decide(np.array([site]))[0])
 
 
 RULES = {
     "trial-rule": Rule("inlining", _by_trial, feature_set=features.TRIAL),
-    "templates-only": Rule("inlining", _templates_only, feature_set=features.CODE),
+    "templates-only": Rule("inlining", _templates_only, feature_set=features.IR),
 }

@@ -18,6 +18,7 @@ from compiler_rl.policy.portable import PortablePolicy
 from compiler_rl.problems.episode import Rollout
 from compiler_rl.problems.problem import Score
 from compiler_rl.training.collection.split import Split, Validation
+from compiler_rl.training.run.meter import Meter
 from compiler_rl.training.run.summary import Summary
 
 _PROGRAMS_AT_ONCE = 16
@@ -28,7 +29,7 @@ class Verdict:
     policy: PortablePolicy
     scores: Sequence[Score]
     module_gain: float | None  # On the held-out modules, if there are any.
-    seconds: float
+    seconds: float  # What it would take by itself, at most.
     rival_gains: Mapping[str, float] = dataclasses.field(default_factory=dict)
 
     @property
@@ -72,13 +73,16 @@ class Validator:
         self, policy: PortablePolicy, rivals: Mapping[str, PortablePolicy], future: Future[Verdict]
     ) -> None:
         try:
-            start, collector = time.monotonic(), _Remembering(**vars(self._collector))
+            start, meter = time.monotonic(), Meter(self._collector.executor)
+            collector = _Remembering(**{**vars(self._collector), "executor": meter})
             scores = _scores(self._programs, policy, collector)
             parts = [
                 collector.problem.gain_on_part(each, self._spared[each.name], policy, collector)
                 for each in self._sparing
             ]
-            modules, seconds = float(np.mean(parts)) if parts else None, time.monotonic() - start
+            modules = float(np.mean(parts)) if parts else None
+            # Most of the time was spent in the queue, behind training's tasks.
+            seconds = min((time.monotonic() - start) / 2, meter.task_seconds)
             gains = {
                 name: _mean_gain(scores) if _is_same(rival, policy) else self.gain(rival)
                 for name, rival in rivals.items()

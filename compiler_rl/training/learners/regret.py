@@ -35,7 +35,8 @@ class Regret:
 
     It keeps the latest `window` moves, and draws `epochs` of them for each new one. Beside them it
     trains on the scores of the policy that it started from, which count as `prior_moves`. So a few
-    moves change little, and nothing where none was measured.
+    moves change little, and nothing where none was measured. If those scores are regrets, weight
+    decay pulls toward that policy too, which keeps what it knows of other code.
 
     Where the features have the heuristic's answer, a loss from departing counts `caution` times,
     and more in a huge caller. The policy then follows the heuristic wherever it is unsure. A
@@ -93,7 +94,7 @@ class Regret:
         self._moves.add(new)
         self._add_priors([each for each in episodes if not each.is_measured], count, random)
         steps = max(count * self._epochs // (_ROWS * _LENGTH), _LEAST_STEPS)
-        losses = [self._model.train(self._batch(random)) for _ in range(steps)]
+        losses = [self._step(number, random) for number in range(self._steps, self._steps + steps)]
         self._steps += steps
         share = -np.expm1(-steps / min(_AVERAGED_SHARE * self._steps, _AVERAGED_STEPS))
         weights = self._policy.weights()
@@ -123,6 +124,21 @@ class Regret:
             if stored := archive.unnest(name, state):
                 steps = trajectories.from_arrays(stored)
                 window.add(steps.replace(observation=steps.observation.astype(np.float32)))
+
+    def _step(self, number: int, random: np.random.Generator) -> float:
+        if self._prior_worth == 1 and number % _LEAST_STEPS == 0:
+            self._give_back(_LEAST_STEPS)
+        return self._model.train(self._batch(random))
+
+    def _give_back(self, steps: int) -> None:
+        """What weight decay takes of the start's kernels, so that it pulls toward those."""
+        assert isinstance(self._model.config, RegretAgentConfig)
+        share, now = steps * self._model.config.decay_per_step, self._model.policy()
+        layers = (
+            dataclasses.replace(own, kernel=own.kernel + share * first.kernel)
+            for own, first in zip(now.layers, self._start.layers, strict=True)
+        )
+        self._model.start_from(dataclasses.replace(now, layers=tuple(layers)))
 
     def _windows(self) -> dict[str, Window]:
         return {"moves": self._moves, "priors": self._priors}

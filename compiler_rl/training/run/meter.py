@@ -28,6 +28,10 @@ class Meter:
     def workers(self) -> int:
         return self._executor.workers
 
+    @property
+    def task_seconds(self) -> float:
+        return self._compiler_seconds + self._worker_seconds
+
     def submit(
         self, function: Callable[[T, Workspace], R], task: T, paths: Mapping[str, Path]
     ) -> Future[R]:
