@@ -73,7 +73,7 @@ TRAIN = {
 _EMPHASIS = {("full", name): 2 for name in TRAIN["full"]}
 _EMPHASIS |= {(lto, name): 4 for lto in ("full", "thin") for name in _THROWING}
 # Then the kinds of build that gave the fewest moves.
-_LATER = {("thin", name): 3 for name in _THROWING}
+_LATER: dict[tuple[str, str], float] = {("thin", name): 3 for name in _THROWING}
 _LATER |= {("full", name): 2 if "cortex" in name else 0.5 for name in TRAIN["full"]}
 # Programs that it never trains on, in any kind of build, choose the checkpoint.
 VALIDATION = {
@@ -91,7 +91,7 @@ ALLOCATION_VALIDATION = {"full": ("hoedown", "libuv", "box2d:cortex-m4")}
 class Stage(NamedTuple):
     until: int  # The iteration of the run.
     bindings: Sequence[str] = ()
-    emphasis: Mapping[tuple[str, str], int] = {}  # By kind of link and program.
+    emphasis: Mapping[tuple[str, str], float] = {}  # By kind of link and program.
 
 
 class Method(NamedTuple):

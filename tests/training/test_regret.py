@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import gin
 import numpy as np
 import pytest
 
@@ -93,6 +94,18 @@ def test_a_few_moves_do_not_undo_the_start(fitted, prior_moves, holds):
         made.update([seen, unlucky])
 
     assert made.policy().decide(records((3, 0))).item() == holds
+
+
+def test_weight_decay_does_not_erase_the_start(fitted):
+    gin.bind_parameter("RegretAgentConfig.weight_decay", 10.0)
+    made = learner(prior_moves=0, toll=0)
+    made.start_from(fitted)
+
+    for _ in range(4):
+        made.update([moves({3: [6]}, 500)])
+
+    first, last = (each.layers[0].kernel for each in (fitted, made.policy()))
+    assert np.linalg.norm(last - first) < 0.3 * np.linalg.norm(first)
 
 
 def test_a_sample_for_the_normaliser_meets_every_question_of_a_series(monkeypatch):

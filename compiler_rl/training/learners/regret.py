@@ -25,6 +25,7 @@ _HEURISTIC, _CALLER_BYTES = "ir_heuristic", "ir_caller_bytes"
 _LARGE_CALLER, _MOST_CAUTION = 5000, 20
 _CLONE_WORTH = 0.05  # Of `prior_moves`, if the start's scores are not regrets.
 _LEAST_STEPS = 16  # Of an update.
+_PULL_INTERVAL = 16  # In steps.
 # The policy's weights are a running mean over this share of the steps so far, and these at most.
 _AVERAGED_SHARE, _AVERAGED_STEPS = 0.2, 1000
 
@@ -126,9 +127,10 @@ class Regret:
                 window.add(steps.replace(observation=steps.observation.astype(np.float32)))
 
     def _step(self, number: int, random: np.random.Generator) -> float:
-        if self._prior_worth == 1 and number % _LEAST_STEPS == 0:
-            self._give_back(_LEAST_STEPS)
-        return self._model.train(self._batch(random))
+        loss = self._model.train(self._batch(random))
+        if self._prior_worth == 1 and number % _PULL_INTERVAL == 0:
+            self._give_back(_PULL_INTERVAL)
+        return loss
 
     def _give_back(self, steps: int) -> None:
         """What weight decay takes of the start's kernels, so that it pulls toward those."""
