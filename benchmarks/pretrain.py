@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 from commands import compiler_rl
 
-from compiler_rl.advisors.request import SKIPS_FULL_LINK, WAITS_FOR_LINK
+from compiler_rl.advisors.request import SKIPS_LINK, WAITS_FOR_LINK
 from compiler_rl.collect.local import available_cores
 from compiler_rl.corpus.corpus import open_corpora
 from compiler_rl.llvm import toolchain
@@ -64,6 +64,7 @@ _PORTABLE_CPP = everywhere(("box2d", "lodepng", "tinyrenderer", "imgui"))
 _THROWING = ("ninja", "fasttext", "marisa", "clipper", "hdiffpatch", "leveldb", "potassco", "kenlm")
 _SMALL = [*_THROWING, "box2d:cortex-m4", "zlib:riscv32"]
 _WITHOUT_LTO = (*_SMALL, *_TEMPLATES, "draco", "jsonnet", "imgui", "lua", "libyaml:cortex-m4")
+_FIRMWARE = [f"{n}:cortex-m4" for n in ("lodepng", "tinyrenderer", "imgui", "lua", "yyjson", "lz4")]
 TRAIN = {
     "full": [*in_turn(TRAINED_ON), *_PORTABLE_CPP, *_AARCH64, *_THROWING, "cryptominisat"],
     "thin": _SMALL,
@@ -75,6 +76,8 @@ _EMPHASIS |= {(lto, name): 4 for lto in ("full", "thin") for name in _THROWING}
 # Then the kinds of build that gave the fewest moves.
 _LATER: dict[tuple[str, str], float] = {("thin", name): 3 for name in _THROWING}
 _LATER |= {("full", name): 2 if "cortex" in name else 0.5 for name in TRAIN["full"]}
+_LAST = {("thin", name): 100 for name in _THROWING}
+_LAST |= {("full", name): 25 for name in TRAIN["full"] if "cortex" in name}
 # Programs that it never trains on, in any kind of build, choose the checkpoint.
 VALIDATION = {
     "full": ("xatlas", "hoedown", "llhttp", "littlefs:cortex-m4", "openfbx:cortex-m4"),
@@ -90,7 +93,6 @@ ALLOCATION_VALIDATION = {"full": ("hoedown", "libuv", "box2d:cortex-m4")}
 
 class Stage(NamedTuple):
     until: int  # The iteration of the run.
-    bindings: Sequence[str] = ()
     emphasis: Mapping[tuple[str, str], float] = {}  # By kind of link and program.
 
 
@@ -109,7 +111,7 @@ _LONG_RUN += ("Training.checkpoint_seconds=120", "Validation.interval=1000")
 _CLONE = ("Cloning.steps=12000", "Cloning.max_megabytes=256")
 METHODS = {
     shipped.PRETRAINED_IR: Method(
-        [Stage(210, emphasis=_EMPHASIS), Stage(375, emphasis=_LATER)],
+        [Stage(210, _EMPHASIS), Stage(375, _LATER), Stage(435, _LAST)],
         ["--gin_files=inlining/regret.gin"],
         (
             *_LONG_RUN,
@@ -122,10 +124,10 @@ METHODS = {
         [Stage(1)],
         [],
         (*_CLONE, "Training.teacher='templates-only'"),
-        {"thin": _SMALL, "none": _WITHOUT_LTO},
+        {"none": (*_WITHOUT_LTO, *_FIRMWARE)},
         {lto: VALIDATION[lto] for lto in ("thin", "none")},
         # LLVM's features do not tell a link from a compile, and there the same answers do harm.
-        {WAITS_FOR_LINK: True, SKIPS_FULL_LINK: True},
+        {WAITS_FOR_LINK: True, SKIPS_LINK: True},
     ),
     shipped.PRETRAINED_RECIPES: Method(
         [Stage(43)],
@@ -164,7 +166,6 @@ def train(root_dir: Path, method: Method, stage: Stage, more: Sequence[str]) -> 
     names = dict(zip([*held_out, *trained_on], (c.name for c in open_corpora(paths)), strict=True))
     bindings = [
         *method.bindings,
-        *stage.bindings,
         f"Validation.programs={[names[each] for each in held_out]}",
         f"Batching.emphasis={ {names[each]: n for each, n in stage.emphasis.items()} }",
     ]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from compiler_rl.advisors.plugin import features as feature_sets
 from compiler_rl.advisors.plugin import policy as plugin_policy
-from compiler_rl.advisors.request import WAITS_FOR_LINK, Inliner
+from compiler_rl.advisors.request import SKIPS_LINK, WAITS_FOR_LINK, Inliner
 from compiler_rl.policy import file, shipped
 from compiler_rl.policy.combined import CombinedPolicy
 from compiler_rl.policy.decisions import Recipes
@@ -51,6 +51,7 @@ def of(
             policy_file=_encoded(policy),
             needs_names=needs_names,
             waits_for_link=waits_for_link or bool(policy.metadata.get(WAITS_FOR_LINK)),
+            skips_link=bool(policy.metadata.get(SKIPS_LINK)),
         )
     encoded = _encoded(policy.network) if policy.network else None
     return rules._replace(

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from compiler_rl.policy.interface import Policy
 
 # The keys in a network's metadata for the fields of `Inliner` that have these names.
-WAITS_FOR_LINK, SKIPS_FULL_LINK = "waits_for_link", "skips_full_link"
+WAITS_FOR_LINK, SKIPS_LINK = "waits_for_link", "skips_link"
 
 
 class Flags(NamedTuple):
@@ -62,7 +62,7 @@ class Inliner(NamedTuple):
     mark: str | None = None  # If set, each compile's object carries a mark with this text.
     skip_hot: bool = False  # Whether calls in a profile's hot functions are left to the heuristic.
     waits_for_link: bool = False  # Whether compiles for full LTO are left to the heuristic.
-    skips_full_link: bool = False  # Whether the link of full LTO is. Only the plugin heeds that.
+    skips_link: bool = False  # Whether LTO links are.
     features: str = "llvm"  # One of `plugin.features.SETS`: what the policy reads, or is recorded.
     strict: bool = False  # Whether it is an error if tuned decisions do not fit.
     record: bool = False  # Whether the decisions are wanted, with their features and names.

@@ -10,7 +10,7 @@ from compiler_rl.launcher import notes
 from compiler_rl.launcher.command import Command
 from compiler_rl.launcher.plan import Plan, note_other_level
 from compiler_rl.launcher.policies import Named
-from compiler_rl.llvm import options
+from compiler_rl.llvm import cc1, options
 from compiler_rl.policy import withdrawn
 
 _FAMILIES = {
@@ -29,11 +29,11 @@ def add_to(plan: Plan, named: Sequence[Named], *, strict: bool) -> None:
         from compiler_rl.launcher import driver
 
         level, target = driver.level(command), driver.triple(command)
-    waiting = [each for each in named if each.waits_for_link and command.lto == "full"]
+    waiting = [each for each in named if _leaves_alone(each, command)]
     for policy in named:
         fitting = _fitting_options(policy, command, target, strict=strict)
         if policy in waiting:
-            _note_if_idle(policy)
+            _note_if_idle(policy, command)
             continue
         if level in policy.levels:
             plan.policies[policy.problem_name], plan.advises_compiles = policy, True
@@ -49,8 +49,14 @@ def add_to(plan: Plan, named: Sequence[Named], *, strict: bool) -> None:
         note_other_level(named, command.sources[0], level)
 
 
-def _note_if_idle(policy: Named) -> None:
-    if policy.skips_full_link and not policy.late:
+def _leaves_alone(policy: Named, command: Command) -> bool:
+    if cc1.is_thinlto_back_end(command.arguments):
+        return policy.skips_link and not policy.late
+    return policy.waits_for_link and command.lto == "full"
+
+
+def _note_if_idle(policy: Named, command: Command) -> None:
+    if command.lto == "full" and policy.skips_link and not policy.late:
         notes.say_once(
             "full LTO",
             f"note: {policy.name} leaves full LTO as it is. To save bytes there, run "

@@ -52,9 +52,7 @@ def add_to(plan: Plan, named: Sequence[Named], contents: Contents, *, strict: bo
         return
     if not (found := _find_bitcode(command)):
         return
-    if found.lto == "full":
-        named = [each for each in named if each.late or not each.skips_full_link]
-    if not named:
+    if not (named := [each for each in named if each.late or not each.skips_link]):
         return
     advising = [each for each in named if _applies(each, found)]
     if not advising:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from compiler_rl.advisors.plugin import features as feature_sets
 from compiler_rl.advisors.plugin import steps
-from compiler_rl.advisors.request import SKIPS_FULL_LINK, WAITS_FOR_LINK, Inliner
+from compiler_rl.advisors.request import SKIPS_LINK, WAITS_FOR_LINK, Inliner
 from compiler_rl.errors import Error, InputError
 from compiler_rl.llvm import options
 from compiler_rl.llvm.cc1 import SIZE_LEVELS
@@ -48,8 +48,8 @@ class Named(NamedTuple):
         return self._network_says(WAITS_FOR_LINK)
 
     @property
-    def skips_full_link(self) -> bool:
-        return self._network_says(SKIPS_FULL_LINK)
+    def skips_link(self) -> bool:
+        return self._network_says(SKIPS_LINK)
 
     def _network_says(self, key: str) -> bool:
         """A tuned result has decisions for every stage, whatever network it started from."""
@@ -156,7 +156,7 @@ class Named(NamedTuple):
             strict=strict,
             skip_hot=skip_hot,
             waits_for_link=self.waits_for_link,
-            skips_full_link=self.skips_full_link,
+            skips_link=self.skips_link,
             late=self.late,
         )
 

@@ -14,7 +14,7 @@ NAMES = (*CURRENT, PRETRAINED_V1)
 PRETRAINED_SIZE = "pretrained-size"
 SIZE_PARTS = (PRETRAINED_IR, PRETRAINED_RECIPES)
 # Callees as arguments would make calls through pointers, whose depth on the stack has no bound.
-SIZE_SETTINGS = {"merges": {"*": "constants"}, "outline": True}
+SIZE_SETTINGS = {"merges": {"*": "constants"}, "outline": True, "trial_bytes": 240_000}
 
 
 def path(name: str | Path) -> Path:

@@ -12,7 +12,7 @@ import numpy as np
 
 from compiler_rl import progress
 from compiler_rl.advisors.plugin.features import LLVM, smallest_set_with
-from compiler_rl.advisors.request import SKIPS_FULL_LINK
+from compiler_rl.advisors.request import SKIPS_LINK
 from compiler_rl.agents.model import Blueprint, hidden_layers
 from compiler_rl.collect.collector import Collector, Request, check_most_succeeded
 from compiler_rl.corpus.corpus import Corpus, as_metadata
@@ -154,7 +154,7 @@ def _kind(corpus: Corpus) -> tuple[object, ...]:
 
 def _without_claims(metadata: Mapping[str, Any]) -> dict[str, Any]:
     """Without what only holds for the weights that it came with."""
-    claims = (llvm_form.KEY, regret.KEY, SKIPS_FULL_LINK)
+    claims = (llvm_form.KEY, regret.KEY, SKIPS_LINK)
     return {key: each for key, each in metadata.items() if key not in claims}
 
 

@@ -54,7 +54,7 @@ def test_plain_flags_wait_too(sh, clang, cli, waiting):
 def idle(tmp_path_factory, waiting):
     network = locate.load_network(waiting)
     path = tmp_path_factory.mktemp("idle") / file.FILE_NAME
-    metadata = {**network.metadata, "skips_full_link": True}
+    metadata = {**network.metadata, "skips_link": True}
     file.save(dataclasses.replace(network, metadata=metadata), path)
     return path
 

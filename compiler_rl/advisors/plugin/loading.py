@@ -61,7 +61,7 @@ def _rules(inliner: Inliner) -> dict[str, object]:
         "seed": inliner.seed,
         "skip_hot": inliner.skip_hot,
         "waits_for_link": inliner.waits_for_link,
-        "skips_full_link": inliner.skips_full_link,
+        "skips_link": inliner.skips_link,
         "features": None if inliner.features == features.LLVM else inliner.features,
     }
 

@@ -19,6 +19,8 @@ merges          By function, or "*" for the others, how far it may differ from t
                 link merges it with.
 recipes         The steps of each function's recipe.
 chooser         A network as policy.py makes it, which gives each other function its recipe.
+trial_bytes     At a full-LTO link, the chooser makes a round of trials for each time that the
+                program's code fits into this.
 surveys         A folder for the features of the functions that a chooser would be asked about.
 outline         Has the outliner run on x86-64 too. It takes effect only with recipes or a chooser.
 exemption       `functions` are patterns, and each that matches gets `steps` ahead of its recipe.
@@ -26,7 +28,7 @@ snapshots       A folder for the optimised modules. If it has them, the optimise
 strip_debug     Drops debug information first, which makes an experiment quicker.
 features        "ir", "trial" or "code": what is recorded and asked with, besides LLVM's features.
 waits_for_link  Leaves a compile for full LTO to the heuristic.
-skips_full_link Leaves a full-LTO link to the heuristic.
+skips_link      Leaves an LTO link to the heuristic.
 skip_hot        Leaves the calls in a profile's hot functions to the heuristic.
 options         Ignored. It makes the tuned options a part of the digest.
 ask             Asks another process over the FIFOs NAME.out and NAME.in, as the channel does. If

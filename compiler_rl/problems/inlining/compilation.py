@@ -73,11 +73,10 @@ def run(
         work = _ModuleWork(module, workspace, folder, timeout, flags)
         is_for_speed = inliner and inliner.metadata.get("objective") == objectives.SPEED
         levels = cc1.SPEED_LEVELS if is_for_speed else cc1.SIZE_LEVELS
-        is_waiting = inliner and inliner.waits_for_link and "-flto=full" in module.arguments
         session = Session(
             work,
             folder,
-            inliner if is_advised(module, levels) and not is_waiting else None,
+            _at_stage(inliner, module) if inliner and is_advised(module, levels) else None,
             workspace.plugin if route.can_load_plugin(work.plain.command) else None,
             vocabulary=vocabulary,
             allocators=allocators,
@@ -101,6 +100,15 @@ def run(
             frames=remarks.frames(records) if frames else {},
             remarks=records if remark_passes else b"",
         )
+
+
+def _at_stage(inliner: Inliner, module: Module) -> Inliner | None:
+    if inliner.waits_for_link and "-flto=full" in module.arguments:
+        return None
+    if inliner.skips_link and (module.link or module.thinlto_index):
+        # The heuristic's answers are recorded, so that training on full LTO can start from there.
+        return inliner._replace(load=None, policy_file=None, seed=None) if inliner.record else None
+    return inliner
 
 
 def generate_code(module: Module, bitcode: bytes, workspace: Workspace, timeout: float) -> bytes:

@@ -10,7 +10,7 @@ from typing import Any
 from compiler_rl.advisors import inliners
 from compiler_rl.advisors.channel import fifo, probe
 from compiler_rl.advisors.plugin import features as feature_sets
-from compiler_rl.advisors.request import SKIPS_FULL_LINK, WAITS_FOR_LINK, Inliner
+from compiler_rl.advisors.request import SKIPS_LINK, WAITS_FOR_LINK, Inliner
 from compiler_rl.corpus.corpus import LINK, Corpus, Module
 from compiler_rl.errors import InputError
 from compiler_rl.llvm import cc1, ir2vec
@@ -110,7 +110,7 @@ class Inlining(Problem):
                 )
 
     def play(self, module: Module, play: Play, workspace: Workspace, timeout: float) -> Rollout:
-        if _is_plain(play, module):
+        if play.policy and play.policy.metadata.get("plain"):  # A search that found nothing.
             play = dataclasses.replace(play, policy=None)
         inliner_of = functools.partial(self._inliner_of, play)
         known = play.policy.compiles if isinstance(play.policy, Variation) else {}
@@ -118,7 +118,9 @@ class Inlining(Problem):
         if isinstance(play.policy, Variation):
             played = dataclasses.replace(played, is_variation=True)
             return rollout.with_scores(played, play.policy.network)
-        return rollout.with_scores(played, play.policy) if play.is_base else played
+        if play.is_base or (play.record and _skips_link(play.policy)):
+            return rollout.with_scores(played, play.policy)
+        return played
 
     def _inliner_of(self, play: Play, stage: str) -> Inliner | None:
         if isinstance(play.policy, Variation):
@@ -186,13 +188,9 @@ class Inlining(Problem):
         return score.share_of_gain(corpus, part, policy, collector)
 
 
-def _is_plain(play: Play, module: Module) -> bool:
-    """For a search that found nothing, and for a network that leaves this link alone."""
-    about = play.policy.metadata if play.policy else {}
-    is_greedy_network = type(play.policy) is PortablePolicy and play.seed is None
-    is_full_link = module.link and module.link.lto == "full"
-    skips = is_greedy_network and is_full_link and about.get(SKIPS_FULL_LINK)
-    return bool(skips or about.get("plain"))
+def _skips_link(policy: Policy | None) -> bool:
+    """Then it has given no scores there."""
+    return type(policy) is PortablePolicy and bool(policy.metadata.get(SKIPS_LINK))
 
 
 def _may_be_advised(corpus: Corpus, name: str) -> bool:

@@ -110,7 +110,8 @@ def _episode(
     streams = [stream for each in outputs for stream in each.streams]
     specs = streams[0].header.features
     infos = [info for each in outputs for actor in each.actors if (info := actor.policy_info())]
-    if isinstance(how.policy, PortablePolicy) and streams[0].outputs:  # From the plugin.
+    is_scored_by_plugin = all(each.outputs for each in streams)
+    if isinstance(how.policy, PortablePolicy) and is_scored_by_plugin:
         scores = np.frombuffer(b"".join(each.outputs for each in streams), np.float32)
         infos = [how.policy.sampling_info(scores.reshape(len(decisions), -1))]
     return Episode(

@@ -3,19 +3,18 @@
 import dataclasses
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from multiprocessing.pool import ThreadPool
 
 import numpy as np
 
-from compiler_rl.advisors.request import SKIPS_FULL_LINK
+from compiler_rl.advisors.request import SKIPS_LINK
 from compiler_rl.collect.collector import Collector
+from compiler_rl.collect.remembering import RememberingCollector
 from compiler_rl.corpus import sampler
 from compiler_rl.corpus.corpus import Corpus
-from compiler_rl.policy.interface import Policy
 from compiler_rl.policy.portable import PortablePolicy
-from compiler_rl.problems.episode import Rollout
 from compiler_rl.problems.problem import Score
 from compiler_rl.training.collection.split import Split, Validation
 from compiler_rl.training.run.meter import Meter
@@ -74,7 +73,7 @@ class Validator:
     ) -> None:
         try:
             start, meter = time.monotonic(), Meter(self._collector.executor)
-            collector = _Remembering(**{**vars(self._collector), "executor": meter})
+            collector = RememberingCollector(**{**vars(self._collector), "executor": meter})
             scores = _scores(self._programs, policy, collector)
             parts = [
                 collector.problem.gain_on_part(each, self._spared[each.name], policy, collector)
@@ -92,29 +91,6 @@ class Validator:
             future.set_exception(error)
 
 
-@dataclasses.dataclass(frozen=True)
-class _Remembering(Collector):
-    """It compiles a module once for a policy, however many links that is in."""
-
-    _compared: dict[object, dict[str, tuple[Rollout, Rollout]]] = dataclasses.field(
-        default_factory=dict
-    )
-
-    def compare(
-        self,
-        corpus: Corpus,
-        policy: Policy | None,
-        failures: dict[str, str],
-        *,
-        keep_object: bool = False,
-    ) -> Iterator[tuple[str, Rollout, Rollout]]:
-        known = self._compared.setdefault((corpus.name, id(policy), keep_object), {})
-        new = corpus.select(name for name in corpus.modules if name not in known)
-        for name, default, own in super().compare(new, policy, failures, keep_object=keep_object):
-            known[name] = default, own
-        return ((name, *known[name]) for name in corpus.modules if name in known)
-
-
 def _scores(corpora: Sequence[Corpus], policy: PortablePolicy, collector: Collector) -> list[Score]:
     # Each stage of each program would otherwise wait its turn behind all of training's tasks.
     with ThreadPool(_PROGRAMS_AT_ONCE) as pool:
@@ -124,7 +100,7 @@ def _scores(corpora: Sequence[Corpus], policy: PortablePolicy, collector: Collec
 
 
 def _is_same(shipped: PortablePolicy, own: PortablePolicy) -> bool:
-    is_whole = not shipped.metadata.get(SKIPS_FULL_LINK)
+    is_whole = not shipped.metadata.get(SKIPS_LINK)
     return is_whole and np.array_equal(shipped.weights(), own.weights())
 
 

@@ -11,6 +11,12 @@ namespace compiler_rl {
 constexpr StringLiteral AnswersAttribute = "compiler-rl-recipe";
 /// Any trial takes about as long as one of a function of this many bytes more.
 constexpr int64_t TrialOverhead = 60;
+/// Rounds of trials take the steps with this share of the least doubt.
+constexpr double RoundsDoubt = 1.0 / 30;
+constexpr int64_t MostRounds = 3;
+
+/// What a trial of \p F costs, in bytes of code.
+static int64_t workOf(Function &F) { return Shape(F).Bytes + TrialOverhead; }
 
 bool Chooser::read(const json::Value &Setting, json::Path Where) {
   json::ObjectMapper Mapper(Setting, Where);
@@ -44,52 +50,105 @@ Chooser::Guess Chooser::guess(Function &F) const {
   }
   if (!LeastDoubt)
     return Made;
-  auto Work = static_cast<double>(Shape(F).Bytes + TrialOverhead);
-  auto Enough = static_cast<float>(-std::log(*LeastDoubt * Work));
-  for (auto [Step, Own] : enumerate(Sureness))
-    if (Own < Enough)
+  auto Enough = [Work = static_cast<double>(workOf(F))](double Doubt) {
+    return static_cast<float>(-std::log(Doubt * Work));
+  };
+  for (auto [Step, Own] : enumerate(Sureness)) {
+    if (Own < Enough(*LeastDoubt))
       Made.Doubtful.push_back(Step);
+    if (Own < Enough(*LeastDoubt * RoundsDoubt))
+      Made.Plausible.push_back(Step);
+  }
   sort(Made.Doubtful, [&](size_t One, size_t Other) {
     return std::pair(Sureness[One], One) < std::pair(Sureness[Other], Other);
   });
   return Made;
 }
 
-/// Changes each of the \p Doubtful answers in turn, where real code shrinks.
-static void settle(std::string &Answers, ArrayRef<size_t> Doubtful,
-                   const Specimen &Of, Generator &Backend, const Recipes &All) {
-  auto BytesWith = [&](StringRef Tried) {
-    return Backend.bytes(Of, [&](Function &F, PassBuilder &Builder,
-                                 FunctionAnalysisManager &FAM) {
-      F.addFnAttr(AnswersAttribute, Tried);
-      All.runPasses(*F.getParent(), Builder, FAM);
-    });
-  };
-  std::optional<int64_t> Least = BytesWith(Answers);
-  if (!Least)
-    return;
-  for (size_t Step : Doubtful) {
+namespace {
+
+/// Changes the answers for one function, wherever its real code then shrinks.
+class Descent {
+public:
+  Descent(std::string &Answers, const Specimen &Of, Generator &Backend,
+          const Recipes &All)
+      : Answers(Answers), Of(Of), Backend(Backend), All(All),
+        Least(bytesWith(Answers)) {}
+
+  void tryInTurn(ArrayRef<size_t> Steps) {
+    for (size_t Step : Steps)
+      if (std::optional<int64_t> Bytes = improvedBy(Step))
+        std::tie(Answers, Least) = std::pair(flipping(Step), Bytes);
+  }
+
+  /// A small gain often shuts out a large one, so each is first tried alone.
+  void tryBestFirst(ArrayRef<size_t> Steps, int64_t Rounds) {
+    while (Rounds--) { // After one without a gain, all that they ask is known.
+      std::vector<std::pair<int64_t, size_t>> Wins;
+      for (size_t Step : Steps)
+        if (std::optional<int64_t> Bytes = improvedBy(Step))
+          Wins.emplace_back(*Bytes, Step);
+      sort(Wins);
+      tryInTurn(to_vector(make_second_range(Wins)));
+    }
+  }
+
+private:
+  std::string flipping(size_t Step) const {
     std::string Tried = Answers;
     Tried[Step] = Tried[Step] == '1' ? '0' : '1';
-    if (std::optional<int64_t> Bytes = BytesWith(Tried); Bytes && Bytes < Least)
-      std::tie(Answers, Least) = std::pair(Tried, Bytes);
+    return Tried;
   }
-}
 
-void Chooser::choose(ArrayRef<Function *> Functions, const Recipes &All) const {
+  std::optional<int64_t> improvedBy(size_t Step) {
+    if (!Least)
+      return std::nullopt;
+    std::optional<int64_t> Bytes = bytesWith(flipping(Step));
+    return Bytes < Least ? Bytes : std::nullopt;
+  }
+
+  std::optional<int64_t> bytesWith(StringRef Tried) {
+    auto [Entry, IsNew] = Known.try_emplace(Tried);
+    if (IsNew)
+      Entry->second = Backend.bytes(Of, [&](Function &F, PassBuilder &Builder,
+                                            FunctionAnalysisManager &FAM) {
+        F.addFnAttr(AnswersAttribute, Tried);
+        All.runPasses(*F.getParent(), Builder, FAM);
+      });
+    return Entry->second;
+  }
+
+  std::string &Answers;
+  const Specimen &Of;
+  Generator &Backend;
+  const Recipes &All;
+  StringMap<std::optional<int64_t>> Known;
+  std::optional<int64_t> Least; ///< Nothing if the back end refuses it.
+};
+
+} // namespace
+
+void Chooser::choose(ArrayRef<Function *> Functions, const Recipes &All,
+                     int64_t Allowance) const {
   std::unique_ptr<Generator> Backend;
   if (LeastDoubt && !Functions.empty())
     Backend = Generator::create(*Functions[0]);
+  int64_t Work = 1;
+  for (Function *F : Functions)
+    Work += Allowance ? workOf(*F) : 0;
+  int64_t Rounds = std::min(Allowance / Work, MostRounds);
   for (Function *F : Functions) {
     Guess Made = guess(*F);
     std::optional<Specimen> Taken;
-    if (Backend && !Made.Doubtful.empty())
+    if (Backend && !(Rounds ? Made.Plausible : Made.Doubtful).empty())
       Taken = Specimen::of(*F);
-    if (Taken)
-      settle(Made.Answers, Made.Doubtful, *Taken, *Backend, All);
-    else // Several close calls together often lose.
+    if (!Taken) // Several close calls together often lose.
       for (size_t Step : Made.Doubtful)
         Made.Answers[Step] = '0';
+    else if (Descent Trials(Made.Answers, *Taken, *Backend, All); Rounds)
+      Trials.tryBestFirst(Made.Plausible, Rounds);
+    else
+      Trials.tryInTurn(Made.Doubtful);
     if (is_contained(Made.Answers, '1'))
       F->addFnAttr(AnswersAttribute, Made.Answers);
   }

@@ -17,8 +17,10 @@ public:
 
   /// Asks the network about each step, and notes the answers on each of
   /// \p Functions, where the back end finds them. \p All falls back on this.
-  void choose(llvm::ArrayRef<llvm::Function *> Functions,
-              const Recipes &All) const;
+  /// They get a round of trials for each time that their code fits into
+  /// \p Allowance, and otherwise only the closest calls are tried.
+  void choose(llvm::ArrayRef<llvm::Function *> Functions, const Recipes &All,
+              int64_t Allowance) const;
 
   /// Null for a function that is made as usual.
   const Recipe *of(const llvm::Function &F) const;
@@ -27,8 +29,9 @@ public:
 
 private:
   struct Guess {
-    std::string Answers;          ///< A digit for each step.
-    std::vector<size_t> Doubtful; ///< The steps worth a trial, the best first.
+    std::string Answers;           ///< A digit for each step.
+    std::vector<size_t> Doubtful;  ///< The steps worth a trial, the best first.
+    std::vector<size_t> Plausible; ///< Those that rounds of trials take.
   };
 
   Guess guess(llvm::Function &F) const;

@@ -8,7 +8,7 @@ namespace compiler_rl {
 
 static bool isSkipped(const Settings &Config, ThinOrFullLTOPhase Phase) {
   return (Config.WaitsForLink && Phase == ThinOrFullLTOPhase::FullLTOPreLink) ||
-         (Config.SkipsFullLink && Phase == ThinOrFullLTOPhase::FullLTOPostLink);
+         (Config.SkipsLink && isAtLink(Phase));
 }
 
 Decider::Decider(Module &M, FunctionAnalysisManager &FAM,

@@ -65,7 +65,10 @@ public:
           AddFinish(Passes, !(isBeforeLink(Phase) || ...));
         });
     Builder.registerFullLinkTimeOptimizationLastEPCallback(
-        [=](ModulePassManager &Passes, auto...) { AddFinish(Passes, true); });
+        [=](ModulePassManager &Passes, auto...) {
+          Self->IsFullLink = true;
+          AddFinish(Passes, true);
+        });
     // No extension point is part of every pipeline.
     auto *Callbacks = Builder.getPassInstrumentationCallbacks();
     if (!Callbacks)
@@ -140,7 +143,8 @@ private:
         begin(M).error(std::move(E));
     if (!Config->Choosing)
       return;
-    Config->Choosing->choose(Open, Config->ByFunction);
+    Config->Choosing->choose(Open, Config->ByFunction,
+                             IsFullLink ? Config->TrialBytes : 0);
     for (Function *F : Open)
       if (Config->Choosing->of(*F))
         WithRecipes.push_back(validText(symbolOf(*F)));
@@ -211,6 +215,7 @@ private:
   std::vector<std::string> WithRecipes; ///< By a network's choice.
   bool IsMarked = false;
   bool IsLink = true;
+  bool IsFullLink = false;
   bool AwaitsInliner = false;
   bool AwaitsSnapshot = false; ///< The optimiser is skipped until then.
   /// Tells a link, at any level, from a compile that runs no pipeline at all,

@@ -50,6 +50,8 @@ static bool readKey(StringRef Key, const json::Value &Value, json::Path Where,
     return Into.ByFunction.read(Value, Where);
   if (Key == "chooser")
     return Into.Choosing.emplace().read(Value, Where);
+  if (Key == "trial_bytes")
+    return fromJSON(Value, Into.TrialBytes, Where);
   if (Key == "surveys")
     return fromJSON(Value, Into.Surveys, Where);
   if (Key == "outline")
@@ -72,8 +74,8 @@ static bool readKey(StringRef Key, const json::Value &Value, json::Path Where,
     return readFeatureSet(Value, Into.Wanted, Where);
   if (Key == "skip_hot")
     return fromJSON(Value, Into.SkipHot, Where);
-  if (Key == "skips_full_link")
-    return fromJSON(Value, Into.SkipsFullLink, Where);
+  if (Key == "skips_link")
+    return fromJSON(Value, Into.SkipsLink, Where);
   if (Key == "waits_for_link")
     return fromJSON(Value, Into.WaitsForLink, Where);
   if (Key == "defaults")

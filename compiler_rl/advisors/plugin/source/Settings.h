@@ -62,7 +62,8 @@ struct Settings {
   bool Outlines = false;
   bool SkipHot = false;
   bool WaitsForLink = false;
-  bool SkipsFullLink = false;
+  bool SkipsLink = false;
+  int64_t TrialBytes = 0;
   bool Defaults = false;
   bool StripsDebugInfo = false;
   bool Strict = false;
