@@ -130,7 +130,7 @@ METHODS = {
         {WAITS_FOR_LINK: True, SKIPS_LINK: True},
     ),
     shipped.PRETRAINED_RECIPES: Method(
-        [Stage(43)],
+        [Stage(120)],
         ["--problem=recipes", "--gin_files=recipes/regret.gin"],
         (*_LONG_RUN, "Training.warm_start_modules=12"),
         {"full": LINKS},

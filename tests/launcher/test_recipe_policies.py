@@ -1,7 +1,10 @@
 """A network for recipes in a real build: alone, beside another, and in `pretrained-size`."""
 
+import json
 import re
 import shlex
+import shutil
+from pathlib import Path
 
 import pytest
 
@@ -72,6 +75,26 @@ def test_pretrained_size_gives_a_smaller_program_by_either_way(sh, cli, build, c
     image = sh.read("app")
     build(lto, *compiling, launcher=(), linking=[*linking, "-Wl,--thinlto-jobs=1"])
     assert sh.read("app") == image
+
+
+def test_a_full_link_that_fits_the_allowance_gets_rounds_of_trials(sh, clang, cli, build):
+    flags = shlex.split(
+        cli("flags", "--policy_path", RECIPES, "--clang_path", clang.clang, "--link")[1]
+    )
+    loaded = Path(re.search(r"load-pass-plugin=([^ ,]*)", " ".join(flags))[1])
+    own = shutil.copytree(loaded.parent, sh.folder / "plugin")
+    settings = json.loads((own / "advisor.json").read_text())
+    linking = [each.replace(str(loaded.parent), str(own)) for each in flags]
+
+    def sizes(lto, allowance):
+        (own / "advisor.json").write_text(json.dumps({**settings, "trial_bytes": allowance}))
+        functions = build(lto, launcher=(), linking=linking).functions()
+        return [each.size for _, each in sorted(functions.items())]
+
+    usual = sizes("-flto", 0)
+    assert sum(sizes("-flto", 10**6)) < sum(usual)
+    assert sizes("-flto", 100) == usual
+    assert sizes("-flto=thin", 10**6) == sizes("-flto=thin", 0)
 
 
 @pytest.mark.parametrize("flag", ["-mno-outline", "-fcf-protection", "-mretpoline", "-mlvi-cfi"])

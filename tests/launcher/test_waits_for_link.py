@@ -1,4 +1,4 @@
-"""A network can leave the compiles of a full-LTO build to the heuristic, and its link too."""
+"""A network can leave the compiles of a full-LTO build to the heuristic, and any LTO link too."""
 
 import dataclasses
 import shlex
@@ -6,7 +6,11 @@ import shlex
 import pytest
 
 import compiler_rl
+from compiler_rl.collect.collector import Request
+from compiler_rl.corpus.corpus import LINK
 from compiler_rl.policy import file, locate
+from compiler_rl.policy.interface import LOGITS
+from compiler_rl.problems.episode import Play
 from compiler_rl.storage import cache
 from tests import support
 
@@ -59,15 +63,31 @@ def idle(tmp_path_factory, waiting):
     return path
 
 
-@pytest.mark.parametrize(("lto", "skips"), [("-flto", True), ("-flto=thin", False)])
-def test_it_can_leave_all_of_full_lto_alone_and_says_so(sh, clang, idle, route, lto, skips):
+@pytest.mark.parametrize(("lto", "is_idle"), [("-flto", True), ("-flto=thin", False)])
+def test_it_can_leave_the_link_alone_and_says_if_nothing_is_left(
+    sh, clang, idle, route, lto, is_idle
+):
+    command = (clang.clang, "-Oz", lto, "-fuse-ld=lld", "-Wl,--gc-sections", "a.c", "b.c")
+    sh("compiler-rl-cc", *command[:3], "-S", "-emit-llvm", "a.c", "-oa.ll", policy=idle)
     for note in (cache.directory() / "notes").glob("*"):  # A build hears each once.
         note.unlink()
-    command = (clang.clang, "-Oz", lto, "-fuse-ld=lld", "a.c", "b.c")
     said = sh("compiler-rl-cc", *command, policy=idle).stderr
 
-    assert (b"thrice" not in sh.read("a.out")) == skips
-    assert ("leaves full LTO as it is" in said) == skips
+    assert b"thrice" not in sh.read("a.out")
+    assert (b"@twice(" not in sh.read("a.ll")) == is_idle
+    assert ("leaves full LTO as it is" in said) == is_idle
+
+
+def test_the_back_end_of_distributed_thinlto_is_a_link(sh, clang, idle, waiting):
+    sh(clang.clang, "-Oz", "-flto=thin", "-c", "a.c", "b.c")
+    sh(clang.clang, "-flto=thin", "-fuse-ld=lld", "-Wl,--thinlto-index-only", "a.o", "b.o")
+
+    def keeps_the_call(policy):
+        source = ("-x", "ir", "a.o", "-fthinlto-index=a.o.thinlto.bc")
+        sh("compiler-rl-cc", clang.clang, "-Oz", "-c", *source, "-o", "code.o", policy=policy)
+        return b"thrice" in sh.read("code.o")
+
+    assert keeps_the_call(waiting) and not keeps_the_call(idle)
 
 
 def test_so_do_its_plain_flags(sh, clang, cli, idle, waiting):
@@ -86,3 +106,18 @@ def test_and_so_does_its_evaluation(sh, tmp_path, clang, idle, waiting, route):
     gains = [compiler_rl.evaluate(corpus.path, each).scores[0].gain for each in (waiting, idle)]
 
     assert gains[0] < gains[1] == 0
+
+
+@pytest.mark.parametrize("collecting", ["collector", "channel_collector"])
+def test_a_trace_has_the_heuristics_answers_at_that_link(
+    sh, tmp_path, clang, idle, collecting, request
+):
+    flags, sources = ["-Oz", "-flto=thin"], [tmp_path / "a.c", tmp_path / "b.c"]
+    corpus = support.make_corpus(tmp_path / "c", clang, sources, flags, [*flags, "-fuse-ld=lld"])
+
+    asked = Request(corpus, LINK, [Play(policy=locate.load(idle))], with_sources=True)
+    (rollout,) = request.getfixturevalue(collecting).submit(asked).result().rollouts
+
+    answers = {n: {e.answer for e in own} for n, own in rollout.measurement.stages.items() if own}
+    assert answers.pop(LINK) == {True} and [*answers.values()] == [{False}]
+    assert len(rollout.episodes[0].policy_info[LOGITS]) == len(rollout.episodes[0])

@@ -107,7 +107,8 @@ def _at_stage(inliner: Inliner, module: Module) -> Inliner | None:
         return None
     if inliner.skips_link and (module.link or module.thinlto_index):
         # The heuristic's answers are recorded, so that training on full LTO can start from there.
-        return inliner._replace(load=None, policy_file=None, seed=None) if inliner.record else None
+        heuristic = inliner._replace(load=None, policy_file=None, seed=None, skips_link=False)
+        return heuristic if inliner.record else None
     return inliner
 
 
