@@ -76,8 +76,6 @@ _EMPHASIS |= {(lto, name): 4 for lto in ("full", "thin") for name in _THROWING}
 # Then the kinds of build that gave the fewest moves.
 _LATER: dict[tuple[str, str], float] = {("thin", name): 3 for name in _THROWING}
 _LATER |= {("full", name): 2 if "cortex" in name else 0.5 for name in TRAIN["full"]}
-_LAST = {("thin", name): 100 for name in _THROWING}
-_LAST |= {("full", name): 25 for name in TRAIN["full"] if "cortex" in name}
 # Programs that it never trains on, in any kind of build, choose the checkpoint.
 VALIDATION = {
     "full": ("xatlas", "hoedown", "llhttp", "littlefs:cortex-m4", "openfbx:cortex-m4"),
@@ -111,7 +109,7 @@ _LONG_RUN += ("Training.checkpoint_seconds=120", "Validation.interval=1000")
 _CLONE = ("Cloning.steps=12000", "Cloning.max_megabytes=256")
 METHODS = {
     shipped.PRETRAINED_IR: Method(
-        [Stage(210, _EMPHASIS), Stage(375, _LATER), Stage(435, _LAST)],
+        [Stage(210, _EMPHASIS), Stage(375, _LATER)],
         ["--gin_files=inlining/regret.gin"],
         (
             *_LONG_RUN,

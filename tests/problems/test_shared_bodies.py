@@ -3,7 +3,6 @@
 import pytest
 
 from compiler_rl.collect.collector import Request
-from compiler_rl.corpus.corpus import LINK
 from compiler_rl.policy import locate
 from compiler_rl.problems.episode import Play
 from tests import support
@@ -15,7 +14,7 @@ MAIN = "volatile int sink; int a(int), b(int); int main() { return a(sink) + b(s
 
 @pytest.fixture
 def program(tmp_path, clang):
-    def make(first, second, *more):
+    def make(first, second):
         """Modules a and b each make one call, of a template with this name."""
         for module, helper, constant in (("a", first, 3), ("b", second, 5)):
             (tmp_path / f"{module}.cpp").write_text(
@@ -25,9 +24,7 @@ def program(tmp_path, clang):
         (tmp_path / "main.cpp").write_text(MAIN)
         link = ["-fuse-ld=lld", "-Wl,--gc-sections,--icf=all"]
         sources = sorted(tmp_path.glob("*.cpp"))
-        return support.make_corpus(
-            tmp_path / "corpus", clang, sources, [*FLAGS, *more], [*link, *more]
-        )
+        return support.make_corpus(tmp_path / "corpus", clang, sources, FLAGS, link)
 
     return make
 
@@ -48,23 +45,6 @@ def test_the_moves_of_all_modules_add_up_to_what_they_do_together(
     score = problem.evaluate(corpus, locate.load(always), collector)
     assert score.default_bytes - score.policy_bytes < -20
     assert earned == pytest.approx(score.default_bytes - score.policy_bytes, abs=12)
-
-
-def test_under_thinlto_a_move_inlines_a_template_in_all_its_modules(program, collector, never):
-    corpus, problem = program("same", "same", "-flto=thin", "-Oz"), collector.problem
-    declining = locate.load(never)
-    plays = [Play(policy=declining, seed=seed, for_moves=True) for seed in range(6)]
-
-    request = Request(corpus, LINK, problem.explore(plays), with_sources=True)
-    first, *others = collector.submit(request).result().rollouts
-
-    decisions = first.measurement.decisions
-    compiled = len(decisions) - len(first.measurement.stages[LINK])
-    moves = (m for each in others for m in each.measurement.moves if min(m.flipped) < compiled)
-    flipped = [{decisions[step][:2] for step in move.flipped} for move in moves]
-    assert flipped and all(
-        each == {("_Z1ai", "_Z4samei"), ("_Z1bi", "_Z4samei")} for each in flipped
-    )
 
 
 def test_the_gains_of_a_programs_parts_add_up_to_its_own(program, collector, always):

@@ -18,8 +18,7 @@ from compiler_rl.problems.inlining.measurement import Move
 
 _LEAST_CHANCE = 0.01  # So that answers which the policy is sure of are put to the test too.
 _MOST_OFFERS = 4000
-# Of the variations of a link, those that need no compile. ThinLTO decides most in its compiles.
-_LINK_ONLY_SHARE, _THIN_LINK_ONLY_SHARE = 0.7, 0.2
+_LINK_ONLY_SHARE = 0.7  # Of the variations of a link, as they need no compile.
 # Calls with the same values are taken for the same call in twins, which must change together.
 _LOOKS = (
     "ir_caller_bytes", "ir_callee_bytes", "ir_call_bytes", "ir_caller_twins", "ir_callee_twins",
@@ -38,11 +37,6 @@ class Planner:
         for number, (stage, caller, callee) in sorted(self._sites.items()):
             if callee and callee != caller and not built.decisions[number].protected:
                 self._calls[stage, callee].append(number)
-        is_thin = observations["ir_thin_lto"].ravel() > 0
-        self._link_only_share = _THIN_LINK_ONLY_SHARE if is_thin.any() else _LINK_ONLY_SHARE
-        self._firsts = self._first_calls(
-            is_thin & (observations["ir_callee_mergeable"].ravel() > 0)
-        )
         self._groups = self._alike(observations)
         lead = np.abs(scores[:, 1] - scores[:, 0]).astype(float)
         firsts = [group[0] for group in self._groups]
@@ -55,38 +49,20 @@ class Planner:
         """As many moves as can be told apart, the doubtful ones first."""
         random = np.random.default_rng(seed)
         order = np.argsort(random.exponential(size=len(self._groups)) / self._chances)
-        if self._is_late.any() and random.random() < self._link_only_share:
+        if self._is_late.any() and random.random() < _LINK_ONLY_SHARE:
             order = order[self._is_late[order]]
         claims, taken, moves = Claims(), set[str](), []
         for group in (self._groups[each] for each in order[:_MOST_OFFERS]):
             callees = {self._sites[each][2] for each in group}
             if not (taken.isdisjoint(callees) and claims.allow(self._hosts(group[:1]), callees)):
                 continue
-            move = self._move(self._in_all_modules(group), reopens=random.random() < 0.5)
+            move = self._move(group, reopens=random.random() < 0.5)
             if claims.allow(hosts := self._hosts(move.steps), callees):
                 claims.add(hosts, callees)
                 # Two moves would share the body that goes or comes back.
                 taken.update(self._sites[each][2] for each in move.leaders if self._frees[each])
                 moves.append(move)
         return moves
-
-    def _first_calls(self, is_shared: np.ndarray) -> dict[str, list[int]]:
-        """By callee that `is_shared`, the first call in each compile that could drop its copy."""
-        firsts = collections.defaultdict[str, list[int]](list)
-        for (stage, callee), (first, *_) in self._calls.items():
-            if stage != LINK and is_shared[first] and self._frees[first]:
-                firsts[callee].append(first)
-        return dict(firsts)
-
-    def _in_all_modules(self, group: Sequence[int]) -> list[int]:
-        """ThinLTO keeps a template while any module calls it, so they must change together."""
-        if self._sites[group[0]][0] == LINK or not self._frees[group[0]]:
-            return list(group)
-        own = {self._sites[each][::2] for each in group}
-        callees = sorted({callee for _, callee in own})
-        others = (each for callee in callees for each in self._firsts.get(callee, ()))
-        alike = (each for each in others if self._answers[each] == self._answers[group[0]])
-        return [*group, *(each for each in alike if self._sites[each][::2] not in own)]
 
     def _alike(self, observations: np.ndarray) -> list[list[int]]:
         """The copies of a call in several modules, and the same call in twins."""
