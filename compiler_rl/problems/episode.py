@@ -69,6 +69,8 @@ class Episode:
     sites: tuple[tuple[str, str], ...] = ()
     # Whether each step is a move of its own, which earns what it saved against the other answer.
     is_measured: bool = False
+    # By such a move, the share of its caller that the module pays for, if others have copies.
+    shares: np.ndarray | float = 1.0
 
     def __len__(self) -> int:
         return len(self.actions)

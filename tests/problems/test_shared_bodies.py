@@ -47,6 +47,31 @@ def test_the_moves_of_all_modules_add_up_to_what_they_do_together(
     assert earned == pytest.approx(score.default_bytes - score.policy_bytes, abs=12)
 
 
+@pytest.mark.parametrize(
+    ("caller", "sections"),
+    [
+        ("int a(int x) { return own(x); }", "-fno-function-sections"),
+        ("int a(int x) { return x; } int first = [](int x) { BODY }(sink);", "-ffunction-sections"),
+    ],
+    ids=["one section", "static initialiser"],
+)
+def test_a_callee_in_its_callers_section_is_not_free(
+    tmp_path, clang, collector, never, caller, sections
+):
+    own = "extern volatile int sink; [[maybe_unused]] static int own(int x) { BODY }"
+    (tmp_path / "a.cpp").write_text(f"{own} {caller}".replace("BODY", BODY))
+    (tmp_path / "main.cpp").write_text(MAIN.replace("+ b(sink)", ""))
+    sources, link = sorted(tmp_path.glob("*.cpp")), ["-fuse-ld=lld", "-Wl,--gc-sections"]
+    corpus = support.make_corpus(tmp_path / "corpus", clang, sources, [*FLAGS, sections], link)
+    plays = [Play(), Play(policy=locate.load(never))]
+
+    result = collector.submit(Request(corpus, corpus.modules[0], plays)).result()
+    usual, declining = collector.problem.reward([corpus], collector).assign(result)
+
+    growth = result.rollouts[1].cost - result.rollouts[0].cost
+    assert growth > 0 and declining.cost - usual.cost == pytest.approx(growth, abs=4)
+
+
 def test_the_gains_of_a_programs_parts_add_up_to_its_own(program, collector, always):
     corpus, problem, policy = program("same", "same"), collector.problem, locate.load(always)
     parts = corpus.modules[:1], corpus.modules[1:]

@@ -69,7 +69,7 @@ class Image:
             name
             for name, part in parts.items()
             if (name in self.addresses or not part.has_symbol)
-            and (part.binding != elf.LOCAL or part.shares_section or name not in used)
+            and (part.binding != elf.LOCAL or part.section_mates or name not in used)
         )
         return linker.reachable(parts, roots)
 
@@ -107,7 +107,7 @@ class Image:
                 for name, part in parts.items()
                 if name in held
                 or name not in called
-                or (part.binding == elf.GLOBAL and (part.shares_section or not self.drops))
+                or (part.binding == elf.GLOBAL and (part.section_mates or not self.drops))
             }
             for module, parts in kept.items()
         }

@@ -68,9 +68,13 @@ class Linker(NamedTuple):
 def reachable(parts: Mapping[str, Part], roots: Iterable[str]) -> dict[str, Part]:
     """The parts that garbage collection keeps for the sake of `roots`, in their order."""
     kept = set(roots) & parts.keys()
-    waiting = list(kept)
+    waiting, sections = list(kept), set[tuple[str, ...]]()
     while waiting:
-        found = (parts.keys() & parts[waiting.pop()].references) - kept
+        part = parts[waiting.pop()]
+        # A call within a section needs no relocation, so `references` may lack it.
+        mates = () if part.section_mates[:1] in sections else part.section_mates
+        sections.add(mates[:1])
+        found = (parts.keys() & (*part.references, *mates)) - kept
         kept |= found
         waiting += found
     return {name: part for name, part in parts.items() if name in kept}
@@ -84,7 +88,7 @@ def identical(parts: Mapping[str, Part]) -> list[list[str]]:
     by_shape = collections.defaultdict(list)
     for name, part in parts.items():
         has_handlers = part.entry and part.entry.handlers and part.entry.is_frame
-        if part.is_function and not part.shares_section and not has_handlers:
+        if part.is_function and not part.section_mates and not has_handlers:
             by_shape[part.shape].append(name)
     alike = [name for names in by_shape.values() if len(names) > 1 for name in names]
     first: dict[str, str] = {}

@@ -25,7 +25,8 @@ class Part:
     is_function: bool
     binding: int = elf.LOCAL
     has_symbol: bool = True
-    shares_section: bool = False  # So the linker cannot drop or fold it alone.
+    # The names of all in its section, if it is not alone. The linker keeps them together.
+    section_mates: tuple[str, ...] = ()
     offset: int = 0  # Where it would be if the object were linked by itself.
     shape: int = 0  # A checksum of all but the names that it refers to.
     references: list[str] = dataclasses.field(default_factory=list)  # In order, with repeats.
@@ -101,11 +102,12 @@ class _Reader:
             yield section.name, part
             return
         starts = sorted(places)
-        if len(starts) > 1:
+        mates = tuple(places[start].name for start in starts) if len(starts) > 1 else ()
+        if mates:
             relocations = sorted(relocations, key=lambda each: each.offset)
         for start, end in zip(starts, [*starts[1:], section.size], strict=True):
             symbol, own = places[start], relocations
-            if len(starts) > 1:
+            if mates:
                 first, last = (
                     bisect.bisect_left(relocations, at, key=lambda each: each.offset)
                     for at in (start, end)
@@ -117,7 +119,7 @@ class _Reader:
                 size + (-size % max(section.alignment, 1) if end == section.size else 0),
                 is_function=symbol.type == elf.FUNC,
                 binding=symbol.binding,
-                shares_section=len(starts) > 1,
+                section_mates=mates,
                 offset=offset + start,
                 entry=self._entries.get((index, start)),
                 calls=calls,

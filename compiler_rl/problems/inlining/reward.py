@@ -29,6 +29,7 @@ class _Prepared(NamedTuple):
     keys: np.ndarray  # and what the census knows them by.
     is_named: bool  # Without names, all call sites of a rollout look like one.
     moves: Sequence[Sequence[Move]]  # Of each variation, if they were played for those.
+    hosts: Mapping[int, list[int]]  # By leader of a move, the columns of the code that it is in.
 
 
 class LinkAwareReward:
@@ -50,15 +51,17 @@ class LinkAwareReward:
         if result.prepared is None:
             result = self.preparation(result.program, result.name)(result)
         assert isinstance(result.prepared, _Prepared)
-        compared, mergeable, keys, is_named, moves = result.prepared
+        compared, mergeable, keys, is_named, moves, hosts = result.prepared
         if not is_named:
             self._warn_of_missing_names(result.label)
-        sizes = compared.sizes.copy()
-        held = (sizes[:, mergeable] > 0).mean(axis=0) >= 0.5
-        sizes[:, mergeable] *= self._census.weigh(result.label, keys, held)
+        held = (compared.sizes[:, mergeable] > 0).mean(axis=0) >= 0.5
+        weights = np.ones(compared.sizes.shape[1])
+        weights[mergeable] = self._census.weigh(result.label, keys, held)
+        sizes = compared.sizes * weights
         if moves:
             (base,) = result.rollouts[0].episodes
-            return [base, *_measured(base, moves, compared.savings(sizes))]
+            shares = {step: min(weights[own].sum(), 1) if own else 1 for step, own in hosts.items()}
+            return [base, *_measured(base, moves, compared.savings(sizes), shares)]
         outcomes = zip(result.rollouts, compared.credit(sizes), sizes.sum(axis=1), strict=True)
         return [
             dataclasses.replace(episode, rewards=credit.astype(np.float32), cost=float(cost))
@@ -92,7 +95,10 @@ def _census_of(placements: Mapping[tuple[str, str], Placement]) -> Census:
 
 
 def _measured(
-    base: Episode, moves: Sequence[Sequence[Move]], savings: Iterable[np.ndarray]
+    base: Episode,
+    moves: Sequence[Sequence[Move]],
+    savings: Iterable[np.ndarray],
+    shares: Mapping[int, float],
 ) -> Iterator[Episode]:
     worth = [
         (step, saved[move.steps].sum() / len(move.leaders))
@@ -101,7 +107,20 @@ def _measured(
         for step in move.leaders[:MOST_LEADERS]
     ]
     if worth:
-        yield flipped(base, *map(np.array, zip(*worth, strict=True)))
+        steps, saved = map(np.array, zip(*worth, strict=True))
+        own = np.array([shares[step] for step in steps])
+        yield dataclasses.replace(flipped(base, steps, saved), shares=own)
+
+
+def _hosts_of(
+    moves: Sequence[Sequence[Move]], base: comparison.Built, functions: Sequence[str]
+) -> dict[int, list[int]]:
+    column = {name: number for number, name in enumerate(functions)}
+    leaders = {step for own in moves for move in own for step in move.leaders[:MOST_LEADERS]}
+    hosts = {step: base.hosts(base.decisions[step].caller) for step in leaders}
+    return {
+        step: sorted(column[name] for name in own & column.keys()) for step, own in hosts.items()
+    }
 
 
 def _with_credit(placement: Placement, result: ModuleResult) -> ModuleResult:
@@ -122,6 +141,7 @@ def _with_credit(placement: Placement, result: ModuleResult) -> ModuleResult:
         census.keys(result.program, [functions[number] for number in columns]),
         is_named="" not in known,
         moves=moves,
+        hosts=_hosts_of(moves, builds[0], functions),
     )
     rollouts = tuple(
         dataclasses.replace(each, measurement=Measurement(flash_bytes=each.measurement.flash_bytes))

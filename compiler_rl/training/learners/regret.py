@@ -41,7 +41,8 @@ class Regret:
 
     Where the features have the heuristic's answer, a loss from departing counts `caution` times,
     and more in a huge caller. The policy then follows the heuristic wherever it is unsure. A
-    departure also costs `toll` bytes, as many that are each harmless can do harm together.
+    departure also costs `toll` bytes, as many that are each harmless can do harm together. The
+    copies of a template share that, as they share what the departure saves.
     """
 
     name = "Regret"
@@ -126,9 +127,13 @@ class Regret:
                 steps = trajectories.from_arrays(stored)
                 window.add(steps.replace(observation=steps.observation.astype(np.float32)))
 
+    @property
+    def _starts_from_regrets(self) -> bool:
+        return self._prior_worth > _CLONE_WORTH
+
     def _step(self, number: int, random: np.random.Generator) -> float:
         loss = self._model.train(self._batch(random))
-        if self._prior_worth == 1 and number % _PULL_INTERVAL == 0:
+        if self._starts_from_regrets and number % _PULL_INTERVAL == 0:
             self._give_back(_PULL_INTERVAL)
         return loss
 
@@ -153,7 +158,8 @@ class Regret:
         saved = direction * moves.rewards
         size = moves.observations[_CALLER_BYTES].ravel() / _LARGE_CALLER
         caution = self._caution * np.minimum(1 + size**2, _MOST_CAUTION)
-        rewards = direction * (np.where(saved < 0, caution * saved, saved) - self._toll)
+        toll = self._toll * moves.shares
+        rewards = direction * (np.where(saved < 0, caution * saved, saved) - toll)
         return dataclasses.replace(moves, rewards=rewards.astype(np.float32))
 
     def _add_priors(self, seen: Sequence[Episode], count: int, random: np.random.Generator) -> None:
