@@ -97,7 +97,9 @@ def test_a_full_link_that_fits_the_allowance_gets_rounds_of_trials(sh, clang, cl
     assert sizes("-flto=thin", 10**6) == sizes("-flto=thin", 0)
 
 
-@pytest.mark.parametrize("flag", ["-mno-outline", "-fcf-protection", "-mretpoline", "-mlvi-cfi"])
+@pytest.mark.parametrize(
+    "flag", ["-mno-outline", "-fcf-protection", "-mretpoline", "-mlvi-cfi", "-mcmodel=large"]
+)
 def test_it_does_not_outline_against_the_builds_flags(build, flag):
     assert not has_outlined_code(build(flag, policy=SIZE))
 

@@ -83,7 +83,8 @@ public:
 
   /// A small gain often shuts out a large one, so each is first tried alone.
   void tryBestFirst(ArrayRef<size_t> Steps, int64_t Rounds) {
-    while (Rounds--) { // After one without a gain, all that they ask is known.
+    // After a round without a gain, all that the next one asks is known.
+    for (int64_t Round = 0; Round < Rounds; ++Round) {
       std::vector<std::pair<int64_t, size_t>> Wins;
       for (size_t Step : Steps)
         if (std::optional<int64_t> Bytes = improvedBy(Step))

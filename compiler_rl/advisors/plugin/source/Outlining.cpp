@@ -22,9 +22,16 @@ static bool needsThunks(const Function &F) {
          Features.contains("+retpoline") || Features.contains("+lvi-");
 }
 
+/// Such code finds its data from a label in its own function, which an outlined
+/// function lacks.
+static bool hasBaseLabels(const Module &M) {
+  return M.getCodeModel() == CodeModel::Large &&
+         M.getPICLevel() != PICLevel::NotPIC;
+}
+
 static bool suitsOutliner(const Module &M) {
   return Triple(M.getTargetTriple()).getArch() == Triple::x86_64 &&
-         Triple(M.getTargetTriple()).isOSBinFormatELF() &&
+         Triple(M.getTargetTriple()).isOSBinFormatELF() && !hasBaseLabels(M) &&
          none_of(M, needsThunks);
 }
 
@@ -77,8 +84,8 @@ void restrictOutlining(Module &M, const Settings &Config) {
       continue;
     if (matchesAny(Config.Placed, symbolOf(F)) ||
         (Triple(M.getTargetTriple()).isX86() && needsThunks(F)) ||
-        (IsForced &&
-         (HasLandingPads || isSpecial(F) || !ownSection(F).empty())))
+        (IsForced && (HasLandingPads || hasBaseLabels(M) || isSpecial(F) ||
+                      !ownSection(F).empty())))
       F.addFnAttr("nooutline");
   }
 }
