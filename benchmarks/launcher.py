@@ -4,7 +4,8 @@
 
 Each source is compiled in every way in turn, so that all ways meet the same load, and the objects
 must be the same. CPU time is user plus system, of all processes. `thin-link` is the wall time of
-RE2's ThinLTO link on every core, so nothing else should run beside it.
+RE2's ThinLTO link on every core, so nothing else should run beside it. It needs a policy
+that decides at a link, such as `pretrained-v1`.
 """
 
 import argparse

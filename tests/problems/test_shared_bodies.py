@@ -47,6 +47,24 @@ def test_the_moves_of_all_modules_add_up_to_what_they_do_together(
     assert earned == pytest.approx(score.default_bytes - score.policy_bytes, abs=12)
 
 
+def test_a_move_in_a_template_has_its_modules_share(tmp_path, clang, collector, never):
+    shared = f"extern volatile int sink; inline int inner(int x) {{ {BODY} }}"
+    shared += "inline int outer(int x) { return inner(x) + 1; }"
+    for name in "ab":
+        (tmp_path / f"{name}.cpp").write_text(f"{shared} int {name}(int x) {{ return outer(x); }}")
+    (tmp_path / "main.cpp").write_text(MAIN)
+    sources = sorted(tmp_path.glob("*.cpp"))
+    corpus = support.make_corpus(tmp_path / "corpus", clang, sources, FLAGS, ["-fuse-ld=lld"])
+    problem, declining = collector.problem, locate.load(never)
+    plays = problem.explore([Play(policy=declining, seed=n, for_moves=True) for n in range(8)])
+
+    result = collector.submit(Request(corpus, corpus.modules[0], plays)).result()
+    _, moves = problem.reward([corpus], collector).assign(result)
+
+    is_in_template = moves.observations["ir_caller_mergeable"].ravel().tolist()
+    assert set(zip(is_in_template, moves.shares, strict=True)) == {(1, 0.5), (0, 1)}
+
+
 @pytest.mark.parametrize(
     ("caller", "sections"),
     [

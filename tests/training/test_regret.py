@@ -67,6 +67,14 @@ def test_it_defers_to_the_heuristic_on_a_close_call(fitted):
     assert fitted.decide(records((2, 0), (2, 1))).tolist() == [0, 1]
 
 
+@pytest.mark.parametrize(("share", "departs"), [(1, False), (0.1, True)])
+def test_the_copies_of_a_template_share_the_toll(share, departs):
+    made = learner()
+    for _ in range(2):
+        made.update([dataclasses.replace(moves({3: [1]}, 400), shares=share)])
+    assert made.policy().decide(records((3, 0)))[0] == departs
+
+
 def test_a_departure_must_be_worth_more_than_chance():
     made, sizes = learner(), (100, 20_000)
     rows = [(kind, 0, size) for kind in (0, 1) for size in sizes] * 400
